@@ -1,0 +1,79 @@
+"""Train populations of small networks in JAX, and find out what they learned.
+
+The names below are the whole public interface. Each is imported on first use, so that commands
+which only read files never pay for JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from . import analysis as analysis
+    from .data.dataset import Dataset as Dataset
+    from .data.modular import modular_addition as modular_addition
+    from .errors import Bounds as Bounds
+    from .errors import RunError as RunError
+    from .errors import UsageError as UsageError
+    from .models.network import Network as Network
+    from .models.sites import no_sites as no_sites
+    from .models.transformer import Transformer as Transformer
+    from .pipeline import run as run
+    from .reporting import plot as plot
+    from .reporting.claims import Claim as Claim
+    from .reporting.claims import Finding as Finding
+    from .reporting.comparison import compare as compare
+    from .sweeps.axes import sample as sample
+    from .sweeps.measure import Measure as Measure
+    from .sweeps.run import Run as Run
+    from .sweeps.runs import Runs as Runs
+    from .sweeps.runs import load as load
+    from .sweeps.study import Study as Study
+    from .training.in_memory import train as train
+    from .training.losses import accuracy as accuracy
+    from .training.losses import cross_entropy as cross_entropy
+    from .training.optimizers import Optimizer as Optimizer
+    from .training.supervised import supervised as supervised
+    from .training.task import Context as Context
+    from .training.task import Phase as Phase
+    from .training.task import State as State
+    from .training.task import Task as Task
+
+_MODULES = {"analysis": ".analysis", "plot": ".reporting.plot"}
+_NAMES = {
+    ".data.dataset": ("Dataset",),
+    ".data.modular": ("modular_addition",),
+    ".errors": ("Bounds", "RunError", "UsageError"),
+    ".models.network": ("Network",),
+    ".models.sites": ("no_sites",),
+    ".models.transformer": ("Transformer",),
+    ".pipeline": ("run",),
+    ".reporting.claims": ("Claim", "Finding"),
+    ".reporting.comparison": ("compare",),
+    ".sweeps.axes": ("sample",),
+    ".sweeps.measure": ("Measure",),
+    ".sweeps.run": ("Run",),
+    ".sweeps.runs": ("Runs", "load"),
+    ".sweeps.study": ("Study",),
+    ".training.in_memory": ("train",),
+    ".training.losses": ("accuracy", "cross_entropy"),
+    ".training.optimizers": ("Optimizer",),
+    ".training.supervised": ("supervised",),
+    ".training.task": ("Context", "Phase", "State", "Task"),
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+
+__all__ = [*_MODULES, *_HOMES]
+
+if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name in _MODULES:
+            return importlib.import_module(_MODULES[name], __name__)
+        if name in _HOMES:
+            return getattr(importlib.import_module(_HOMES[name], __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted(__all__)

@@ -1,0 +1,46 @@
+"""Circles in a token embedding."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+
+
+class Components(NamedTuple):
+    """Principal components of an embedding, largest first."""
+
+    scores: Float[np.ndarray, "token component"]
+    frequency: Int[np.ndarray, "component"]
+    purity: Float[np.ndarray, "component"]
+
+
+def embedding_components(embedding: ArrayLike, modulus: int, count: int = 4) -> Components:
+    """The first `count` components of a [token, width] table, and how sinusoidal each one is.
+
+    For scores v, purity = max over k of 2 |Σₜ v[t] exp(2πikt/p)|² / (p Σₜ v[t]²), and the frequency
+    is that k, from 1 to p/2 (Zhong et al. 2023, as in their code). The Fourier sum covers the first
+    p tokens, while the PCA and the denominator cover all. At k = p/2 there is no sine, so we drop the
+    factor 2, which the authors' odd modulus never meets. A component without variance has purity NaN.
+    """
+    table = np.asarray(embedding, np.float64)
+    left, singular, _ = np.linalg.svd(table - table.mean(axis=0), full_matrices=False)
+    scores = (left * singular)[:, :count]
+    # The sign of a component is arbitrary: fix it so that figures are the same everywhere.
+    scores *= np.where(scores[np.abs(scores).argmax(axis=0), range(scores.shape[1])] < 0, -1, 1)
+
+    power = 2 * np.abs(np.fft.rfft(scores[:modulus], axis=0)[1:]) ** 2
+    if modulus % 2 == 0:
+        power[-1] /= 2
+    varies = singular[:count] > 1e-6 * singular[0]
+    energy = np.where(varies, modulus * np.sum(scores**2, axis=0), np.nan)
+    return Components(scores, power.argmax(axis=0) + 1, np.clip(power.max(axis=0) / energy, 0, 1))
+
+
+def circularity(embedding: ArrayLike, modulus: int) -> float:
+    """The mean purity of the first four principal components (Zhong et al. 2023).
+
+    The paper calls a network circular at 0.995 and above. NaN if there are not four components.
+    """
+    purity = embedding_components(embedding, modulus, 4).purity
+    return float(purity.mean()) if len(purity) == 4 else float("nan")

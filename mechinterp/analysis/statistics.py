@@ -1,0 +1,51 @@
+"""Intervals over seeds. Runs that share a seed share a split and weights, so they count as one."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+from scipy import special
+
+CONFIDENCE = 0.95
+
+
+class Estimate(NamedTuple):
+    """A value with its 95% interval. The interval is NaN with fewer than two seeds."""
+
+    value: float
+    low: float
+    high: float
+    seeds: int
+
+
+def over_seeds(
+    values: ArrayLike,
+    seeds: ArrayLike,
+    statistic: Callable[[Float[np.ndarray, "run ..."]], float] | None = None,
+) -> Estimate:
+    """The mean of `values` (a row a run), or another smooth statistic, with a jackknife interval.
+
+    With θᵢ the statistic without seed i, of n seeds, the standard error is
+    √((n − 1)/n · Σ(θᵢ − mean θ)²) and the interval is ± Student's t with n − 1 degrees of freedom
+    (Efron and Tibshirani 1993, chapter 11). For a mean over equal groups it is the usual t interval,
+    so it keeps its coverage at four seeds, where a bootstrap does not. It does not suit medians.
+    """
+    rows = np.asarray(values, np.float64)
+    _, group = np.unique(np.asarray(seeds), return_inverse=True)
+    sizes = np.bincount(group)
+    n = len(sizes)
+    if n == 0:
+        return Estimate(math.nan, math.nan, math.nan, 0)
+    value = float(statistic(rows) if statistic else rows.mean())
+    if n == 1:
+        return Estimate(value, math.nan, math.nan, 1)
+    if statistic:
+        left_out = np.array([statistic(rows[group != seed]) for seed in range(n)])
+    else:
+        left_out = (rows.sum() - np.bincount(group, rows)) / (len(rows) - sizes)
+    error = math.sqrt((n - 1) * left_out.var())
+    margin = float(special.stdtrit(n - 1, (1 + CONFIDENCE) / 2)) * error
+    return Estimate(value, value - margin, value + margin, n)

@@ -1,0 +1,59 @@
+"""The errors that a user can act on, and the checks that raise them."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+class UsageError(ValueError):
+    """A mistake in what was asked for. The command line exits with status 2."""
+
+
+class RunError(RuntimeError):
+    """Work failed after it began; what was saved can be resumed. Exit status 1."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
+    """The error for a name that does not exist, suggesting the nearest one that does."""
+    names = sorted(known)
+    same_ending = [other for other in names if other.endswith(f".{name.rpartition('.')[2]}")]
+    nearest = same_ending or difflib.get_close_matches(name, names, n=1)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Known: {', '.join(names) or 'none'}."
+    return UsageError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def require_choice(key: str, value: str, choices: Iterable[str]) -> None:
+    if value not in choices:
+        raise UsageError(f"{key} must be one of {', '.join(choices)}; got {value!r}.")
+
+
+def require_integer(key: str, value: object, low: int, high: int = 2**31 - 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise UsageError(f"{key} must be a whole number; got {value!r}.")
+    if int(value) < low:
+        raise UsageError(f"{key} must be at least {low}; got {value}.")
+    if int(value) > high:
+        raise UsageError(f"{key} must be at most {high:,}; got {value}.")
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """The finite values that a real-valued setting may take."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    include_high: bool = True
+
+    def check(self, key: str, value: object) -> None:
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            raise UsageError(f"{key} must be a number; got {value!r}.")
+        number = float(value)
+        if not math.isfinite(number):
+            raise UsageError(f"{key} must be finite; got {value}.")
+        if not self.low <= number <= self.high or (number == self.high and not self.include_high):
+            upper = "at most" if self.include_high else "below"
+            limits = [f"at least {self.low:g}"] if self.low > -math.inf else []
+            limits += [f"{upper} {self.high:g}"] if self.high < math.inf else []
+            raise UsageError(f"{key} must be {' and '.join(limits)}; got {value}.")

@@ -1,0 +1,1 @@
+"""Flax Linen modules with named activation sites."""

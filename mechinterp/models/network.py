@@ -1,0 +1,58 @@
+"""A model together with its weights, as one value that jit and vmap can pass around."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import flax.linen as nn
+from flax import struct
+from jaxtyping import Array, ArrayLike, PyTree
+
+from ..errors import UsageError
+from .sites import Edit, call_with_sites
+
+# The names by which Flax models ask whether they are training, and the answer that means yes.
+_TRAINING_FLAGS = {
+    "train": True,
+    "training": True,
+    "is_training": True,
+    "deterministic": False,
+    "use_running_average": False,
+}
+
+
+def mode_arguments(model: nn.Module, *, training: bool) -> dict[str, bool]:
+    """The keyword arguments that put `model` in training or evaluation mode."""
+    accepted = inspect.signature(model.__call__).parameters
+    return {name: yes == training for name, yes in _TRAINING_FLAGS.items() if name in accepted}
+
+
+class Network(struct.PyTreeNode):
+    """One trained network: `network(inputs)` runs the plain model in evaluation mode.
+
+    `attributes` holds the model's fields that may differ between runs of one shape, such as the
+    attention rate. They are leaves, like the weights, so a function of a network compiles once
+    for a whole sweep, and a network with a leading run axis goes straight through `jax.vmap`.
+    """
+
+    module: nn.Module = struct.field(pytree_node=False)
+    params: PyTree
+    extras: Mapping[str, PyTree] = struct.field(default_factory=dict)
+    attributes: Mapping[str, ArrayLike] = struct.field(default_factory=dict)
+
+    def __call__(self, inputs: Any, **arguments: Any) -> Any:
+        model = self.module.clone(**dict[str, Any](self.attributes))
+        mode = mode_arguments(model, training=False)
+        return model.apply({"params": self.params, **self.extras}, inputs, **(mode | arguments))
+
+    def with_sites(
+        self, inputs: Any, read: Iterable[str] | None = None, edit: Mapping[str, Edit] | None = None
+    ) -> tuple[Any, dict[str, Array]]:
+        """The output, and the activations named in `read` (all of them by default).
+
+        `edit` maps a site's name to a function that replaces its activation.
+        """
+        if "site" not in inspect.signature(self.module.__call__).parameters:
+            name = type(self.module).__name__
+            raise UsageError(f"{name} names no sites: its __call__ has no `site` argument.")
+        return call_with_sites(lambda site: self(inputs, site=site), read, edit or {})

@@ -1,0 +1,1 @@
+"""Figures and claims, made from tables alone."""

@@ -1,0 +1,1 @@
+"""Studies as sweeps: plan, execute, store and measure."""

@@ -1,0 +1,1 @@
+"""The one trainer: tasks, losses, optimisers, and the scanned and vmapped loop."""

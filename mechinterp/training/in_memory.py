@@ -1,0 +1,171 @@
+"""`mechinterp.train`: many runs of one task, with no config and no files."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import PyTree
+
+from ..errors import UsageError, require_integer, unknown_name
+from ..machine import format_bytes, host_memory
+from ..models.network import Network
+from ..progress import Progress
+from .packing import Budget, estimate_cost
+from .seeds import MAX_SEED, Seeds, require_plannable, resolve_seeds
+from .task import State, Task
+from .timetable import Timetable
+from .trainer import HEALTHY, Chunk, Trainer
+
+
+@dataclass(frozen=True, repr=False)
+class Trained:
+    """What `train` returns. It unpacks as `state, curves`. Arrays have a leading run axis."""
+
+    state: State
+    curves: pd.DataFrame
+    """A row for each run and evaluated step."""
+    table: pd.DataFrame
+    """A row a run, in the order of the run axis: its seed, settings, status and last metrics."""
+    snapshots: Mapping[int, State]
+    task: Task = field(repr=False)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.state, self.curves))
+
+    def __repr__(self) -> str:
+        return f"<Trained: {len(self.table)} runs, snapshots at {list(self.snapshots)}>"
+
+    def networks(self, step: int | None = None) -> Network:
+        """The networks at a snapshot, or at the end, ready for `jax.vmap`."""
+        if step is not None and step not in self.snapshots:
+            raise UsageError(f"No snapshot at step {step}. There are: {list(self.snapshots)}.")
+        settings = {
+            key: np.full(len(self.table), self.table.get(key, default))
+            for key, default in self.task.settings.items()
+        }
+        return self.task.network(self.state if step is None else self.snapshots[step], settings)
+
+
+def train(
+    task: Task,
+    seeds: Seeds,
+    steps: int,
+    *,
+    sweep: Mapping[str, Iterable[float]] | None = None,
+    eval_every: int = 100,
+    eval_per_decade: int = 0,
+    snapshot_steps: Iterable[int] = (),
+    callback: Callable[[pd.DataFrame], object] | None = None,
+    precision: str = "highest",
+    memory_gb: float | None = None,
+    runs_per_batch: int | None = None,
+    progress: bool = True,
+) -> Trained:
+    """Train a run for each seed and each point of `sweep`, in vmapped batches.
+
+    Args:
+        task: from `mechinterp.supervised`, or your own `Task`.
+        seeds: a count, or the seeds themselves.
+        steps: the number of updates.
+        sweep: a grid over any of `task.settings`, and `task.data_seed`.
+        eval_every: steps between evaluations.
+        eval_per_decade: if above 0, evaluate this often for each factor of ten in steps instead.
+        snapshot_steps: steps at which to keep the weights.
+        callback: called as training goes with the new rows of `curves`, one step at a time.
+        precision: of float32 matmuls on accelerators: "highest", "high" or "default".
+        memory_gb: the budget for one batch.
+        runs_per_batch: the most runs in one batch.
+        progress: show progress on standard error.
+    """
+    if not isinstance(task, Task):
+        raise UsageError("train takes a Task. For a Flax model, use supervised(model, data).")
+    trainer = Trainer(task, precision)
+    timetable = Timetable(steps, eval_every, eval_per_decade, steps, tuple(snapshot_steps))
+    for step in timetable.snapshot_steps:
+        require_integer("Each of snapshot_steps", step, 0, steps)
+    runs = _runs(task, seeds, sweep or {})
+    cost = estimate_cost(trainer)
+    width = Budget(memory_gb, runs_per_batch).width(cost, len(runs))
+    result_bytes = cost.state_bytes * len(runs) * (1 + len(timetable.snapshot_steps))
+    if 2 * result_bytes > host_memory():
+        raise UsageError(
+            f"The results would take about {format_bytes(result_bytes)}, too much to hold in "
+            "memory. Use fewer runs or snapshots, or mechinterp.run, which keeps them on disk."
+        )
+
+    labels = pd.DataFrame([{"run": i, "seed": s, **point} for i, (s, point) in enumerate(runs)])
+    saved: dict[int, list[State]] = {step: [] for step in (*timetable.snapshot_steps, steps)}
+    rows, diverged = [], []
+    with Progress("Training", len(runs) * steps, show=progress) as bar:
+        for first in range(0, len(runs), width):
+            batch = runs[first : first + width]
+            population = trainer.population(batch, width)
+            reached = 0
+            for chunk in trainer.chunks(trainer.init(population, steps), population, timetable):
+                rows.append(_curve_rows(chunk, labels.iloc[first : first + width]))
+                if callback:
+                    for _, at_step in rows[-1].groupby("step"):
+                        callback(at_step.reset_index(drop=True))
+                if chunk.step in saved:
+                    state = chunk.carry.state
+                    kept = state if chunk.step == steps else state._replace(optimizer=None)
+                    saved[chunk.step].append(_copy_to_host(kept, len(batch)))
+                bar.advance(len(batch) * (chunk.step - reached))
+                reached = chunk.step
+            diverged += list(np.asarray(chunk.carry.diverged_at)[: len(batch)] != HEALTHY)
+
+    snapshots = {step: _concatenate(states) for step, states in saved.items()}
+    curves = pd.concat(rows).sort_values(["run", "step"], ignore_index=True)
+    table = curves.drop_duplicates("run", keep="last").reset_index(drop=True)
+    table.insert(2, "status", np.where(diverged, "diverged", "done"))
+    return Trained(snapshots[steps], curves, table, snapshots, task)
+
+
+def _runs(
+    task: Task, seeds: Seeds, sweep: Mapping[str, Iterable[float]]
+) -> list[tuple[int, dict[str, Any]]]:
+    axes = {}
+    for key, values in sweep.items():
+        if key not in (known := [*task.settings, "task.data_seed"]):
+            raise unknown_name("vmappable setting", key, known)
+        if not isinstance(values, Iterable) or not (listed := list(values)):
+            raise UsageError(f"The axis {key} must be a list of at least one value.")
+        for value in listed:
+            task.check_settings({key: value})
+            if key == "task.data_seed":
+                require_integer(key, value, 0, MAX_SEED)
+        axes[key] = listed
+    seeds = resolve_seeds(seeds)
+    require_plannable(len(seeds) * math.prod(map(len, axes.values())))
+    points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    return [(seed, point) for point in points for seed in seeds]
+
+
+def _curve_rows(chunk: Chunk, labels: pd.DataFrame) -> pd.DataFrame:
+    """A row for each evaluation of each run, up to the one at which it diverged."""
+    count = len(labels)
+    diverged_at = np.asarray(chunk.carry.diverged_at)[:count]
+    alive = (diverged_at == HEALTHY) | (chunk.evaluated_steps[:, None] <= diverged_at)
+    evaluation, run = np.nonzero(alive)
+    metrics = {name: values[evaluation, run] for name, values in chunk.metrics.items()}
+    return labels.iloc[run].assign(step=chunk.evaluated_steps[evaluation], **metrics)
+
+
+def _is_key(leaf: Any) -> bool:
+    return bool(jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key))
+
+
+def _copy_to_host(state: State, count: int) -> PyTree:
+    return jax.tree.map(lambda x: x[:count].copy() if _is_key(x) else np.array(x)[:count], state)
+
+
+def _concatenate(states: list[State]) -> PyTree:
+    def join(*parts: Any) -> Any:
+        return (jax.numpy if _is_key(parts[0]) else np).concatenate(parts)
+
+    return jax.tree.map(join, *states)

@@ -1,0 +1,27 @@
+"""Losses and scores, one value an example."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+
+def cross_entropy(
+    logits: Float[Array, "*batch classes"], labels: Int[Array, "*batch"]
+) -> Float[Array, "*batch"]:
+    """−log softmax(logits)[label], as softplus(logsumexp(wrong logits) − correct logit).
+
+    The usual form computes log(1 + tiny), which is 0 in float32 beyond a margin of about 17, and
+    loses the correct class's gradient with it. This form keeps both to float32's relative precision.
+    """
+    is_label = jax.nn.one_hot(labels, logits.shape[-1], dtype=bool)
+    correct = jnp.sum(jnp.where(is_label, logits, 0), axis=-1)
+    wrong = jax.nn.logsumexp(jnp.where(is_label, -jnp.inf, logits), axis=-1)
+    return jax.nn.softplus(wrong - correct)
+
+
+def accuracy(
+    logits: Float[Array, "*batch classes"], labels: Int[Array, "*batch"]
+) -> Float[Array, ""]:
+    """The share of examples whose largest logit is the label's."""
+    # Counting mistakes keeps a perfect score at exactly 1, however the division is compiled.
+    return 1 - jnp.mean(jnp.argmax(logits, axis=-1) != labels, dtype=jnp.float32)

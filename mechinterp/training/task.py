@@ -1,0 +1,109 @@
+"""What the trainer trains: pure functions that make a state, take a step and evaluate."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
+
+from ..errors import Bounds, UsageError, require_integer
+from ..models.network import Network
+
+
+class State(NamedTuple):
+    """Everything that one run carries from step to step."""
+
+    params: PyTree
+    optimizer: PyTree = None
+    """Whatever only training needs. Snapshots leave it out."""
+    extras: Mapping[str, PyTree] | None = None
+    """Other variables by collection name: batch statistics, a slow copy of the weights."""
+    split: PyTree = None
+    """The data that this run drew for itself, from `Context.data_key`."""
+
+
+class Context(NamedTuple):
+    """What a task's functions are told about the run and the moment."""
+
+    key: PRNGKeyArray
+    """Fresh for each step and each of the task's functions, and a function of the seed alone."""
+    data_key: PRNGKeyArray
+    """The same at every step. It follows `task.data_seed` where that is set, else the seed."""
+    step: Int[Array, ""]
+    """The number of updates made so far."""
+    total_steps: Int[Array, ""] | None
+    """None unless the task sets `reads_total_steps`."""
+    settings: Mapping[str, Float[Array, ""]]
+    """This run's value of each of `Task.settings`."""
+    data: PyTree
+    """`Task.data`, passed as an argument so that it is never compiled in as a constant."""
+
+
+Update = Callable[[State, Context], State]
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A later stage of training, which begins once `start` updates have been made.
+
+    `enter` changes the state once, after that step's evaluation and snapshot. `step` replaces the
+    task's step from then on. Neither may change a shape.
+    """
+
+    start: int
+    enter: Update | None = None
+    step: Update | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A training problem, written for one run. The trainer vmaps it over runs.
+
+    Args:
+        init: makes the first state.
+        step: makes one update.
+        evaluate: returns scalar metrics by name.
+        settings: the settings that change no shape, with their default values. They arrive as
+            arrays in `Context.settings`, so runs that differ only in these share one program.
+        bounds: the values that each of those settings may take.
+        data: arrays that all runs share.
+        model: the Flax module that analyses use. A setting `model.NAME` sets its field NAME.
+        phases: later stages of training, in order.
+        reads_total_steps: whether a schedule depends on the length of the run. Such a run cannot
+            be extended.
+        float64: trace and run with 64-bit types enabled, for this task alone.
+    """
+
+    init: Callable[[Context], State]
+    step: Update
+    evaluate: Callable[[State, Context], Mapping[str, Float[Array, ""]]]
+    settings: Mapping[str, float] = field(default_factory=dict)
+    bounds: Mapping[str, Bounds] = field(default_factory=dict)
+    data: PyTree = None
+    model: nn.Module | None = None
+    phases: Sequence[Phase] = ()
+    reads_total_steps: bool = False
+    float64: bool = False
+
+    def __post_init__(self) -> None:
+        self.check_settings(self.settings)
+        earliest = 1
+        for phase in self.phases:
+            require_integer("Each phase's start", phase.start, earliest)
+            earliest = phase.start + 1
+
+    def check_settings(self, values: Mapping[str, Any]) -> None:
+        for key in self.settings.keys() & values.keys():
+            self.bounds.get(key, Bounds()).check(key, values[key])
+
+    def network(self, state: State, settings: Mapping[str, ArrayLike]) -> Network:
+        if self.model is None:
+            raise UsageError("This task has no `model`, so its runs have weights but no network.")
+        return Network(self.model, state.params, state.extras or {}, model_fields(settings))
+
+
+def model_fields(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings named `model.NAME`, by NAME."""
+    prefix = "model."
+    return {key[len(prefix) :]: value for key, value in settings.items() if key.startswith(prefix)}

@@ -1,0 +1,243 @@
+"""The one trainer: vmap over runs, scan over steps, in chunks."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PyTree, UInt
+
+from ..errors import UsageError, require_choice
+from .task import Context, State, Task, Update
+from .timetable import Timetable
+
+PRECISIONS = ("highest", "high", "default")
+HEALTHY = -1
+
+_SEGMENTS = 32  # the most evaluations that one chunk holds
+_CHUNK_SECONDS = 1.0  # the longest wait for progress, or for an interrupt to be noticed
+_INIT, _STEP, _EVALUATE, _ENTER, _DATA = range(5)  # independent streams of random keys
+
+
+class Population(NamedTuple):
+    """What tells the runs of one batch apart."""
+
+    seeds: UInt[np.ndarray, "run"]
+    data_seeds: UInt[np.ndarray, "run"]
+    settings: Mapping[str, Float[np.ndarray, "run"]]
+
+
+class Carry(NamedTuple):
+    """All that is needed to continue, with a leading run axis."""
+
+    state: State
+    diverged_at: Int[Array, "run"]
+    """The first evaluated step with a non-finite weight or loss, or HEALTHY."""
+
+
+class Chunk(NamedTuple):
+    """The outcome of some steps. `carry` is donated to the next chunk: copy it to keep it."""
+
+    step: int
+    carry: Carry
+    evaluated_steps: Int[np.ndarray, "evaluation"]
+    metrics: dict[str, Float[np.ndarray, "evaluation run"]]
+
+
+class Trainer:
+    """Compiles a task once for each batch width, and then trains any number of batches.
+
+    A chunk's start, stops and evaluations are arguments of the program. So chunks of every length
+    run the same compiled step, and where a run is paused cannot change its result.
+    """
+
+    def __init__(self, task: Task, precision: str = "highest") -> None:
+        require_choice("train.precision", precision, PRECISIONS)
+        self.task, self.precision = task, precision
+        self._init = jax.jit(jax.vmap(self.init_one, in_axes=(0, None, None)))
+        self._programs: dict[tuple[Update, int], jax.stages.Compiled] = {}
+        self._seconds_per_step = _CHUNK_SECONDS
+
+    @contextlib.contextmanager
+    def numerics(self) -> Iterator[None]:
+        """The task's precision and float width, for the enclosed code alone."""
+        with jax.default_matmul_precision(self.precision), jax.enable_x64(self.task.float64):
+            yield
+
+    def population(self, runs: Sequence[tuple[int, Mapping[str, Any]]], width: int) -> Population:
+        """Stack (seed, settings) pairs, repeating the last to fill a batch of `width`."""
+        padded = [*runs, *[runs[-1]] * (width - len(runs))]
+        data_seeds = [
+            seed if values.get("task.data_seed") is None else values["task.data_seed"]
+            for seed, values in padded
+        ]
+        dtype = np.float64 if self.task.float64 else np.float32
+        settings = {
+            key: np.array([values.get(key, default) for _, values in padded], dtype)
+            for key, default in self.task.settings.items()
+        }
+        seeds = [seed for seed, _ in padded]
+        return Population(np.array(seeds, np.uint32), np.array(data_seeds, np.uint32), settings)
+
+    def init(self, population: Population, total_steps: int) -> Carry:
+        with self.numerics():
+            state = self._init(population, self._data, np.int32(total_steps))
+            return Carry(state, jnp.full(len(population.seeds), HEALTHY, jnp.int32))
+
+    def chunks(
+        self, carry: Carry, population: Population, timetable: Timetable, after: int = -1
+    ) -> Iterator[Chunk]:
+        """Train on from step `after`, or from the start, pausing at every step to be saved."""
+        while after < timetable.steps:
+            start = max(after, 0)
+            update = self.task.step
+            limit = timetable.next_save(after) if after >= 0 else 0
+            for phase in self.task.phases:
+                if phase.start > start:
+                    limit = min(limit, phase.start)
+                    break
+                update = phase.step or update
+                if phase.start == start and phase.enter:
+                    carry = self._enter(phase.enter, carry, population, start, timetable.steps)
+            limit = min(limit, start + max(1, int(_CHUNK_SECONDS / self._seconds_per_step)))
+            chunk = self._run_chunk(update, carry, population, timetable, after, limit)
+            yield chunk
+            carry, after = chunk.carry, chunk.step
+
+    @property
+    def compiled_bytes(self) -> int | None:
+        """The memory that the largest program compiled so far needs, by the compiler's count."""
+        analyses: list[Any] = [program.memory_analysis() for program in self._programs.values()]
+        sizes = [a.argument_size_in_bytes + a.temp_size_in_bytes for a in analyses if a]
+        return max(sizes, default=None)
+
+    def init_one(self, run: Population, data: PyTree, total: Array) -> State:
+        state = self.task.init(self._context(_INIT, run, data, jnp.int32(0), total))
+        if not isinstance(state, State):
+            raise UsageError(f"A task's init must return a mechinterp.State; got {type(state)}.")
+        # A Python number is weakly typed, and would come back from a checkpoint as another type.
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), state)  # type: ignore[no-any-return]
+
+    def update_one(
+        self, update: Update, state: State, run: Population, data: PyTree, step: Array, total: Array
+    ) -> State:
+        return update(state, self._context(_STEP, run, data, step, total))
+
+    def evaluate_one(
+        self, state: State, run: Population, data: PyTree, step: Array, total: Array
+    ) -> dict[str, Float[Array, ""]]:
+        metrics = self.task.evaluate(state, self._context(_EVALUATE, run, data, step, total))
+        for name, value in metrics.items():
+            if jnp.ndim(value) or name in ("run", "run_id", "seed", "status", "step"):
+                raise UsageError(f"The metric {name!r} must be a scalar with a name of its own.")
+        return {name: jnp.asarray(value, float) for name, value in metrics.items()}
+
+    @cached_property
+    def _data(self) -> PyTree:
+        return jax.device_put(self.task.data)
+
+    def _context(
+        self, stream: int, run: Population, data: PyTree, step: Array, total: Array
+    ) -> Context:
+        def key(seed: Any, stream: int) -> Array:
+            return jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), stream)
+
+        return Context(
+            key=jax.random.fold_in(key(run.seeds, stream), step),
+            data_key=key(run.data_seeds, _DATA),
+            step=step,
+            total_steps=total if self.task.reads_total_steps else None,
+            settings={name: jnp.asarray(value) for name, value in run.settings.items()},
+            data=data,
+        )
+
+    def _enter(
+        self, enter: Update, carry: Carry, population: Population, step: int, total: int
+    ) -> Carry:
+        def enter_one(state: State, run: Population, data: PyTree) -> State:
+            return enter(state, self._context(_ENTER, run, data, jnp.int32(step), jnp.int32(total)))
+
+        with self.numerics():
+            enter_all = jax.jit(jax.vmap(enter_one, in_axes=(0, 0, None)))
+            return carry._replace(state=enter_all(carry.state, population, self._data))
+
+    def _run_chunk(
+        self,
+        update: Update,
+        carry: Carry,
+        population: Population,
+        timetable: Timetable,
+        after: int,
+        limit: int,
+    ) -> Chunk:
+        # Segment i trains from edges[i] to edges[i + 1]. Unused segments are empty.
+        edges = np.full(_SEGMENTS + 1, max(after, 0), np.int32)
+        evaluates = np.zeros(_SEGMENTS, bool)
+        for segment in range(_SEGMENTS):
+            if after < limit:
+                due = timetable.next_evaluation(after) if after >= 0 else 0
+                after, evaluates[segment] = min(due, limit), due <= limit
+            edges[segment + 1] = after
+
+        with self.numerics():
+            arguments = (carry, population, self._data, edges, evaluates, np.int32(timetable.steps))
+            key = (update, len(population.seeds))
+            if key not in self._programs:
+                train_chunk = partial(self._train_chunk, update)
+                train_chunk.__name__ = "train_chunk"  # type: ignore[attr-defined]
+                program = jax.jit(train_chunk, donate_argnums=0).lower(*arguments)
+                self._programs[key] = program.compile()
+            began = time.perf_counter()
+            carry, metrics = self._programs[key](*arguments)
+            healthy = HEALTHY in np.asarray(carry.diverged_at)
+        if healthy and after > edges[0]:
+            self._seconds_per_step = (time.perf_counter() - began) / int(after - edges[0])
+        logged = {name: np.asarray(values)[evaluates] for name, values in metrics.items()}
+        return Chunk(after, carry, edges[1:][evaluates], logged)
+
+    def _train_chunk(
+        self,
+        update: Update,
+        carry: Carry,
+        population: Population,
+        data: PyTree,
+        edges: Int[Array, "segment+1"],
+        evaluates: Bool[Array, "segment"],
+        total: Int[Array, ""],
+    ) -> tuple[Carry, dict[str, Float[Array, "segment run"]]]:
+        per_run = (0, 0, None, None, None)
+        update_all = jax.vmap(partial(self.update_one, update), per_run)
+        evaluate_all = jax.vmap(self.evaluate_one, per_run)
+
+        def train_step(step: Array, state: State) -> State:
+            return update_all(state, population, data, step, total)
+
+        def evaluate(carry: Carry, step: Array) -> tuple[Array, dict[str, Array]]:
+            metrics = evaluate_all(carry.state, population, data, step, total)
+            losses = [value for name, value in metrics.items() if name.endswith("loss")]
+            finite = jax.vmap(_all_finite)((carry.state.params, losses))
+            newly = (carry.diverged_at == HEALTHY) & ~finite
+            return jnp.where(newly, step, carry.diverged_at), metrics
+
+        _, shapes = jax.eval_shape(evaluate, carry, edges[0])
+
+        def skip(carry: Carry, step: Array) -> tuple[Array, dict[str, Array]]:
+            return carry.diverged_at, jax.tree.map(jnp.zeros_like, shapes)
+
+        def segment(carry: Carry, plan: tuple[Array, Array, Array]) -> tuple[Carry, PyTree]:
+            first, last, is_evaluated = plan
+            # A batch with no healthy run has nothing left to compute.
+            stop = jnp.where(jnp.any(carry.diverged_at == HEALTHY), last, first)
+            carry = carry._replace(state=jax.lax.fori_loop(first, stop, train_step, carry.state))
+            diverged_at, metrics = jax.lax.cond(is_evaluated, evaluate, skip, carry, last)
+            return carry._replace(diverged_at=diverged_at), metrics
+
+        return jax.lax.scan(segment, carry, (edges[:-1], edges[1:], evaluates))
+
+
+def _all_finite(tree: PyTree) -> Bool[Array, ""]:
+    return jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]))
