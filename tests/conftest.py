@@ -1,0 +1,27 @@
+"""Settings and fixtures for every test."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Set on import, before JAX and matplotlib read them. Workers and subprocesses inherit both.
+os.environ["MPLBACKEND"] = "Agg"
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="mechinterp-tests-")
+    atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session")
+def reference() -> Path:
+    """The folder of the Clock/Pizza authors' released weights and the numbers measured on them."""
+    if not (root := os.environ.get("MECHINTERP_REFERENCE_DATA")):
+        pytest.skip("MECHINTERP_REFERENCE_DATA is not set")
+    return Path(root) / "clock_pizza"
