@@ -1,0 +1,5 @@
+"""`python -m mechinterp`."""
+
+from .cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,34 @@
+"""The entry point: run a command, and turn its outcome into an exit status."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from ..errors import RunError, UsageError
+from . import commands
+from .parser import parse
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        parsed = parse(sys.argv[1:] if arguments is None else arguments)
+        commands.BY_NAME[parsed.command](parsed)
+        sys.stdout.flush()
+    except UsageError as error:
+        return _stop(2, f"error: {error}")
+    except BrokenPipeError:  # as in `mechinterp status DIR | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (RunError, OSError) as error:
+        return _stop(1, f"failed: {error}")
+    except (KeyboardInterrupt, SystemExit) as signal:
+        status = signal.code if isinstance(signal, SystemExit) else 130
+        if status not in (130, 143):
+            raise
+        return _stop(int(status), "interrupted. Progress is saved, and the same command resumes.")
+    return 0
+
+
+def _stop(status: int, message: str) -> int:
+    print(f"mechinterp: {message}", file=sys.stderr)
+    return status

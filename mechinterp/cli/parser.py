@@ -1,0 +1,120 @@
+"""The command line's grammar."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import NoReturn
+
+from .. import __version__
+from ..errors import UsageError, unknown_name
+from ..sweeps.catalog import SCALES
+
+_EXIT_STATUS = """exit status:
+  0 finished, also with diverged runs or failed claims
+  1 a failure after work began; the same command resumes
+  2 a mistake in the command; nothing was written
+  130, 143 interrupted, and saved"""
+
+_SETTINGS = """settings:
+  --config.KEY=VALUE    set a key; on a swept key, pin it and drop the axis
+  --sweep.KEY=V1,V2     add or replace an axis
+
+`mechinterp list STUDY` shows a study's keys. The same command again resumes.
+More seeds, axis values or steps extend the folder."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser, commands = _parsers()
+    if not arguments:
+        arguments = ["--help"]
+    settings: dict[str, dict[str, str]] = {"config": {}, "sweep": {}}
+    if arguments[0] == "run":
+        arguments = _without_settings(arguments, settings)
+    parsed, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        flags = re.findall(r"\[(--[\w-]+)", commands[parsed.command].format_usage())
+        word = unknown[0].partition("=")[0]
+        if parsed.command == "run" and "." in word and word.startswith("--"):
+            raise UsageError(f"Unknown flag {word!r}. Use --config.KEY=VALUE or --sweep.KEY=V1,V2.")
+        raise unknown_name("argument", word, flags)
+    vars(parsed).update(settings)
+    return parsed
+
+
+def _without_settings(arguments: Sequence[str], settings: dict[str, dict[str, str]]) -> list[str]:
+    """Move each --config.KEY and --sweep.KEY into `settings`, and return the other arguments."""
+    rest, words = [], iter(arguments)
+    for word in words:
+        if not (match := re.fullmatch(r"--(config|sweep)\.([^=]*)(=.*)?", word, re.DOTALL)):
+            rest.append(word)
+            continue
+        kind, key, attached = match.groups()
+        value = attached[1:] if attached else next(words, "--")
+        if not attached and value.startswith("--"):
+            raise UsageError(f"{word} needs a value: {word}=VALUE.")
+        if settings[kind].setdefault(key, value) != value:
+            raise UsageError(f"--{kind}.{key} is given twice, with different values.")
+    return rest
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = _Parser(
+        prog="mechinterp",
+        description="Train populations of small networks, and find out what they learned.",
+        epilog=_EXIT_STATUS,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"mechinterp {__version__}")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands: dict[str, argparse.ArgumentParser] = {}
+
+    def command(name: str, summary: str, epilog: str | None = None) -> argparse.ArgumentParser:
+        commands[name] = subparsers.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=epilog,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        return commands[name]
+
+    study_help = "paper/study, or the path of your own config file"
+    listing = command("list", "list the built-in studies, or show one study's keys")
+    listing.add_argument("study", metavar="STUDY", nargs="?", help=study_help)
+    listing.add_argument("--scale", choices=SCALES, default="quick", help="default: quick")
+
+    run = command("run", "train, measure, and draw the figures and claims", _SETTINGS)
+    run.add_argument("study", metavar="STUDY", help=study_help)
+    run.add_argument("--scale", choices=SCALES, default="quick", help="default: quick")
+    run.add_argument("--out", metavar="DIR", help="default: a folder under runs/")
+    run.add_argument("--seeds", metavar="N|A:B", help="seeds 0 to N-1, or A to B-1")
+    run.add_argument("--points", metavar="FILE.csv", help="a column a key, a row a point")
+    run.add_argument("--dry-run", action="store_true", help="show the plan and write nothing")
+    run.add_argument("--memory-gb", type=float, metavar="GB", help="the budget for one batch")
+    run.add_argument("--runs-per-batch", type=int, metavar="N", help="the most runs in one batch")
+    run.add_argument(
+        "--allow-changed-source", action="store_true", help="resume although your study has changed"
+    )
+
+    status = command("status", "show a folder's progress and failures")
+    analyze = command("analyze", "compute measures that are new or out of date")
+    plot = command("plot", "redraw the figures and claims from the tables")
+    export = command("export", "copy the results without the checkpoints")
+    for each in (status, analyze, plot, export):
+        each.add_argument("folder", metavar="DIR", help="a sweep folder")
+    for each in (analyze, plot):
+        each.add_argument("--study", metavar="PATH", help="the config file, for your own study")
+    analyze.add_argument(
+        "--measure", action="append", default=[], metavar="FILE.py:NAME", help="one of your own"
+    )
+    plot.add_argument("--figure", metavar="NAME", help="draw only this one")
+    plot.add_argument("--width", type=float, metavar="INCHES", help="default: 8")
+    export.add_argument("destination", metavar="DEST", help="a new folder, or an earlier export")
+    return parser, commands

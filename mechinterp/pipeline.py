@@ -1,0 +1,93 @@
+"""Every stage in order: config, plan, train, measure, tables, figures and claims."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .errors import RunError, UsageError
+from .reporting.outputs import write_outputs
+from .sweeps import interrupts
+from .sweeps.analyze import analyze
+from .sweeps.axes import GridSpec
+from .sweeps.compile_cache import persistent_compile_cache
+from .sweeps.execute import execute
+from .sweeps.loading import describe, load_study
+from .sweeps.plan import Plan
+from .sweeps.request import Request
+from .sweeps.results import Results
+from .sweeps.runs import Runs
+from .sweeps.tables import write_runs_csv
+from .training.packing import Budget
+from .training.seeds import Seeds, resolve_seeds
+
+
+def run(
+    study: str | Path,
+    *,
+    scale: str | None = None,
+    out: str | Path | None = None,
+    seeds: Seeds | None = None,
+    config: Mapping[str, Any] | None = None,
+    sweep: GridSpec | None = None,
+    points: str | Path | None = None,
+    init_from: Runs | None = None,
+    memory_gb: float | None = None,
+    runs_per_batch: int | None = None,
+    allow_changed_source: bool = False,
+    progress: bool = True,
+) -> Runs:
+    """Run a study, or resume or extend it, and return the runs that were asked for.
+
+    Args:
+        study: `paper/study`, or the path of your own config file.
+        scale: "quick" (the default), "cpu" or "paper".
+        out: the sweep folder. By default, one under runs/ that is named by the fixed settings.
+        seeds: a count, or the seeds themselves.
+        config: values by dotted key. On a swept key this pins the value and drops the axis.
+        sweep: axes to add or replace: values by key, or rows by a tuple of tied keys.
+        points: a CSV file of points, in place of the study's own sweep.
+        init_from: runs to branch from, such as `runs.at(step=1000)`. Each new run takes its
+            parent's seed, settings and weights, and begins at step 0 with a fresh optimiser.
+        memory_gb: the budget for one batch.
+        runs_per_batch: the most runs in one batch.
+        allow_changed_source: resume although your study's source has changed.
+        progress: show the plan and the progress on standard error.
+    """
+    if init_from is not None and not (isinstance(init_from, Runs) and len(init_from)):
+        raise UsageError("init_from must be one or more runs, such as runs.at(step=1000).")
+    request = Request(
+        scale or (init_from._results.sweep.scale if init_from else "quick"),
+        None if seeds is None else resolve_seeds(seeds),
+        config or {},
+        sweep or {},
+        None if points is None else Path(points).expanduser(),
+        init_from,
+    )
+    budget = Budget(memory_gb, runs_per_batch)
+    plan = Plan(load_study(study), request, out, budget, allow_changed_source)
+    if progress:
+        print(plan.describe(), file=sys.stderr, flush=True)
+    return carry_out(plan, progress=progress)
+
+
+def carry_out(plan: Plan, *, progress: bool) -> Runs:
+    study = plan.file.study
+    with interrupts.deferred(), persistent_compile_cache():
+        interrupts.check()
+        plan.commit()
+        try:
+            write_runs_csv(plan.folder)
+            if failures := execute(plan, show_progress=progress):
+                raise failures[0]
+            results = Results(plan.folder, plan.file, plan.programs)
+            analyze(results, study.named_measures, results.specs, show_progress=progress)
+        except Exception as error:
+            raise RunError(
+                f"{describe(error)}\nWhat was saved is in {plan.folder.shown}. "
+                "Once the cause is mended, the same command resumes."
+            ) from error
+        finally:
+            write_runs_csv(plan.folder)
+        write_outputs(Runs(results, results.sweep.runs), study)
+    return Runs(results, [results.specs[run.id] for run in plan.wanted.runs])

@@ -1,0 +1,82 @@
+"""Compare two populations, seed by seed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..analysis.statistics import over_seeds
+from ..errors import UsageError, unknown_name
+from ..sweeps.runs import Runs
+
+
+@dataclass(frozen=True)
+class Comparison:
+    metric: str
+    first: float
+    second: float
+    difference: float
+    """First minus second."""
+    interval: tuple[float, float]
+    """95%, for the difference. NaN with one seed."""
+    seeds: int
+    left_out: tuple[int, int]
+    """The runs on each side that had no value, or no partner with their seed."""
+    config_differences: dict[str, tuple[Any, Any]]
+    """Each side's value, or the list of its values where it sweeps the key."""
+
+    def __str__(self) -> str:
+        low, high = self.interval
+        lines = [
+            f"{self.metric}: {self.first:.4g} against {self.second:.4g}",
+            f"difference {self.difference:.4g}, 95% interval {low:.4g} to {high:.4g}, "
+            f"paired over {self.seeds} seeds",
+            f"runs left out: {self.left_out[0]} and {self.left_out[1]}",
+        ]
+        lines += [f"{key}: {a} against {b}" for key, (a, b) in self.config_differences.items()]
+        return "\n".join(lines)
+
+
+def compare(first: Runs, second: Runs, metric: str) -> Comparison:
+    """How the configs differ, and the difference in `metric` with an interval paired by seed.
+
+    Where one side has several runs of a seed, their mean stands for it.
+    """
+    tables = [_with_values(runs, metric) for runs in (first, second)]
+    means = [table.groupby("seed")[metric].mean() for table in tables]
+    shared = means[0].index.intersection(means[1].index)
+    if shared.empty:
+        raise UsageError(
+            f"No seed has a value of {metric} on both sides, so nothing can be paired."
+        )
+    a, b = (mean[shared].to_numpy() for mean in means)
+    estimate = over_seeds(a - b, shared)
+    used = [int(table["seed"].isin(shared).sum()) for table in tables]
+    settings = [runs._settings() for runs in (first, second)]
+    sides = {key: [_shown(side.get(key)) for side in settings] for key in settings[0] | settings[1]}
+    return Comparison(
+        metric=metric,
+        first=float(a.mean()),
+        second=float(b.mean()),
+        difference=estimate.value,
+        interval=(estimate.low, estimate.high),
+        seeds=estimate.seeds,
+        left_out=(len(first) - used[0], len(second) - used[1]),
+        config_differences={key: (x, y) for key, (x, y) in sides.items() if x != y},
+    )
+
+
+def _with_values(runs: Runs, metric: str) -> pd.DataFrame:
+    table = runs.table
+    if metric not in table:
+        raise unknown_name("column", metric, table.columns)
+    return table[np.isfinite(table[metric].astype(float))]
+
+
+def _shown(values: list[Any] | None) -> Any:
+    if values is None or len(values) == 1:
+        return values and values[0]
+    return sorted(
+        values, key=lambda value: (0, value) if isinstance(value, int | float) else (1, str(value))
+    )

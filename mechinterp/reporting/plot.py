@@ -1,0 +1,190 @@
+"""Plots of populations. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from ..analysis.statistics import over_seeds
+from ..errors import UsageError, unknown_name
+from ..sweeps.runs import Runs
+from .style import GREY, PALETTE, colours, label, literal, style
+
+__all__ = ["circle", "curves", "heatmap", "phase"]
+
+_MAX_GROUPS = 12
+
+
+def curves(
+    runs: Runs | pd.DataFrame,
+    metric: str,
+    by: str | None = None,
+    *,
+    log_x: bool = False,
+    log_y: bool | None = None,
+    legend: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """`metric` over training: the median over runs, in a band from the 10th to the 90th percentile.
+
+    `runs` may also be the curves from `mechinterp.train`. There is a line for each value of `by`, or
+    for each of five ranges if it has many. A positive loss gets a logarithmic axis by default.
+    """
+    frame = _columns(runs, "curves", ["step", metric, by])
+    frame = frame[frame["step"] > 0] if log_x else frame
+    with style():
+        ax = ax or _new_axes()
+        groups = _groups(frame, by)
+        lines = []
+        for (_, rows), colour in zip(groups, colours([name for name, _ in groups]), strict=True):
+            at_step = rows.groupby("step")[metric]
+            low, median, high = (at_step.quantile(share) for share in (0.1, 0.5, 0.9))
+            ax.fill_between(median.index, low, high, color=colour, alpha=0.2, linewidth=0)
+            lines += ax.plot(median.index, median, color=colour, marker="o" * (len(median) < 8))
+        if log_y is None:
+            log_y = metric.endswith("loss") and len(frame) > 0 and bool(frame[metric].min() > 0)
+        ax.set(xlabel="step", ylabel=label(metric))
+        ax.set(xscale="log" if log_x else "linear", yscale="log" if log_y else "linear")
+        if legend and lines:
+            title = f"{label(by)}\n" if by else ""
+            names = [literal(name) for name, _ in groups]
+            ax.legend(lines, names, title=f"{title}median, 10–90% of runs")
+    return ax
+
+
+def phase(
+    runs: Runs | pd.DataFrame,
+    metric: str,
+    x: str | None = None,
+    y: str | None = None,
+    *,
+    legend: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """The final `metric` against the swept key `x`, which may be left out if there is only one.
+
+    Each run is a dot, with the mean and its 95% interval over seeds (in ten ranges of `x`, if that
+    has many values). With `y`, a phase diagram over both keys, coloured by the mean.
+    """
+    if x is None:
+        swept = [key for key in runs.swept if key != y] if isinstance(runs, Runs) else []
+        if len(swept) != 1:
+            raise UsageError(f"Name the key for the horizontal axis with x=. Swept keys: {swept}.")
+        x = swept[0]
+    frame = _columns(runs, "table", ["seed", metric, x, y])
+    frame = _with_text_axes(frame, [key for key in (x, y) if key])
+    with style():
+        ax = ax or _new_axes()
+        if y:
+            means = frame.groupby([x, y])[metric].mean().reset_index()
+            size = float(np.clip(6000 / max(len(means), 1), 8, 250))
+            cells = ax.scatter(means[x], means[y], c=means[metric], s=size, marker="s")
+            ax.figure.colorbar(cells, ax=ax, label=f"{label(metric)}, mean over seeds")
+            ax.margins(0.1)
+        else:
+            _dots_and_means(ax, frame, x, metric)
+            if legend:
+                ax.legend()
+        ax.set(xlabel=label(x), ylabel=label(y or metric))
+        for key, set_scale in ((x, ax.set_xscale), (y, ax.set_yscale)):
+            if key and _spans_decades(frame[key]):
+                set_scale("log")
+    return ax
+
+
+def circle(points: ArrayLike, *, annotate: bool = True, ax: Axes | None = None) -> Axes:
+    """Two principal components of an embedding, [token, 2], with each token's number."""
+    xy = np.asarray(points)
+    if xy.ndim != 2 or xy.shape[1] != 2:
+        raise UsageError(f"circle takes points of shape [token, 2]; got {xy.shape}.")
+    with style():
+        ax = ax or _new_axes()
+        ax.scatter(xy[:, 0], xy[:, 1], s=8, color=PALETTE[0], linewidths=0)
+        for token, point in enumerate(xy if annotate else ()):
+            outward = 6 * point / (np.hypot(*point) or 1)
+            ax.annotate(
+                str(token), point, outward, textcoords="offset points",
+                ha="center", va="center", fontsize=6, color=GREY,
+            )  # fmt: skip
+        reach = 1.25 * (float(np.abs(xy).max()) or 1)
+        ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
+        ax.set(xlabel="first component", ylabel="second component")
+    return ax
+
+
+def heatmap(
+    values: ArrayLike, *, x: str = "", y: str = "", name: str = "", ax: Axes | None = None
+) -> Axes:
+    """A table indexed [x, y], with its origin at the lower left and a colour bar called `name`."""
+    with style():
+        ax = ax or _new_axes()
+        image = ax.imshow(np.asarray(values).T, origin="lower", interpolation="nearest")
+        bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)), label=literal(name))
+        bar.locator = MaxNLocator(4)
+        ax.set(xlabel=literal(x), ylabel=literal(y))
+    return ax
+
+
+def _new_axes() -> Axes:
+    from matplotlib import pyplot  # only here, so that saving figures needs no backend
+
+    return pyplot.subplots(figsize=(4.5, 3.2))[1]
+
+
+def _columns(runs: Runs | pd.DataFrame, table: str, names: Sequence[str | None]) -> pd.DataFrame:
+    """These columns, in the rows that have a finite value of the metric (the second name)."""
+    frame: pd.DataFrame = getattr(runs, table) if isinstance(runs, Runs) else runs
+    wanted = list(dict.fromkeys(name for name in names if name))
+    for name in wanted:
+        if name not in frame and isinstance(runs, Runs) and name in runs.config:
+            frame = frame.assign(**{name: [runs.config[name]] * len(frame)})
+        elif name not in frame:
+            raise unknown_name("column", name, frame.columns)
+    return frame.loc[np.isfinite(frame[str(names[1])].astype(float)), wanted]
+
+
+def _with_text_axes(frame: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
+    return frame.assign(**{k: frame[k].map(literal) for k in keys if not _is_number(frame[k])})
+
+
+def _is_number(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+
+
+def _spans_decades(column: pd.Series) -> bool:
+    if not _is_number(column) or column.nunique() < 2 or column.min() <= 0:
+        return False
+    # Uniform samples from near zero also span decades, but their median is in the linear middle.
+    values = column.drop_duplicates()
+    return bool(values.max() >= 10 * values.min() and values.median() < 0.3 * values.max())
+
+
+def _groups(frame: pd.DataFrame, by: str | None) -> list[tuple[Any, pd.DataFrame]]:
+    if by is None:
+        return [("all runs", frame)]
+    if _is_number(frame[by]) and frame[by].nunique() > _MAX_GROUPS:
+        parts = [rows for _, rows in frame.groupby(pd.qcut(frame[by], 5, duplicates="drop"))]
+        return [(f"{rows[by].min():.2g} to {rows[by].max():.2g}", rows) for rows in parts]
+    groups: Any = frame.groupby(by, dropna=False)
+    return [(name.item() if isinstance(name, np.generic) else name, rows) for name, rows in groups]
+
+
+def _dots_and_means(ax: Axes, frame: pd.DataFrame, x: str, metric: str) -> None:
+    numeric = _is_number(frame[x])
+    size = 16 if len(frame) < 300 else 5
+    ax.scatter(frame[x], frame[metric], s=size, color=PALETTE[0], alpha=0.5, lw=0, label="one run")
+    many = numeric and frame[x].nunique() > _MAX_GROUPS
+    bins = pd.qcut(frame[x], 10, duplicates="drop") if many else frame[x]
+    groups = [rows for _, rows in frame.groupby(bins, observed=True)]
+    means = [over_seeds(rows[metric], rows["seed"]) for rows in groups]
+    ax.errorbar(
+        [rows[x].mean() if numeric else rows[x].iloc[0] for rows in groups],
+        [mean.value for mean in means],
+        [mean.high - mean.value for mean in means],
+        color="black", marker="_", linestyle="-" if numeric else "", linewidth=1, capsize=2,
+        label="mean, 95% interval over seeds",
+    )  # fmt: skip

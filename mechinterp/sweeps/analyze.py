@@ -1,0 +1,91 @@
+"""Compute the measures that are missing or out of date, from checkpoints."""
+
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
+
+from ..errors import UsageError
+from ..progress import Progress
+from . import interrupts
+from .batch import Batch
+from .measure import Measure
+from .measure_files import Outputs, as_outputs, read_records, write_records
+from .results import Results
+from .run import Run
+from .tables import IDENTITY_COLUMNS
+
+
+def analyze(
+    results: Results, measures: Sequence[Measure], run_ids: Collection[str], *, show_progress: bool
+) -> int:
+    """Return the number of values computed. A batch that is being trained is left to its writer."""
+    wanted, computed = set(run_ids), 0
+    batches = [batch for batch in results.batches if not wanted.isdisjoint(batch.run_ids)]
+    with Progress("Measuring", len(batches), show=show_progress) as bar:
+        for batch in batches:
+            results.refresh(batch)
+            ids = [name for name in batch.run_ids if name in wanted]
+            due = [measure for measure in measures if _missing(results, batch, measure, ids)]
+            if due and results.batch_status(batch) != "running":
+                results.require_checkpoints()
+                results.folder.require_writable()
+                with batch.lock():
+                    computed += sum(measure_batch(results, batch, measure, ids) for measure in due)
+            bar.advance(1)
+    results.forget_tables()
+    return computed
+
+
+def measure_batch(results: Results, batch: Batch, measure: Measure, run_ids: Sequence[str]) -> int:
+    """The caller holds the batch's lock. Diverged runs are not measured."""
+    missing = _missing(results, batch, measure, run_ids)
+    if not missing:
+        return 0
+    records = read_records(batch, measure.name, measure.stored_version)
+    taken = _names_in_use(results, batch, measure)
+    for name, step in missing:
+        interrupts.check()
+        with _numerics(results, name):
+            result = measure.function(Run(results, results.specs[name], step))
+            records[name, step] = as_outputs(measure.name, result)
+        _require_free_names(records[name, step], taken)
+    write_records(batch, measure.name, measure.stored_version, records)
+    results.folder.set_measure_version(measure.name, measure.stored_version)
+    return len(missing)
+
+
+def _missing(
+    results: Results, batch: Batch, measure: Measure, run_ids: Sequence[str]
+) -> list[tuple[str, int]]:
+    progress = results.progress[batch.name]
+    steps = measure.steps_among(
+        progress.snapshots, results.sweep.steps_of(results.specs[run_ids[0]])
+    )
+    is_current = results.folder.measure_versions().get(measure.name) == measure.stored_version
+    stored = read_records(batch, measure.name, measure.stored_version) if is_current else {}
+    healthy = [name for name in run_ids if name not in progress.diverged]
+    # Step by step, so that each checkpoint is read once.
+    return [(name, step) for step in steps for name in healthy if (name, step) not in stored]
+
+
+@contextlib.contextmanager
+def _numerics(results: Results, run_id: str) -> Iterator[None]:
+    """Measures run at full precision, whatever training used."""
+    import jax
+
+    program = results.program(results.specs[run_id]) if results.has_study else None
+    float64 = bool(program and program.task.float64)
+    with jax.default_matmul_precision("highest"), jax.enable_x64(float64):
+        yield
+
+
+def _names_in_use(results: Results, batch: Batch, measure: Measure) -> set[str]:
+    names = {*IDENTITY_COLUMNS, *results.sweep.config, *batch.read_curves(up_to=0)}
+    for other, version in results.folder.measure_versions().items():
+        if other != measure.name:
+            names.update(*read_records(batch, other, version).values())
+    return names
+
+
+def _require_free_names(outputs: Outputs, taken: set[str]) -> None:
+    if clashes := sorted(taken & outputs.keys()):
+        raise UsageError(f"The tables already have a column {clashes[0]!r}. Choose another name.")

@@ -1,0 +1,37 @@
+"""JAX's persistent compile cache, switched on for the length of a sweep."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+from jax.experimental.compilation_cache import compilation_cache
+
+
+@contextlib.contextmanager
+def persistent_compile_cache() -> Iterator[None]:
+    """Use the user's JAX_COMPILATION_CACHE_DIR if there is one, else a bounded cache of our own."""
+    config: Any = jax.config
+    settings: dict[str, object] = {"jax_persistent_cache_min_compile_time_secs": 0.2}
+    if not config.jax_compilation_cache_dir:
+        home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        directory = Path(home, "mechinterp", "compiled")
+        with contextlib.suppress(OSError):  # without a cache, a start is only slower
+            directory.mkdir(parents=True, exist_ok=True)
+        if os.access(directory, os.W_OK):
+            settings["jax_compilation_cache_dir"] = str(directory)
+            settings["jax_compilation_cache_max_size"] = 2**30
+    previous = {name: getattr(config, name) for name in settings}
+
+    def apply(values: dict[str, object]) -> None:
+        for name, value in values.items():
+            config.update(name, value)
+        compilation_cache.reset_cache()
+
+    apply(settings)
+    try:
+        yield
+    finally:
+        apply(previous)

@@ -1,0 +1,99 @@
+"""Join a request to the sweep that a folder already holds, or say why they do not belong together."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from ..errors import UsageError
+from .files import digest
+from .folder import Folder
+from .sweep import STEPS, Config, RunSpec, Sweep, by_content, difference, is_path_key
+
+_SNAPSHOTS = "train.snapshot_steps"
+_CHECKPOINTS = "train.checkpoint_every"  # changes no result, so it may change at any time
+
+
+def extended(
+    stored: Sweep, wanted: Sweep, added_keys: Config, place: Path, allow_changed_source: bool
+) -> Sweep:
+    """Every run of both sweeps."""
+    stored = dataclasses.replace(stored, config=added_keys | stored.config)
+    if conflicts := _conflicts(stored, wanted):
+        raise UsageError(
+            f"{place} holds a different sweep:\n"
+            + "".join(f"  {line}\n" for line in conflicts)
+            + "More seeds, axis values or steps extend a folder. For anything else, use another --out."
+        )
+    if stored.source != wanted.source and not allow_changed_source:
+        raise UsageError(
+            f"The source of {wanted.study} has changed since the runs in {place} began. Use another "
+            "--out, or pass --allow-changed-source if the change cannot affect those runs."
+        )
+
+    varying = stored.varying | wanted.varying
+    renewed = [key for key in wanted.config if key in (STEPS, _SNAPSHOTS, _CHECKPOINTS)]
+    renewed += filter(is_path_key, wanted.config)  # the same content may have moved
+    config = stored.config | {key: wanted.config[key] for key in renewed if key not in varying}
+    points, runs = list(stored.points), {run.id: run for run in stored.runs}
+    index = {digest(point): i for i, point in enumerate(points)}
+    for run in wanted.runs:
+        if run.id not in runs:
+            point = difference(wanted.config_of(run), config)
+            if index.setdefault(digest(point), len(points)) == len(points):
+                points.append(point)
+            runs[run.id] = RunSpec(run.id, run.seed, index[digest(point)])
+    return dataclasses.replace(
+        stored,
+        config=config,
+        overridden=list(dict.fromkeys(stored.overridden + wanted.overridden)),
+        swept=list(dict.fromkeys(stored.swept + wanted.swept)),
+        points=points,
+        runs=list(runs.values()),
+        inputs=stored.inputs | wanted.inputs,
+        source=wanted.source,
+    )
+
+
+def default_folder(wanted: Sweep, added_keys: Config) -> Path:
+    """A folder under runs/ named by the fixed settings, so that the same command finds it again."""
+    fixed = difference(by_content(wanted.config, wanted.inputs), added_keys)
+    fixed = {key: fixed[key] for key in fixed.keys() - wanted.varying - {_CHECKPOINTS}}
+    stem = f"{wanted.study.removesuffix('.py').replace('/', '-')}-{wanted.scale}"
+    extendable = {key: fixed[key] for key in fixed.keys() - {STEPS, _SNAPSHOTS}}
+    first = Path("runs", f"{stem}-{digest([extendable, STEPS in wanted.swept], 8)}")
+    second = Path("runs", f"{stem}-{digest(fixed, 8)}")  # for a shorter run, say
+    if Folder(first).exists() and not second.exists():
+        stored = Folder(first).read_sweep()
+        if _conflicts(dataclasses.replace(stored, config=added_keys | stored.config), wanted):
+            return second
+    return second if second.exists() else first
+
+
+def _conflicts(stored: Sweep, wanted: Sweep) -> list[str]:
+    def line(key: str, old: Any, new: Any, why: str = "") -> str:
+        return f"{key}: {old!r} there, {new!r} here{why}"
+
+    if (stored.study, stored.scale) != (wanted.study, wanted.scale):
+        pairs = (("study", stored.study, wanted.study), ("scale", stored.scale, wanted.scale))
+        return [line(*pair) for pair in pairs if pair[1] != pair[2]]
+    old, new = by_content(stored.config, stored.inputs), by_content(wanted.config, wanted.inputs)
+    lines = []
+    if (STEPS in stored.swept) != (STEPS in wanted.swept):
+        lines.append(f"{STEPS}: swept {'there' if STEPS in stored.swept else 'here'} only")
+    for key in sorted((old.keys() | new.keys()) - stored.varying - wanted.varying - {_CHECKPOINTS}):
+        before, after = old.get(key), new.get(key)
+        if before == after:
+            continue
+        if key == STEPS and before and after and after > before:
+            if stored.reads_total_steps or wanted.reads_total_steps:
+                lines.append(line(key, before, after, " (the schedule depends on the total)"))
+        elif key == _SNAPSHOTS and before is not None and after is not None:
+            if any(step < old[STEPS] for step in set(before) ^ set(after)):
+                lines.append(line(key, before, after))
+        elif is_path_key(key):
+            lines.append(
+                line(key, stored.config.get(key), wanted.config.get(key), " (other content)")
+            )
+        else:
+            lines.append(line(key, before, after))
+    return lines

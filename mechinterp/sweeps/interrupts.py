@@ -1,0 +1,42 @@
+"""Ctrl-C and SIGTERM wait for the next safe moment, so that the work in hand is saved."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_received: list[int] = []
+
+
+@contextlib.contextmanager
+def deferred() -> Iterator[None]:
+    """Note the first signal, for `check`. A second one stops at once, which is safe too."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGINT) is _note:
+        yield
+        return
+    previous = {number: signal.signal(number, _note) for number in _SIGNALS}
+    try:
+        yield
+        check()
+    finally:
+        _received.clear()
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def pending() -> bool:
+    return bool(_received)
+
+
+def check() -> None:
+    """Raise KeyboardInterrupt for a Ctrl-C, and exit with status 143 for a SIGTERM."""
+    if _received:
+        raise KeyboardInterrupt if _received[0] == signal.SIGINT else SystemExit(128 + _received[0])
+
+
+def _note(number: int, _: object) -> None:
+    _received.append(number)
+    if len(_received) > 1:
+        check()

@@ -1,0 +1,91 @@
+"""A batch's values of one measure, in one .npz file.
+
+A record is one run at one step. Each output's values over the records are flattened and joined, with
+their shapes beside them. A table is stored as one such output for each of its columns.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import UsageError
+from .batch import Batch
+from .files import read_arrays, write_arrays
+
+Outputs = dict[str, np.ndarray | pd.DataFrame]
+Records = dict[tuple[str, int], Outputs]  # by run id and step
+
+
+def as_outputs(name: str, result: object) -> Outputs:
+    """What a measure returned, checked and named."""
+    outputs: Outputs = {}
+    for key, value in (result if isinstance(result, Mapping) else {name: result}).items():
+        if isinstance(value, pd.DataFrame):
+            table = value.reset_index(drop=not any(value.index.names))
+            columns = {str(column): _array(key, table[column].tolist()) for column in table}
+            outputs[str(key)] = pd.DataFrame(columns)
+        else:
+            outputs[str(key)] = _array(key, value)
+    return outputs
+
+
+def write_records(batch: Batch, name: str, version: str, records: Records) -> None:
+    series: dict[tuple[str, str | None], list[tuple[int, np.ndarray]]] = defaultdict(list)
+    keys = sorted(records)
+    for index, key in enumerate(keys):
+        for output, value in records[key].items():
+            if isinstance(value, pd.DataFrame):
+                for column in value.columns:
+                    series[output, column].append((index, _array(output, value[column].tolist())))
+            else:
+                series[output, None].append((index, value))
+    arrays, listing = {}, []
+    for (output, part), entries in series.items():
+        filled = [array.ravel() for _, array in entries if array.size]
+        arrays[f"values_{len(listing)}"] = np.concatenate(filled or [entries[0][1].ravel()])
+        shapes = [(index, array.shape) for index, array in entries]
+        listing.append({"output": output, "column": part, "shapes": shapes})
+    index_text = json.dumps({"version": version, "records": keys, "series": listing})
+    write_arrays(_file(batch, name), {"index": np.array(index_text), **arrays})
+
+
+def read_records(batch: Batch, name: str, version: str) -> Records:
+    """Nothing, if what is stored has another version."""
+    if not _file(batch, name).exists():
+        return {}
+    arrays = read_arrays(_file(batch, name))
+    index = json.loads(arrays["index"].item())
+    if index["version"] != version:
+        return {}
+    outputs: list[dict[str, Any]] = [{} for _ in index["records"]]
+    for number, series in enumerate(index["series"]):
+        values, start = arrays[f"values_{number}"], 0
+        for record, shape in series["shapes"]:
+            array = values[start : (start := start + int(np.prod(shape)))].reshape(shape)
+            if series["column"] is None:
+                outputs[record][series["output"]] = array
+            else:
+                outputs[record].setdefault(series["output"], {})[series["column"]] = array
+    return {
+        (run, step): {k: pd.DataFrame(v) if isinstance(v, dict) else v for k, v in found.items()}
+        for (run, step), found in zip(index["records"], outputs, strict=True)
+    }
+
+
+def _file(batch: Batch, name: str) -> Path:
+    return batch.path / "measures" / f"{name}.npz"
+
+
+def _array(name: object, value: object) -> np.ndarray:
+    array = np.asarray(value)
+    if array.dtype.kind not in "biufcU":
+        raise UsageError(
+            f"The measure's output {name!r} must be a number, text, an array or a DataFrame; "
+            f"got {type(value).__name__}."
+        )
+    return array

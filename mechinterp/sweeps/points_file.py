@@ -1,0 +1,98 @@
+"""Read `--points=FILE.csv`: a header of config keys, then a row for each point."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ..errors import UsageError
+from .axes import Axis, Coerce
+
+_MAX_BYTES = 50_000_000
+_DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+Row = tuple[int, list[str]]  # a line number and its cells
+
+
+def read_points(path: Path, known_keys: Iterable[str], coerce: Coerce) -> Axis:
+    """The file's rows as one tied axis. Title rows, empty rows and empty columns are skipped."""
+    known = {key.lower(): key for key in known_keys}
+    text = _decode(path)
+    # The separator is the one under which some row names the most keys.
+    tables = [_rows(path, text, separator) for separator in (",", ";", "\t", "|", " ")]
+    if not tables[0]:
+        raise UsageError(f"{path} is empty. It needs a header of config keys, then a row a point.")
+
+    def names_keys(row: Row) -> int:
+        return sum(cell.lower() in known for cell in row[1])
+
+    rows = max(tables, key=lambda table: max(map(names_keys, table[:50]), default=0))
+    start = max(range(len(rows[:50])), key=lambda index: names_keys(rows[index]))
+    header = rows[start][1]
+    columns = [i for i, name in enumerate(header) if name]
+    keys = tuple(known.get(header[i].lower(), header[i]) for i in columns)
+    if len(set(keys)) < len(keys):
+        raise UsageError(f"{path} names a column twice: {', '.join(keys)}.")
+
+    points = []
+    for line, cells in rows[start + 1 :]:
+        if cells == header:
+            continue
+        cells = cells + [""] * (len(header) - len(cells))
+        # A nameless first column of row numbers is what pandas and R write.
+        skipped = {0} if cells[0].isdigit() else set()
+        try:
+            if any(cell for i, cell in enumerate(cells) if i not in {*columns, *skipped}):
+                raise UsageError("it has a value in a column with no name.")
+            points.append(
+                tuple(map(_value, keys, [cells[i] for i in columns], [coerce] * len(keys)))
+            )
+        except UsageError as error:
+            raise UsageError(f"{path}, line {line}: {error}") from error
+    if not points:
+        raise UsageError(f"{path} has a header but no points.")
+    return Axis(keys, list(dict.fromkeys(points)))
+
+
+def _decode(path: Path) -> str:
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise UsageError(f"{path} is over the limit of {_MAX_BYTES // 10**6} MB for points.")
+        raw = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read the points file {path}: {error.strerror}.") from error
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return raw.decode("utf-16", errors="replace")
+    if b"\0" in raw:
+        raise UsageError(f"{path} is not a text file. Save it as CSV in UTF-8.")
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")
+
+
+def _rows(path: Path, text: str, separator: str) -> list[Row]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error as error:
+        raise UsageError(f"{path}, line {reader.line_num}: {error}.") from error
+    return [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("#")]
+
+
+def _value(key: str, cell: str, coerce: Coerce) -> Any:
+    try:
+        return coerce(key, cell)
+    except UsageError:
+        if _MAYBE_THOUSANDS.fullmatch(cell):
+            raise UsageError(
+                f"{key} = {cell} is ambiguous. Write {cell.replace(',', '')} "
+                f"or {cell.replace(',', '.')}."
+            ) from None
+        if _DECIMAL_COMMA.fullmatch(cell):
+            return coerce(key, cell.replace(",", "."))
+        raise

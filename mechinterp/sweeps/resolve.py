@@ -1,0 +1,144 @@
+"""Turn a request into a sweep: expand its grids, check every point, and name every run."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..errors import UsageError, require_integer
+from ..training.seeds import MAX_SEED, require_plannable, resolve_seeds
+from .axes import Grid
+from .branching import inherited_grid
+from .config import StudyConfig, coerce_scalar
+from .files import content_digest, digest
+from .loading import StudyFile
+from .points_file import read_points
+from .programs import Programs
+from .request import Request
+from .sweep import (
+    CADENCE_KEYS,
+    PARENT_RUN,
+    PARENT_STEP,
+    STEPS,
+    Config,
+    RunSpec,
+    Sweep,
+    by_content,
+    difference,
+    is_path_key,
+)
+
+_MAX_POINTS = 100_000
+_NOT_IN_THE_CONFIG = ("seed", PARENT_RUN, PARENT_STEP)
+
+
+def resolve(file: StudyFile, request: Request, programs: Programs) -> Sweep:
+    base = StudyConfig(file, request.scale)
+    pinned = {key: base.coerce(key, value) for key, value in request.config.items()}
+    grids, inherited = _grids(base, pinned, request)
+    pinned = inherited | pinned
+    seeds = resolve_seeds(base.seeds if request.seeds is None else request.seeds)
+    require_plannable(sum(grid.size * (1 if "seed" in grid.keys else len(seeds)) for grid in grids))
+    require_integer("The number of points", sum(grid.size for grid in grids), 1, _MAX_POINTS)
+
+    base.update(pinned)
+    config = base.values()
+    swept = list(dict.fromkeys(key for grid in grids for key in grid.keys if key != "seed"))
+    points: list[Config] = []
+    runs: dict[str, RunSpec] = {}
+    inputs: dict[str, str] = {}
+    point_index: dict[str, int] = {}
+    reads_total_steps = False
+    for values, own_seed in _expand(file, request.scale, pinned, grids):
+        _digest_inputs(values, inputs)
+        reads_steps = programs.check(values)
+        reads_total_steps |= reads_steps
+        identity = _identity(by_content(values, inputs), reads_steps or STEPS in swept, file)
+        if identity not in point_index:
+            point_index[identity] = len(points)
+            points.append(difference(values, config))
+        for seed in seeds if own_seed is None else [own_seed]:
+            name = f"r{digest([identity, seed])}"
+            runs.setdefault(name, RunSpec(name, seed, point_index[identity]))
+    return Sweep(
+        study=file.name,
+        scale=request.scale,
+        config=config,
+        overridden=list(pinned),
+        swept=swept,
+        points=points,
+        runs=list(runs.values()),
+        reads_total_steps=reads_total_steps,
+        inputs=inputs,
+        source=file.source,
+    )
+
+
+def _grids(base: StudyConfig, pinned: Config, request: Request) -> tuple[list[Grid], Config]:
+    """The grids to run, and the fixed settings inherited from parent runs."""
+
+    def coerce(key: str, value: Any) -> Any:
+        if key != "seed":
+            return base.coerce(key, value)
+        require_integer("Each seed", seed := coerce_scalar(key, value, int), 0, MAX_SEED)
+        return seed
+
+    added = Grid.parse(request.sweep, coerce)
+    for key in added.keys:
+        if key in pinned:
+            raise UsageError(f"{key} is both pinned (--config) and swept (--sweep). Choose one.")
+    inherited: Config = {}
+    if request.init_from is not None:
+        if request.points or request.seeds is not None or "seed" in added.keys:
+            raise UsageError("A branch keeps its parent's seed: select runs with runs.where(...).")
+        parents, inherited = inherited_grid(request.init_from, base)
+        grids = [parents]
+    elif request.points:
+        grids = [Grid([read_points(request.points, ["seed", *base.values()], coerce)])]
+    elif isinstance(base.sweep, list | tuple):
+        grids = [Grid.parse(spec, coerce) for spec in base.sweep or [{}]]
+    else:
+        raise UsageError('config.sweep must be a list of grids: [{"model.width": [32, 64]}].')
+
+    grids = [grid.overridden(pinned, added) for grid in grids]
+    if request.seeds is not None:
+        grids = [_with_seeds(grid, request.seeds) for grid in grids]
+    for key in {key for grid in grids for key in grid.keys} & set(CADENCE_KEYS):
+        raise UsageError(f"Runs that differ only in {key} are the same run: set it with --config.")
+    return grids, inherited
+
+
+def _with_seeds(grid: Grid, seeds: Sequence[int]) -> Grid:
+    """Where points have seeds of their own, asking for seeds selects among them."""
+    axes = [axis for axis in grid.axes if axis.keys != ("seed",)]
+    return Grid([axis.selecting("seed", seeds) if "seed" in axis.keys else axis for axis in axes])
+
+
+def _expand(
+    file: StudyFile, scale: str, pinned: Config, grids: list[Grid]
+) -> Iterator[tuple[Config, int | None]]:
+    """Each point's whole config, and its seed if it has its own."""
+    for grid in grids:
+        config = StudyConfig(file, scale)  # afresh, since grids set different keys
+        config.update(pinned)
+        for point in grid.points():
+            outside = {key: point.pop(key) for key in _NOT_IN_THE_CONFIG if key in point}
+            seed = outside.pop("seed", None)
+            config.update(point)
+            yield config.values() | outside, seed
+
+
+def _digest_inputs(config: Config, inputs: dict[str, str]) -> None:
+    for key, value in config.items():
+        if is_path_key(key) and isinstance(value, str) and value and value not in inputs:
+            try:
+                inputs[value] = content_digest(Path(value).expanduser())
+            except OSError as error:
+                raise UsageError(f"Cannot read {key} = {value}: {error.strerror}.") from error
+
+
+def _identity(config: Config, steps_matter: bool, file: StudyFile) -> str:
+    """A digest of the settings that decide a run's trajectory."""
+    ignored = {*CADENCE_KEYS, *(() if steps_matter else (STEPS,))}
+    old_values = {"task.data_seed": None, **file.study.added_keys}
+    deciding = difference(config, old_values)
+    return digest({key: value for key, value in deciding.items() if key not in ignored}, 32)

@@ -1,0 +1,135 @@
+"""An open sweep folder: the one reader behind every `Runs` and `Run`."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from ..errors import UsageError
+from . import tables
+from .batch import Batch, BatchProgress
+from .catalog import built_in_studies
+from .folder import Folder
+from .loading import StudyFile, load_study
+from .measure import Measure
+from .measure_files import Records, read_records
+from .sweep import RunSpec
+
+if TYPE_CHECKING:
+    from ..training.task import State
+    from .programs import Program, Programs
+
+_STATES_KEPT = 2
+
+
+class Results:
+    def __init__(
+        self, folder: Folder, file: StudyFile | None = None, programs: Programs | None = None
+    ) -> None:
+        self.folder, self._file, self._programs = folder, file, programs
+        # Batches first: a manifest is written after the sweep.json that names its runs.
+        self.batches = folder.batches()
+        self.sweep = folder.read_sweep()
+        if file and file.name != self.sweep.study:
+            raise UsageError(f"{folder.shown} holds runs of {self.sweep.study}, not {file.name}.")
+        self.specs = {run.id: run for run in self.sweep.runs}
+        self.progress = {batch.name: batch.read_progress() for batch in self.batches}
+        # A run in two batches counts once, in the one that has come further.
+        ordered = sorted(self.batches, key=lambda batch: self.progress[batch.name].step)
+        self.places = {name: (b, row) for b in ordered for row, name in enumerate(b.run_ids)}
+        self._states: dict[tuple[str, int], State] = {}
+
+    @property
+    def has_study(self) -> bool:
+        return self._file is not None or self.sweep.study in built_in_studies()
+
+    @property
+    def file(self) -> StudyFile:
+        """A folder never chooses code to run, unless it is one of the built-in studies."""
+        if not self.has_study:
+            raise UsageError(
+                f"This needs the study's own code. Give the path of {self.sweep.study}: "
+                "--study=PATH, or in Python load(folder, study=PATH)."
+            )
+        self._file = self._file or load_study(self.sweep.study)
+        return self._file
+
+    def program(self, run: RunSpec) -> Program | None:
+        from .programs import Programs
+
+        self._programs = self._programs or Programs(self.file.study)
+        return self._programs.find({**self.file.study.added_keys, **self.sweep.config_of(run)})
+
+    def progress_of(self, run: RunSpec) -> BatchProgress:
+        place = self.places.get(run.id)
+        return self.progress[place[0].name] if place else BatchProgress()
+
+    def batch_status(self, batch: Batch) -> str:
+        steps = self.sweep.steps_of(self.specs[batch.run_ids[0]])
+        return batch.status(self.progress[batch.name], steps)
+
+    def require_checkpoints(self) -> None:
+        if self.sweep.exported:
+            raise UsageError(f"{self.folder.shown} is an export, which has no checkpoints.")
+
+    def require_not_built_in(self, measure: Measure) -> None:
+        """A new measure must not replace the values of one of the study's own."""
+        for own in self.file.study.named_measures if self.has_study else ():
+            if own.name == measure.name and own.stored_version != measure.stored_version:
+                raise UsageError(f"The study has a measure called {own.name}. Choose another name.")
+
+    def records_of(self, measure: Measure) -> Records:
+        """The stored values of one measure, at the steps that it asks for."""
+        found: Records = {}
+        for batch in self.batches:
+            final = self.sweep.steps_of(self.specs[batch.run_ids[0]])
+            steps = measure.steps_among(self.progress[batch.name].snapshots, final)
+            stored = read_records(batch, measure.name, measure.stored_version)
+            found |= {key: outputs for key, outputs in stored.items() if key[1] in steps}
+        return found
+
+    def state(self, batch: Batch, step: int) -> State:
+        """A batch's snapshot, with a leading run axis."""
+        from . import checkpoints
+
+        self.require_checkpoints()
+        if (batch.name, step) not in self._states:
+            program = self.program(self.specs[batch.run_ids[0]]) if self.has_study else None
+            shapes = program.shapes._replace(optimizer=None) if program else None
+            while len(self._states) >= _STATES_KEPT:
+                del self._states[next(iter(self._states))]
+            leaves = checkpoints.load(batch, step)
+            for array in leaves.values():
+                array.setflags(write=False)  # runs hand out views of these
+            self._states[batch.name, step] = checkpoints.as_state(leaves, shapes)
+        return self._states[batch.name, step]
+
+    def refresh(self, batch: Batch) -> None:
+        self.progress[batch.name] = batch.read_progress()
+        self.forget_tables()
+
+    def forget_tables(self) -> None:
+        for name in ("records", "curves", "table"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def records(self) -> Records:
+        """Every current value of every measure."""
+        merged: Records = {}
+        for name, version in sorted(self.folder.measure_versions().items()):
+            for batch in self.batches:
+                diverged = self.progress[batch.name].diverged
+                for (run, step), outputs in read_records(batch, name, version).items():
+                    if self.places[run][0] is batch and step < diverged.get(run, step + 1):
+                        merged.setdefault((run, step), {}).update(outputs)
+        return merged
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        return tables.curves(self)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return tables.runs_table(self)

@@ -1,0 +1,138 @@
+"""One run at one step: what a measure is given."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from ..errors import UsageError
+from . import tables
+from .sweep import RunSpec
+
+if TYPE_CHECKING:
+    import flax.linen as nn
+    from jaxtyping import PRNGKeyArray, PyTree
+    from ml_collections import ConfigDict
+
+    from ..models.network import Network
+    from ..training.task import State, Task
+    from .results import Results
+
+_MEASURE_STREAM = 1000  # clear of the trainer's streams of keys
+
+
+class Run:
+    """One run at one step. Arrays have no run axis, and are read when first used."""
+
+    def __init__(self, results: Results, spec: RunSpec, step: int | None = None) -> None:
+        self._results, self._spec = results, spec
+        self.id: str = spec.id
+        self.seed: int = spec.seed
+        self.step: int = results.sweep.steps_of(spec) if step is None else step
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}: seed {self.seed}, step {self.step}>"
+
+    def at(self, step: int) -> Run:
+        """The same run at another of its `steps`."""
+        run = Run(self._results, self._spec, step)
+        run._require_snapshot()
+        return run
+
+    @property
+    def steps(self) -> list[int]:
+        """The steps that have snapshots."""
+        return list(self._results.progress_of(self._spec).snapshots)
+
+    @property
+    def status(self) -> str:
+        if self.id in self._results.progress_of(self._spec).diverged:
+            return "diverged"
+        place = self._results.places.get(self.id)
+        return self._results.batch_status(place[0]) if place else "pending"
+
+    @cached_property
+    def config(self) -> ConfigDict:
+        from .config import nested
+
+        return nested(self._results.sweep.config_of(self._spec))
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        """The metrics logged during training, a row for each evaluated step."""
+        if self.id not in self._results.places:
+            return pd.DataFrame({"step": []})
+        logged = tables.logged(self._results, self._results.places[self.id][0])
+        return logged[logged["run_id"] == self.id].drop(columns="run_id").reset_index(drop=True)
+
+    @property
+    def key(self) -> PRNGKeyArray:
+        """A random key that depends on the seed alone, and that training has not used."""
+        import jax
+
+        return jax.random.fold_in(jax.random.key(self.seed, impl="threefry2x32"), _MEASURE_STREAM)
+
+    @property
+    def params(self) -> PyTree:
+        return self._state.params
+
+    @property
+    def extras(self) -> PyTree:
+        """Variables other than the parameters, such as batch statistics."""
+        return self._state.extras or {}
+
+    @property
+    def split(self) -> PyTree:
+        """What the run drew for itself. For a supervised task, the rows `.train` and `.test`."""
+        return self._state.split
+
+    @property
+    def data(self) -> PyTree:
+        """The task's data. For a supervised task, `.inputs` and `.labels`."""
+        return self._task.data
+
+    @property
+    def network(self) -> Network:
+        """The model with these weights: `run.network(inputs)`."""
+        return self._task.network(self._state, self._settings)
+
+    @property
+    def model(self) -> nn.Module:
+        """The Flax module, with this run's settings."""
+        from ..training.task import State
+
+        unweighted = self._task.network(State(None), self._settings)
+        return unweighted.module.clone(**dict[str, Any](unweighted.attributes))
+
+    def _require_snapshot(self) -> None:
+        if self.step not in self.steps:
+            raise UsageError(
+                f"Run {self.id} ({self.status}) has no snapshot at step {self.step}; it has "
+                f"{self.steps or 'none'}. Snapshots are chosen by train.snapshot_steps."
+            )
+
+    @property
+    def _task(self) -> Task:
+        if (program := self._results.program(self._spec)) is None:
+            raise UsageError(
+                "This study trains nothing, so its runs have no model, data or weights."
+            )
+        return program.task
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        config = self._results.sweep.config_of(self._spec)
+        return {key: config.get(key, default) for key, default in self._task.settings.items()}
+
+    @cached_property
+    def _state(self) -> State:
+        import jax
+
+        self._require_snapshot()
+        if not self._results.progress_of(self._spec).checkpoints and self._results.has_study:
+            _ = self._task  # explains, if there is nothing to train
+        batch, row = self._results.places[self.id]
+        state: State = jax.tree.map(lambda leaf: leaf[row], self._results.state(batch, self.step))
+        return state
