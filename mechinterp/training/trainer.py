@@ -2,9 +2,9 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,8 @@ HEALTHY = -1
 _SEGMENTS = 32  # the most evaluations that one chunk holds
 _CHUNK_SECONDS = 1.0  # the longest wait for progress, or for an interrupt to be noticed
 _INIT, _STEP, _EVALUATE, _ENTER, _DATA = range(5)  # independent streams of random keys
+
+_Result = TypeVar("_Result")
 
 
 class Population(NamedTuple):
@@ -58,7 +60,6 @@ class Trainer:
     def __init__(self, task: Task, precision: str = "highest") -> None:
         require_choice("train.precision", precision, PRECISIONS)
         self.task, self.precision = task, precision
-        self._init = jax.jit(jax.vmap(self.init_one, in_axes=(0, None, None)))
         self._programs: dict[tuple[Update, int], jax.stages.Compiled] = {}
         self._seconds_per_step = _CHUNK_SECONDS
 
@@ -125,16 +126,27 @@ class Trainer:
     def update_one(
         self, update: Update, state: State, run: Population, data: PyTree, step: Array, total: Array
     ) -> State:
-        return update(state, self._context(_STEP, run, data, step, total))
+        updated = update(state, self._context(_STEP, run, data, step, total))
+        _require_same_shapes(state, updated)
+        return updated
 
     def evaluate_one(
         self, state: State, run: Population, data: PyTree, step: Array, total: Array
     ) -> dict[str, Float[Array, ""]]:
         metrics = self.task.evaluate(state, self._context(_EVALUATE, run, data, step, total))
+        if not isinstance(metrics, Mapping):
+            raise UsageError("A task's evaluate must return a dict of scalar metrics by name.")
         for name, value in metrics.items():
             if jnp.ndim(value) or name in ("run", "run_id", "seed", "status", "step"):
                 raise UsageError(f"The metric {name!r} must be a scalar with a name of its own.")
         return {name: jnp.asarray(value, float) for name, value in metrics.items()}
+
+    @cached_property
+    def _init(self) -> jax.stages.Wrapped:
+        # This runs once a batch. Fully optimised, its many random draws take longer to compile on a
+        # CPU than the training program does; level 1 gives the same bits in a quarter of the time.
+        options = {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else None
+        return jax.jit(jax.vmap(self.init_one, in_axes=(0, None, None)), compiler_options=options)
 
     @cached_property
     def _data(self) -> PyTree:
@@ -209,15 +221,12 @@ class Trainer:
         evaluates: Bool[Array, "segment"],
         total: Int[Array, ""],
     ) -> tuple[Carry, dict[str, Float[Array, "segment run"]]]:
-        per_run = (0, 0, None, None, None)
-        update_all = jax.vmap(partial(self.update_one, update), per_run)
-        evaluate_all = jax.vmap(self.evaluate_one, per_run)
-
         def train_step(step: Array, state: State) -> State:
-            return update_all(state, population, data, step, total)
+            update_one = partial(self.update_one, update)
+            return _over_runs(update_one, state, population, data, step, total)
 
         def evaluate(carry: Carry, step: Array) -> tuple[Array, dict[str, Array]]:
-            metrics = evaluate_all(carry.state, population, data, step, total)
+            metrics = _over_runs(self.evaluate_one, carry.state, population, data, step, total)
             losses = [value for name, value in metrics.items() if name.endswith("loss")]
             finite = jax.vmap(_all_finite)((carry.state.params, losses))
             newly = (carry.diverged_at == HEALTHY) & ~finite
@@ -237,6 +246,33 @@ class Trainer:
             return carry._replace(diverged_at=diverged_at), metrics
 
         return jax.lax.scan(segment, carry, (edges[:-1], edges[1:], evaluates))
+
+
+def _over_runs(
+    function: Callable[..., _Result], state: State, population: Population, *shared: Any
+) -> _Result:
+    """vmap, except for a batch of one run: on a CPU, XLA's batched operations are slower."""
+    if len(population.seeds) > 1:
+        return jax.vmap(lambda *run: function(*run, *shared))(state, population)
+    only_run = jax.tree.map(lambda leaf: leaf[0], (state, population))
+    result: _Result = jax.tree.map(lambda x: jnp.expand_dims(x, 0), function(*only_run, *shared))
+    return result
+
+
+def _require_same_shapes(before: State, after: State) -> None:
+    wanted: object = jax.tree.structure(before)
+    if wanted != (found := jax.tree.structure(after)):
+        raise UsageError(
+            f"A task's step must return a State like the one it was given: {wanted}; got {found}."
+        )
+    for (path, old), new in zip(
+        jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True
+    ):
+        if old.shape != jnp.shape(new):
+            raise UsageError(
+                f"A task's step changed the shape of state{jax.tree_util.keystr(path)} "
+                f"from {old.shape} to {jnp.shape(new)}."
+            )
 
 
 def _all_finite(tree: PyTree) -> Bool[Array, ""]:
