@@ -20,8 +20,9 @@ def embedding_components(embedding: ArrayLike, modulus: int, count: int = 4) -> 
 
     For scores v, purity = max over k of 2 |Σₜ v[t] exp(2πikt/p)|² / (p Σₜ v[t]²), and the frequency
     is that k, from 1 to p/2 (Zhong et al. 2023, as in their code). The Fourier sum covers the first
-    p tokens, while the PCA and the denominator cover all. At k = p/2 there is no sine, so we drop the
-    factor 2, which the authors' odd modulus never meets. A component without variance has purity NaN.
+    p tokens, while the PCA and the denominator cover all. At k = p/2, which the authors' odd
+    modulus never meets, there is no sine, so we drop the factor 2. A component without variance has
+    purity NaN.
     """
     table = np.asarray(embedding, np.float64)
     left, singular, _ = np.linalg.svd(table - table.mean(axis=0), full_matrices=False)

@@ -26,7 +26,8 @@ def gradient_symmetricity(network: "Network", inputs: ArrayLike) -> ArrayLike:
     """
     from .gradients import operand_cosines  # here, so that figures and claims need no JAX
 
-    return operand_cosines(network, inputs, _modulus(np.shape(inputs)[0])).mean()
+    mean: ArrayLike = operand_cosines(network, inputs, _modulus(np.shape(inputs)[0])).mean()
+    return mean
 
 
 def correct_logits(logits: ArrayLike) -> Float[np.ndarray, "a b"]:
@@ -42,7 +43,7 @@ def top_wrong_logits(logits: ArrayLike) -> Float[np.ndarray, "a b"]:
 
 
 def distance_irrelevance(logit: Float[np.ndarray, "a b"]) -> float:
-    """The mean over d of the standard deviation of L[a, b] among pairs with a − b ≡ d, over that of L.
+    """The mean over d of std(L[a, b] where a − b ≡ d), divided by std(L).
 
     The paper defines it with L = `correct_logits`; its sweep tables use `top_wrong_logits`. A
     Pizza's logits depend on a − b, and score near 0. The authors index L by (a + b, a − b), which

@@ -9,6 +9,8 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 from scipy import special
 
+from ..errors import UsageError
+
 CONFIDENCE = 0.95
 
 
@@ -30,10 +32,16 @@ def over_seeds(
 
     With θᵢ the statistic without seed i, of n seeds, the standard error is
     √((n − 1)/n · Σ(θᵢ − mean θ)²) and the interval is ± Student's t with n − 1 degrees of freedom
-    (Efron and Tibshirani 1993, chapter 11). For a mean over equal groups it is the usual t interval,
-    so it keeps its coverage at four seeds, where a bootstrap does not. It does not suit medians.
+    (Efron and Tibshirani 1993, chapter 11). For a mean over equal groups it is the usual t
+    interval, so it keeps its coverage at four seeds, where a bootstrap does not. It does not suit
+    medians.
     """
     rows = np.asarray(values, np.float64)
+    if np.shape(seeds) != rows.shape[:1] or rows.ndim == 0 or (rows.ndim > 1 and not statistic):
+        raise UsageError(
+            "over_seeds takes one seed and one value (or, with `statistic`, one row) for each run; "
+            f"got values of shape {rows.shape} and seeds of shape {np.shape(seeds)}."
+        )
     _, group = np.unique(np.asarray(seeds), return_inverse=True)
     sizes = np.bincount(group)
     n = len(sizes)

@@ -1,11 +1,13 @@
 """A model together with its weights, as one value that jit and vmap can pass around."""
 
+import dataclasses
 import inspect
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import flax.linen as nn
-from flax import struct
+import jax
 from jaxtyping import Array, ArrayLike, PyTree
 
 from ..errors import UsageError
@@ -27,7 +29,9 @@ def mode_arguments(model: nn.Module, *, training: bool) -> dict[str, bool]:
     return {name: yes == training for name, yes in _TRAINING_FLAGS.items() if name in accepted}
 
 
-class Network(struct.PyTreeNode):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Network:
     """One trained network: `network(inputs)` runs the plain model in evaluation mode.
 
     `attributes` holds the model's fields that may differ between runs of one shape, such as the
@@ -35,15 +39,19 @@ class Network(struct.PyTreeNode):
     for a whole sweep, and a network with a leading run axis goes straight through `jax.vmap`.
     """
 
-    module: nn.Module = struct.field(pytree_node=False)
+    module: nn.Module = field(metadata={"static": True})
     params: PyTree
-    extras: Mapping[str, PyTree] = struct.field(default_factory=dict)
-    attributes: Mapping[str, ArrayLike] = struct.field(default_factory=dict)
+    extras: Mapping[str, PyTree] = field(default_factory=dict)
+    attributes: Mapping[str, ArrayLike] = field(default_factory=dict)
 
     def __call__(self, inputs: Any, **arguments: Any) -> Any:
         model = self.module.clone(**dict[str, Any](self.attributes))
-        mode = mode_arguments(model, training=False)
-        return model.apply({"params": self.params, **self.extras}, inputs, **(mode | arguments))
+        arguments = mode_arguments(model, training=False) | arguments
+        return model.apply({"params": self.params, **self.extras}, inputs, **arguments)
+
+    def replace(self, **fields: Any) -> Self:
+        """A copy with other fields, as in `network.replace(params=ablated)`."""
+        return dataclasses.replace(self, **fields)
 
     def with_sites(
         self, inputs: Any, read: Iterable[str] | None = None, edit: Mapping[str, Edit] | None = None

@@ -11,6 +11,7 @@ from typing import ClassVar
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
 from ..errors import Bounds, UsageError, require_choice, require_integer
@@ -78,6 +79,20 @@ class Transformer(nn.Module):
             )
             x = block(x, within(f"blocks.{layer}", site))
         return x[:, -1] @ W_U
+
+    @nn.nowrap
+    def check_inputs(self, tokens: np.ndarray) -> None:
+        """JAX clamps an index that is out of range, so a bad token would train without an error."""
+        if tokens.ndim != 2 or tokens.dtype.kind not in "iu":
+            raise UsageError(
+                "A Transformer takes integer tokens of shape [example, position]; "
+                f"got {tokens.dtype} of shape {tokens.shape}."
+            )
+        if tokens.min() < 0 or tokens.max() >= self.vocabulary:
+            raise UsageError(
+                f"The tokens run from {tokens.min()} to {tokens.max()}, "
+                f"but the model's vocabulary is {self.vocabulary}."
+            )
 
     @nn.nowrap
     def has_fast_form(self, batch_size: int) -> bool:

@@ -84,6 +84,8 @@ def train(
     """
     if not isinstance(task, Task):
         raise UsageError("train takes a Task. For a Flax model, use supervised(model, data).")
+    if not isinstance(snapshot_steps, Iterable):
+        raise UsageError(f"snapshot_steps must be a list of steps; got {snapshot_steps!r}.")
     trainer = Trainer(task, precision)
     timetable = Timetable(steps, eval_every, eval_per_decade, steps, tuple(snapshot_steps))
     for step in timetable.snapshot_steps:
@@ -157,7 +159,7 @@ def _curve_rows(chunk: Chunk, labels: pd.DataFrame) -> pd.DataFrame:
 
 
 def _is_key(leaf: Any) -> bool:
-    return bool(jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key))
+    return bool(jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key))
 
 
 def _copy_to_host(state: State, count: int) -> PyTree:

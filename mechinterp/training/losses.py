@@ -11,7 +11,7 @@ def cross_entropy(
     """−log softmax(logits)[label], as softplus(logsumexp(wrong logits) − correct logit).
 
     The usual form computes log(1 + tiny), which is 0 in float32 beyond a margin of about 17, and
-    loses the correct class's gradient with it. This form keeps both to float32's relative precision.
+    loses the correct class's gradient with it. This form keeps both to float32's precision.
     """
     is_label = jax.nn.one_hot(labels, logits.shape[-1], dtype=bool)
     correct = jnp.sum(jnp.where(is_label, logits, 0), axis=-1)

@@ -68,7 +68,7 @@ class Optimizer:
         self, gradients: PyTree, state: PyTree, params: PyTree, context: Context
     ) -> tuple[PyTree, PyTree]:
         """The parameters and the optimiser's state after one update."""
-        settings = {**self.settings, **context.settings}
+        settings: dict[str, float | Array] = {**self.settings, **context.settings}
         rate = settings["optimizer.learning_rate"] * self._share_of_peak(context)
         rule = self._rule(rate, settings["optimizer.weight_decay"])
         updates, state = rule.update(gradients, state, params)

@@ -44,7 +44,8 @@ def supervised(
 
     Args:
         model: any Linen module of one input. Dropout and batch statistics work; a `train`,
-            `training` or `deterministic` argument is set for you.
+            `training` or `deterministic` argument is set for you. If it has a method
+            `check_inputs`, that is called once with all the inputs.
         data: inputs and labels, with examples along the first axis.
         optimizer: AdamW at a rate of 1e-3 by default.
         train_fraction: the share of examples to train on, rounded down. The rest are the test set.
@@ -66,10 +67,14 @@ def supervised(
     train_count = _train_count(len(dataset.labels), train_fraction)
     if batch_size is not None:
         require_integer("batch_size", batch_size, 1, train_count)
+    if hasattr(type(model), "check_inputs"):
+        model.check_inputs(dataset.inputs)
     if loss is cross_entropy:
         _check_classes(model, dataset)
     if metrics is None:
         metrics = {"accuracy": accuracy} if loss is cross_entropy else {}
+    if "loss" in metrics:
+        raise UsageError("The name 'loss' is taken: pass that function as `loss=`, or rename it.")
 
     fields = dict.fromkeys(vmappable, Bounds()) | getattr(model, "VMAPPABLE", {})
     for name in fields.keys() - vars(model).keys():
