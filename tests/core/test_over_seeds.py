@@ -1,0 +1,54 @@
+"""Intervals over seeds."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import mechinterp as mi
+
+over_seeds = mi.analysis.over_seeds
+
+
+@pytest.mark.parametrize("n", [2, 4, 30])
+def test_a_mean_gets_students_interval(n):
+    values = np.random.default_rng(n).normal(3, 2, n)
+    interval = stats.t.interval(0.95, n - 1, values.mean(), stats.sem(values))
+    assert over_seeds(values, range(n)) == pytest.approx((values.mean(), *interval, n))
+
+
+def test_more_runs_of_the_same_seeds_do_not_narrow_it():
+    values, seeds = [0.1, 0.5, 0.2, 0.9], [7, 3, 11, 5]
+    assert over_seeds(values * 25, seeds * 25) == pytest.approx(over_seeds(values, seeds))
+
+
+def test_a_statistic_of_its_own_agrees_with_the_mean_on_unequal_groups():
+    values, seeds = [0.1, 0.5, 0.2, 0.9, 0.4, 0.3], [0, 0, 0, 1, 2, 2]
+    assert over_seeds(values, seeds, np.mean) == pytest.approx(over_seeds(values, seeds))
+
+
+def slope(rows):
+    x, y = (rows - rows.mean(axis=0)).T
+    return x @ y / (x @ x)
+
+
+@pytest.mark.parametrize("statistic", [None, slope])
+def test_coverage_at_four_seeds_whose_runs_are_correlated(statistic):
+    rng = np.random.default_rng(0)
+    seeds, x = np.repeat(range(4), 5), np.tile(np.linspace(0, 2, 5), 4)
+    covered = []
+    for _ in range(1500):
+        y = rng.normal(1, 1, 4)[seeds] * x + rng.normal(0, 0.1, 20)  # mean 1, and slope 1
+        estimate = over_seeds(np.c_[x, y] if statistic else y, seeds, statistic)
+        covered.append(estimate.low < 1 < estimate.high)
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.017)  # three standard errors
+
+
+def test_too_few_seeds_give_no_interval():
+    assert over_seeds([1, 3], [0, 0]) == pytest.approx((2, np.nan, np.nan, 1), nan_ok=True)
+    assert over_seeds([], []) == pytest.approx((np.nan, np.nan, np.nan, 0), nan_ok=True)
+
+
+@pytest.mark.parametrize("values", [[1, 2, 3], [[1, 2], [3, 4]]])
+def test_values_that_do_not_match_the_seeds_are_refused(values):
+    with pytest.raises(mi.UsageError, match="one seed and one value"):
+        over_seeds(values, [0, 1])
