@@ -1,0 +1,52 @@
+"""Memory estimates, and how many runs go in a batch."""
+
+import math
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mechinterp as mi
+from mechinterp.training.packing import Budget, Cost, estimate_cost
+from mechinterp.training.timetable import Timetable
+from mechinterp.training.trainer import HEALTHY, Carry, Trainer
+
+
+def test_the_estimate_is_near_the_compilers_count():
+    trainer = Trainer(mi.supervised(mi.Transformer(23, 32), mi.modular_addition(23)))
+    estimate = estimate_cost(trainer).batch_bytes(4)
+    population = trainer.population([(0, {})], 4)
+    shapes = jax.eval_shape(
+        jax.vmap(trainer.init_one, (0, None, None)), population, trainer.task.data, 1
+    )
+    state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+    next(trainer.chunks(Carry(state, np.full(4, HEALTHY, np.int32)), population, Timetable(1)))
+    assert 0.8 < estimate / trainer.compiled_bytes < 2.5
+
+
+@given(
+    run_bytes=st.integers(1, 10**9),
+    shared_bytes=st.integers(0, 10**9),
+    runs=st.integers(1, 10**5),
+    most=st.none() | st.integers(1, 100),
+)
+def test_a_batch_fits_its_budget(run_bytes, shared_bytes, runs, most):
+    cost = Cost(run_bytes, run_bytes, shared_bytes, None)
+    width = Budget(2.0, most).width(cost, runs)
+    assert cost.batch_bytes(width) <= 2e9
+    assert 1 <= width <= min(runs, most or runs)
+    batches = math.ceil(runs / width)
+    assert batches * width - runs < batches  # less than one run of padding a batch
+
+
+def test_batches_are_as_few_and_as_even_as_the_budget_allows():
+    cost = Cost(1000, 1000, 500, None)
+    assert Budget(memory_gb=8.6e-6).width(cost, 16) == 8
+    assert Budget(memory_gb=8.4e-6).width(cost, 16) == 6
+
+
+def test_a_run_that_cannot_fit_is_refused_with_both_sizes():
+    with pytest.raises(mi.UsageError, match=r"needs about 3 GB .* budget is 2 GB"):
+        Budget(2.0).width(Cost(10**9, 0, 2 * 10**9, None), 1)
