@@ -30,7 +30,7 @@ _PANELS = (  # metric, axis label, the paper's threshold, and what it marks
     ),
     ("circularity", "circularity", CIRCULAR, "circular from"),
 )
-_EXAMPLE_RATES, _EXAMPLE_SEEDS = 5, 3
+_EXAMPLE_RATES, _EXAMPLE_SEEDS = 5, 2
 
 
 def transition(runs: mi.Runs, figure: Figure) -> None:

@@ -60,8 +60,11 @@ def write_outputs(
 
 def _save_figure(runs: Runs, draw: Callable[[Runs, Figure], object], width: float) -> None:
     with style():
-        figure = Figure(figsize=(width, 0.6 * width))
+        figure = Figure(figsize=(width, 0.6 * width), layout="constrained")
         draw(runs, figure)
+        if layout := figure.get_layout_engine():  # the slow part: once, not for each format
+            layout.execute(figure)
+            figure.set_layout_engine(None)
         for suffix, metadata in _METADATA.items():
             with replacing(runs.folder / "figures" / f"{draw.__name__}.{suffix}") as file:
                 figure.savefig(file, format=suffix, metadata=metadata)

@@ -31,8 +31,8 @@ def curves(
 ) -> Axes:
     """`metric` over training: the median over runs, in a band from the 10th to the 90th percentile.
 
-    `runs` may also be the curves from `mechinterp.train`. There is a line for each value of `by`, or
-    for each of five ranges if it has many. A positive loss gets a logarithmic axis by default.
+    `runs` may also be the curves from `mechinterp.train`. There is a line for each value of `by`,
+    or for each of five ranges if it has many. A positive loss gets a log axis by default.
     """
     frame = _columns(runs, "curves", ["step", metric, by])
     frame = frame[frame["step"] > 0] if log_x else frame
@@ -108,7 +108,7 @@ def circle(points: ArrayLike, *, annotate: bool = True, ax: Axes | None = None) 
             outward = 6 * point / (np.hypot(*point) or 1)
             ax.annotate(
                 str(token), point, outward, textcoords="offset points",
-                ha="center", va="center", fontsize=6, color=GREY,
+                ha="center", va="center", fontsize=6, color=GREY, in_layout=False,
             )  # fmt: skip
         reach = 1.25 * (float(np.abs(xy).max()) or 1)
         ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
@@ -123,8 +123,9 @@ def heatmap(
     with style():
         ax = ax or _new_axes()
         image = ax.imshow(np.asarray(values).T, origin="lower", interpolation="nearest")
-        bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)), label=literal(name))
-        bar.locator = MaxNLocator(4)
+        beside = ax.inset_axes((1.04, 0, 0.05, 1))
+        ax.figure.colorbar(image, cax=beside, label=literal(name), ticks=MaxNLocator(3))
+        ax.locator_params(nbins=4, integer=True)
         ax.set(xlabel=literal(x), ylabel=literal(y))
     return ax
 
@@ -132,7 +133,7 @@ def heatmap(
 def _new_axes() -> Axes:
     from matplotlib import pyplot  # only here, so that saving figures needs no backend
 
-    return pyplot.subplots(figsize=(4.5, 3.2))[1]
+    return pyplot.subplots(figsize=(4.5, 3.2), layout="constrained")[1]
 
 
 def _columns(runs: Runs | pd.DataFrame, table: str, names: Sequence[str | None]) -> pd.DataFrame:

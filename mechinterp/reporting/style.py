@@ -20,7 +20,6 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 9,
-    "figure.constrained_layout.use": True,
     "figure.labelsize": 8,
     "figure.titlesize": 10,
     "font.size": 9,

@@ -33,7 +33,7 @@ class BatchProgress:
 
 @dataclass(frozen=True)
 class Batch:
-    """Runs that train together. `width` also counts the padding that lets batches share a program."""
+    """Runs that train together. `width` counts the padding that lets batches share a program."""
 
     path: Path
     run_ids: tuple[str, ...]

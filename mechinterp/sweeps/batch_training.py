@@ -104,8 +104,8 @@ def _restore(batch: Batch, program: Program, progress: BatchProgress) -> Carry |
     )
     rows = _padded_rows(batch)
     with program.trainer.numerics():
-        carry: Carry = jax.tree.map(lambda leaf: jnp.array(leaf[rows]), Carry(state, diverged_at))
-    return carry
+        padded = jax.tree.map(lambda leaf: jnp.array(leaf[rows]), (state, diverged_at))
+    return Carry(*padded)
 
 
 def _padded_rows(batch: Batch) -> np.ndarray:

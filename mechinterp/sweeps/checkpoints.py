@@ -26,6 +26,9 @@ def save(batch: Batch, step: int, state: State) -> None:
             array = jax.random.key_data(leaf) if _is_key(leaf) else leaf
             leaves[_name(path)] = np.asarray(array)[: len(batch.run_ids)]
     _checkpointer().save(_directory(batch, step), leaves, force=True)
+    # Orbax writes the absolute path into its marker, and only looks whether the file is there.
+    for marker in _directory(batch, step).glob("commit_success.txt"):
+        marker.write_bytes(b"")
 
 
 def load(batch: Batch, step: int) -> Leaves:
@@ -47,7 +50,7 @@ def as_state(leaves: Leaves, shapes: State | None) -> State:
             return np.zeros((count, *like.shape), like.dtype)
         array = leaves.get(_name(path))
         if array is not None and _is_key(like):
-            return jax.random.wrap_key_data(array, impl="threefry2x32")
+            return jax.random.wrap_key_data(jax.numpy.asarray(array), impl="threefry2x32")
         if array is None or array.shape[1:] != like.shape:
             raise RunError(f"The checkpoint's {_name(path)} does not fit the task as it is now.")
         return array
@@ -80,4 +83,4 @@ def _name(path: Any) -> str:
 
 
 def _is_key(leaf: PyTree) -> bool:
-    return bool(jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key))
+    return bool(jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key))

@@ -9,12 +9,16 @@ from typing import Any
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
+_SECONDS_WORTH_CACHING = 0.2
+
 
 @contextlib.contextmanager
 def persistent_compile_cache() -> Iterator[None]:
     """Use the user's JAX_COMPILATION_CACHE_DIR if there is one, else a bounded cache of our own."""
     config: Any = jax.config
-    settings: dict[str, object] = {"jax_persistent_cache_min_compile_time_secs": 0.2}
+    settings: dict[str, object] = {
+        "jax_persistent_cache_min_compile_time_secs": _SECONDS_WORTH_CACHING
+    }
     if not config.jax_compilation_cache_dir:
         home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         directory = Path(home, "mechinterp", "compiled")

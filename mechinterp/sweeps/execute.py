@@ -48,7 +48,7 @@ def _finish(plan: Plan, job: Job, results: Results, bar: Progress, label: str) -
         return
     progress.running, progress.error = True, None
     batch.write_progress(progress)
-    error = None
+    error, finished_at = None, progress.finished_at
     try:
         if job.program:
             train_batch(plan, job, bar, label)
@@ -59,13 +59,11 @@ def _finish(plan: Plan, job: Job, results: Results, bar: Progress, label: str) -
         for measure in plan.file.study.named_measures:
             measure_batch(results, batch, measure, batch.run_ids)
         bar.advance(0 if job.program else len(job.runs), label)
-        progress = batch.read_progress()
-        progress.finished_at = job.steps
-        batch.write_progress(progress)
+        finished_at = job.steps
     except Exception as failure:
         error = describe(failure).replace(str(plan.folder.path), ".")
         raise
     finally:
         progress = batch.read_progress()  # what was committed, not what was under way
-        progress.running, progress.error = False, error
+        progress.running, progress.error, progress.finished_at = False, error, finished_at
         batch.write_progress(progress)

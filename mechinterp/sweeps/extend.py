@@ -1,4 +1,4 @@
-"""Join a request to the sweep that a folder already holds, or say why they do not belong together."""
+"""Join a request to the sweep that a folder already holds, or say why it cannot be joined."""
 
 import dataclasses
 from pathlib import Path
@@ -22,12 +22,12 @@ def extended(
         raise UsageError(
             f"{place} holds a different sweep:\n"
             + "".join(f"  {line}\n" for line in conflicts)
-            + "More seeds, axis values or steps extend a folder. For anything else, use another --out."
+            + "More seeds, axis values or steps extend a folder. Otherwise use another --out."
         )
     if stored.source != wanted.source and not allow_changed_source:
         raise UsageError(
-            f"The source of {wanted.study} has changed since the runs in {place} began. Use another "
-            "--out, or pass --allow-changed-source if the change cannot affect those runs."
+            f"The source of {wanted.study} has changed since the runs in {place} began. Use "
+            "another --out, or pass --allow-changed-source if the change cannot affect those runs."
         )
 
     varying = stored.varying | wanted.varying

@@ -37,8 +37,8 @@ class Folder:
         version = stored.get("format") if isinstance(stored, dict) else None
         if isinstance(version, int) and version > FORMAT:
             raise UsageError(
-                f"{self.shown} has format {version}, and this version of mechinterp reads up to "
-                f"{FORMAT}. Upgrade mechinterp."
+                f"{self.shown} has format {version}, and this version of mechinterp reads up "
+                f"to {FORMAT}. Upgrade mechinterp."
             )
         try:
             return Sweep.from_json(stored)

@@ -1,7 +1,7 @@
 """A batch's values of one measure, in one .npz file.
 
-A record is one run at one step. Each output's values over the records are flattened and joined, with
-their shapes beside them. A table is stored as one such output for each of its columns.
+A record is one run at one step. Each output's values over the records are flattened and joined,
+with their shapes beside them. A table is stored as one such output for each of its columns.
 """
 
 import json
@@ -44,7 +44,8 @@ def write_records(batch: Batch, name: str, version: str, records: Records) -> No
                     series[output, column].append((index, _array(output, value[column].tolist())))
             else:
                 series[output, None].append((index, value))
-    arrays, listing = {}, []
+    arrays = {}
+    listing: list[dict[str, object]] = []
     for (output, part), entries in series.items():
         filled = [array.ravel() for _, array in entries if array.size]
         arrays[f"values_{len(listing)}"] = np.concatenate(filled or [entries[0][1].ravel()])

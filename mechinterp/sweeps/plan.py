@@ -1,4 +1,4 @@
-"""Decide what a command will do to a folder, writing nothing until all of it is known to be sound."""
+"""Decide what a command will do to a folder, writing nothing until all of it is found sound."""
 
 import dataclasses
 from collections import defaultdict
@@ -33,6 +33,13 @@ class Job:
 
 
 class Plan:
+    """A checked request: `wanted` was asked for, and `sweep` is the folder with it added."""
+
+    sweep: Sweep
+    jobs: list[Job]
+    _stored: Sweep | None
+    _new_batches: list[Batch]
+
     def __init__(
         self,
         file: StudyFile,
@@ -93,7 +100,7 @@ class Plan:
         # Batches first: a manifest is written after the sweep.json that names its runs.
         batches = self.folder.batches()
         self._stored = self.folder.read_sweep() if self.folder.exists() else None
-        self.sweep: Sweep = self.wanted
+        self.sweep = self.wanted
         if self._stored:
             if self._stored.exported:
                 raise UsageError(f"{self.folder.shown} is an export, which has no checkpoints.")
@@ -106,7 +113,7 @@ class Plan:
         unpacked = wanted.difference(*(batch.run_ids for batch in batches))
         self._new_batches = self._pack([run for run in self.sweep.runs if run.id in unpacked])
 
-        self.jobs: list[Job] = []
+        self.jobs = []
         for batch in batches + self._new_batches:
             runs, progress = [specs[name] for name in batch.run_ids], batch.read_progress()
             steps = self.sweep.steps_of(runs[0])

@@ -1,4 +1,4 @@
-"""Which points share a compiled program: those that differ only in the task's vmappable settings."""
+"""Which points share a compiled program: those that differ only in vmappable settings."""
 
 import dataclasses
 from dataclasses import dataclass

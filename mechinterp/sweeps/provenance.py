@@ -9,16 +9,14 @@ from typing import Any
 
 import jax
 
-from .. import __version__
-
-_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+_PACKAGES = ("mechinterp-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
 def provenance(command: str) -> dict[str, Any]:
-    versions = {"mechinterp": __version__, "python": platform.python_version()}
+    versions = {"python": platform.python_version()}
     return {
         "command": command,
-        "versions": versions | {name: metadata.version(name) for name in _LIBRARIES},
+        "versions": versions | {name: metadata.version(name) for name in _PACKAGES},
         "commit": _commit(),
         "devices": [device.device_kind for device in jax.local_devices()],
     }

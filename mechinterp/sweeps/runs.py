@@ -54,7 +54,8 @@ class Runs:
 
     def __repr__(self) -> str:
         at = "" if self._step is None else f" at step {self._step}"
-        return f"<Runs: {len(self)} of {self._results.sweep.study} in {self._results.folder.shown}{at}>"
+        study, folder = self._results.sweep.study, self._results.folder.shown
+        return f"<Runs: {len(self)} of {study} in {folder}{at}>"
 
     @property
     def folder(self) -> Path:

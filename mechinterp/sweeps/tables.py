@@ -11,6 +11,7 @@ import pandas as pd
 from .batch import Batch
 from .files import replacing
 from .folder import Folder
+from .measure_files import Outputs
 from .sweep import RunSpec, Sweep
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def curves(results: Results) -> pd.DataFrame:
     empty = pd.DataFrame({"run_id": pd.Series(dtype=str), "step": pd.Series(dtype=np.int64)})
     values = pd.concat(parts) if parts else empty
     scalars = [
-        {"run_id": run, "step": step} | {k: v.item() for k, v in outputs.items() if v.ndim == 0}
+        {"run_id": run, "step": step} | _scalars(outputs)
         for (run, step), outputs in results.records.items()
     ]
     if scalars:
@@ -86,6 +87,10 @@ def write_runs_csv(folder: Folder) -> None:
             file.write(
                 table.rename(columns=_as_text).to_csv(index=False, lineterminator="\n").encode()
             )
+
+
+def _scalars(outputs: Outputs) -> dict[str, Any]:
+    return {name: np.asarray(value).item() for name, value in outputs.items() if value.ndim == 0}
 
 
 def _cell(value: Any) -> Any:

@@ -82,6 +82,7 @@ def get_config(scale: str) -> ConfigDict:
     else:
         config.seeds = 4
         config.sweep = [{RATE: [0.0, 0.25, 0.5, 0.75, 1.0]}]
-        config.train.steps = 1_200
+        config.train.steps = 1_000
         config.train.checkpoint_every = 500
+        config.train.snapshot_steps = (500,)
     return config

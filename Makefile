@@ -1,0 +1,38 @@
+# Each target installs what it needs into .venv. Use another Python with `make PYTHON=python3.12`.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/.installed
+	$(BIN)/mechinterp run clock_pizza/phase
+
+test: .venv/.installed-dev
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python .ci/lint_imports.py
+
+benchmark: .venv/.installed
+	$(BIN)/python benchmarks/fast_form.py
+	$(BIN)/python benchmarks/packing.py
+
+# Debian's Python comes without ensurepip, so there the outer pip installs the inner one.
+.venv/.created:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("mechinterp needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv || { $(PYTHON) -m venv --without-pip .venv && $(PYTHON) -m pip --python $(BIN)/python install --quiet pip; }
+	@touch $@
+
+.venv/.installed: .venv/.created pyproject.toml constraints.txt
+	@echo "Installing into .venv; this takes a few minutes the first time."
+	$(INSTALL) .
+	@touch $@
+
+.venv/.installed-dev: .venv/.created pyproject.toml constraints.txt
+	@echo "Installing into .venv; this takes a few minutes the first time."
+	$(INSTALL) ".[dev]"
+	@touch $@ .venv/.installed

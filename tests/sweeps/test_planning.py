@@ -1,0 +1,150 @@
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mechinterp as mi
+from mechinterp.sweeps.catalog import SCALES, built_in_studies
+from mechinterp.sweeps.loading import load_study
+from mechinterp.sweeps.plan import Plan
+from mechinterp.sweeps.request import Request
+from mechinterp.training.packing import Budget
+
+RATE = "optimizer.learning_rate"
+
+
+def plan(study, budget=None, **request):
+    return Plan(load_study(study), Request(**request), None, budget or Budget())
+
+
+def ids(study, **request):
+    return [run.id for run in plan(study, **request).sweep.runs]
+
+
+def points(study, *keys, **request):
+    sweep = plan(study, seeds=[0], **request).sweep
+    return [tuple(sweep.setting(run, key) for key in keys) for run in sweep.runs]
+
+
+def set_sweep(toy, text):
+    toy.write_text(toy.read_text().replace('[{"optimizer.learning_rate": [0.1, 0.2]}]', text))
+
+
+def test_a_sweep_is_a_union_of_grids_without_repeats(toy):
+    set_sweep(toy, f'[{{"{RATE}": [0.1, 0.2], "model.width": [2, 3]}}, {{"{RATE}": [0.2, 0.3]}}]')
+    assert points(toy, RATE, "model.width") == [(0.1, 2), (0.1, 3), (0.2, 2), (0.2, 3), (0.3, 2)]
+
+
+def test_pinning_drops_an_axis_and_sweeping_replaces_it(toy):
+    assert plan(toy, config={RATE: "0.5"}).sweep.swept == []
+    assert points(toy, RATE, config={RATE: "0.5"}) == [(0.5,)]
+    assert points(toy, RATE, sweep={RATE: ["1", 2]}) == [(1.0,), (2.0,)]
+
+
+def test_derived_keys_follow_each_point(toy):
+    assert points(toy, "model.size", config={RATE: 1}, sweep={"model.width": [3, 5]}) == [
+        (6,),
+        (10,),
+    ]
+
+
+def test_tied_keys(toy):
+    set_sweep(toy, f'[{{("model.width", "{RATE}"): [(2, 0.1), (3, 0.2), (4, 0.3)]}}]')
+    keys = ("model.width", RATE)
+    assert points(toy, *keys) == [(2, 0.1), (3, 0.2), (4, 0.3)]
+    assert points(toy, *keys, config={"model.width": 3}) == [(3, 0.2)]
+    assert points(toy, *keys, sweep={"model.width": [2, 4]}) == [(2, 0.1), (4, 0.3)]
+    assert points(toy, *keys, config={RATE: 0.9}) == [(2, 0.9), (3, 0.9), (4, 0.9)]
+    assert points(toy, *keys, config={"model.width": 7, RATE: 0.9}) == [(7, 0.9)]
+    with pytest.raises(mi.UsageError, match=r"no row has model\.width = 7"):
+        plan(toy, config={"model.width": 7})
+
+
+@given(st.integers(0, 1000), st.integers(1, 50), st.booleans())
+def test_a_larger_sample_extends_a_smaller_one(seed, count, log):
+    more = mi.sample(2, 9, count=count + 5, seed=seed, log=log)
+    assert mi.sample(2, 9, count=count, seed=seed, log=log) == more[:count]
+    assert all(2 <= value <= 9 for value in more)
+
+
+def test_a_logarithmic_sample_has_the_geometric_mean_as_its_median():
+    assert np.median(mi.sample(1, 100, count=4000, seed=0, log=True)) == pytest.approx(10, rel=0.1)
+
+
+def test_a_name_follows_the_trajectory_and_nothing_else(toy):
+    base = ids(toy)
+    cadences = {"train.eval_every": 1, "train.checkpoint_every": 3, "train.snapshot_steps": ()}
+    assert ids(toy, config=cadences | {"train.steps": 99}) == base
+    assert ids(toy, config={RATE: 0.2}, seeds=[1]) == base[-1:]
+    assert set(ids(toy, config={"task.noise": 0.5})).isdisjoint(base)
+    assert set(ids(toy, config={"task.data_seed": 0})).isdisjoint(base)
+    assert len(ids(toy, sweep={"train.steps": [20, 30]})) == 2 * len(base)
+    decays = {"optimizer.decays": True}
+    assert set(ids(toy, config=decays)).isdisjoint(ids(toy, config=decays | {"train.steps": 99}))
+
+
+def test_a_builder_that_reads_the_step_count_makes_it_part_of_the_name(toy):
+    source = toy.parents[1] / "descent.py"
+    source.write_text(
+        source.read_text().replace("(config):\n", "(config):\n    config.train.steps\n")
+    )
+    assert set(ids(toy)).isdisjoint(ids(toy, config={"train.steps": 99}))
+
+
+def test_data_enters_a_name_by_content(toy, tmp_path):
+    for name, text in {"a": "1,2", "b": "1,2", "c": "1,3"}.items():
+        (tmp_path / name).write_text(text)
+    a, b, c = (ids(toy, config={"data.path": tmp_path / name}) for name in "abc")
+    assert a == b != c
+
+
+def test_only_static_settings_add_programs(toy):
+    vmappable = {"task.noise": [0, 1], "task.data_seed": [1, 2], "train.steps": [5, 6]}
+    assert "compiled programs: 1\n" in plan(toy, sweep=vmappable).describe()
+    assert "compiled programs: 3\n" in plan(toy, sweep={"model.width": [1, 2, 3]}).describe()
+
+
+def test_batches_respect_the_memory_budget(toy):
+    tight = plan(toy, Budget(memory_gb=1e-3), seeds=range(50), config={"model.width": 5000})
+    assert len(tight.jobs) > 2
+    assert len({job.batch.width for job in tight.jobs}) == 1
+    assert all(job.program.cost.batch_bytes(job.batch.width) <= 1e6 for job in tight.jobs)
+    packed = [name for job in tight.jobs for name in job.batch.run_ids]
+    assert sorted(packed) == sorted(run.id for run in tight.sweep.runs)
+
+
+def test_a_dry_run_reports_and_writes_nothing(cli, contents):
+    status, printed = cli("run", "clock_pizza/phase", "--dry-run", "--sweep.model.width", "16,32")
+    assert status == 0
+    assert "40 (points: 10, seeds: 4)" in printed
+    assert "compiled programs: 2" in printed
+    assert "memory:" in printed
+    assert not contents(".")
+
+
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("study", built_in_studies())
+def test_every_built_in_config_plans(study, scale):
+    assert plan(study, scale=scale).jobs
+
+
+def test_seeds_select_among_points_that_have_their_own():
+    sweep = plan("clock_pizza/phase", scale="paper", seeds=range(2, 5)).sweep
+    assert [run.seed for run in sweep.runs] == [2, 3, 4]
+    assert len(sweep.points) == 3
+
+
+def test_compiled_programs_are_cached_on_disk_and_settings_restored(toy, tmp_path, monkeypatch):
+    from mechinterp.sweeps import compile_cache
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(compile_cache, "_SECONDS_WORTH_CACHING", 0)
+    shared = jax.config.jax_compilation_cache_dir
+    jax.config.update("jax_compilation_cache_dir", None)
+    try:
+        mi.run(toy)
+        assert jax.config.jax_compilation_cache_dir is None
+    finally:
+        jax.config.update("jax_compilation_cache_dir", shared)
+    assert list(tmp_path.glob("mechinterp/compiled/*train_chunk*"))
