@@ -59,7 +59,7 @@ class Folder:
         return Batch(self.path / "batches" / f"b{digest(list(run_ids), 12)}", tuple(run_ids), width)
 
     def add_batches(self, batches: Sequence[Batch]) -> None:
-        """One file for all, so that a kill cannot leave half a packing to be completed otherwise."""
+        """One file for all, so that a kill cannot leave half of a packing behind."""
         entries = [{"batch": b.name, "width": b.width, "runs": b.run_ids} for b in batches]
         write_json(self.path / "manifests" / f"m{digest(entries, 12)}.json", entries)
 

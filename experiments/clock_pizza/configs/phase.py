@@ -77,11 +77,12 @@ def get_config(scale: str) -> ConfigDict:
     if scale == "cpu":
         config.seeds = 8
         config.sweep = [{RATE: [tenths / 10 for tenths in range(11)]}]
-        config.train.steps = 4_000
-        config.train.checkpoint_every = 2_000
+        config.train.steps = 3_000
+        config.train.checkpoint_every = 1_000
     else:
         config.seeds = 4
         config.sweep = [{RATE: [0.0, 0.25, 0.5, 0.75, 1.0]}]
+        config.optimizer.weight_decay = 1.0  # at 2.0, more of these short runs miss a test pair
         config.train.steps = 1_000
         config.train.checkpoint_every = 500
         config.train.snapshot_steps = (500,)
