@@ -21,16 +21,16 @@ from .measures import (
 
 _PANELS = (  # metric, axis label, the paper's threshold, and what it marks
     ("gradient_symmetricity", "gradient symmetricity", PIZZA_SYMMETRICITY, "Pizza above"),
-    ("distance_irrelevance", "distance irrelevance, correct logit", None, ""),
+    ("distance_irrelevance", "distance irrelevance\n(correct logit)", None, ""),
     (
         "distance_irrelevance_wrong_logit",
-        "distance irrelevance, top wrong logit",
+        "distance irrelevance\n(top wrong logit)",
         PIZZA_DISTANCE_IRRELEVANCE,
         "Pizza below",
     ),
     ("circularity", "circularity", CIRCULAR, "circular from"),
 )
-_EXAMPLE_RATES, _EXAMPLE_SEEDS = 5, 2
+_EXAMPLE_RATES = 5
 
 
 def transition(runs: mi.Runs, figure: Figure) -> None:
@@ -65,21 +65,27 @@ def learning_curves(runs: mi.Runs, figure: Figure) -> None:
 
 
 def embedding_circles(runs: mi.Runs, figure: Figure) -> None:
-    """The token embedding in its leading pair of principal components that share a frequency."""
-    title = "Token embeddings in two principal components (PC), with their frequencies k"
-    for ax, run in _examples(runs, figure, title):
+    """The token embedding in its first two principal components, and in its leading circle's plane.
+
+    PCA mixes circles of similar radius. The second view turns the first six components to the plane
+    in which the first one's frequency lies.
+    """
+    title = "Token embeddings: principal components (PC), and one frequency's plane within PC 1-6"
+    for (upper, lower), run in _examples(runs, figure, title, seeds=1, views=2):
         scores, frequency = _array(run, "component_scores"), _array(run, "component_frequencies")
-        # PCA interleaves circles of similar radius, so the first one's partner need not be second.
-        partner = 1 + int(np.argmax(frequency[1:] == frequency[0]))
-        mi.plot.circle(scores[:, [0, partner]], annotate=len(scores) < 40, ax=ax)
-        ax.set(xlabel=f"PC 1, k = {frequency[0]}", xticks=[], yticks=[])
-        ax.set(ylabel=f"PC {partner + 1}, k = {frequency[partner]}")
+        angle = 2 * np.pi * frequency[0] * np.arange(len(scores)) / len(scores)
+        plane, _ = np.linalg.qr(scores.T @ np.stack([np.cos(angle), np.sin(angle)], axis=1))
+        for ax, points in ((upper, scores[:, :2]), (lower, scores @ plane)):
+            mi.plot.circle(points, annotate=ax is lower and len(scores) < 40, ax=ax)
+            ax.set(xticks=[], yticks=[])
+        upper.set(xlabel="PC 1", ylabel="PC 2")
+        lower.set(xlabel=f"cosine, k = {frequency[0]}", ylabel="sine")
 
 
 def correct_logits(runs: mi.Runs, figure: Figure) -> None:
     """The correct logit by sum and difference. A Pizza shows horizontal stripes."""
     title = "The correct logit (colour). Horizontal stripes, a dependence on a − b, mark a Pizza"
-    for ax, run in _examples(runs, figure, title):
+    for (ax,), run in _examples(runs, figure, title, seeds=2, views=1):
         logit = _array(run, "correct_logits")
         modulus = len(logit)
         a, b = np.indices(logit.shape)
@@ -106,22 +112,24 @@ def _begin(runs: mi.Runs, figure: Figure, title: str, aspect: float) -> bool:
     return done > 0
 
 
-def _examples(runs: mi.Runs, figure: Figure, title: str) -> Iterator[tuple[Axes, mi.Runs]]:
-    """A panel for the lowest seeds at evenly spaced rates, whatever those runs look like."""
+def _examples(
+    runs: mi.Runs, figure: Figure, title: str, *, seeds: int, views: int
+) -> Iterator[tuple[list[Axes], mi.Runs]]:
+    """`views` panels for each of the lowest seeds at evenly spaced rates, whatever they show."""
     table = table_with_rates(runs.where({"status": "done"})).sort_values("seed", kind="stable")
     rates = np.unique(table[RATE])
     count = min(len(rates), _EXAMPLE_RATES)
     chosen = rates[np.linspace(0, len(rates) - 1, count).round().astype(int)]
-    columns = [table[table[RATE] == rate].head(_EXAMPLE_SEEDS) for rate in chosen]
-    rows = max(map(len, columns), default=1)
+    columns = [table[table[RATE] == rate].head(seeds) for rate in chosen]
+    rows = views * max(map(len, columns), default=1)
     if not _begin(runs, figure, title, aspect=1.05 * rows / max(count, 3)):
         return
     grid = figure.add_gridspec(rows, count)
     for column, examples in enumerate(columns):
         for row, example in enumerate(examples.to_dict("records")):
-            ax = figure.add_subplot(grid[row, column])
-            ax.set_title(f"rate {example[RATE]:.2g}, seed {example['seed']}")
-            yield ax, runs.where({"run_id": example["run_id"]})
+            axes = [figure.add_subplot(grid[views * row + view, column]) for view in range(views)]
+            axes[0].set_title(f"rate {example[RATE]:.2g}, seed {example['seed']}")
+            yield axes, runs.where({"run_id": example["run_id"]})
 
 
 def _array(run: mi.Runs, name: str) -> np.ndarray:
