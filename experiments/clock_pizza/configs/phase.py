@@ -72,15 +72,13 @@ def get_config(scale: str) -> ConfigDict:
 
     config.task.modulus = 31
     config.model.width = 64
+    config.optimizer.learning_rate = 3e-3
     if scale == "cpu":
         config.seeds = 8
         config.sweep = [{RATE: [tenths / 10 for tenths in range(11)]}]
-        config.optimizer.learning_rate = 3e-3
         config.train.update(steps=3_000, eval_every=25, checkpoint_every=1_000)
     else:
         config.seeds = 4
         config.sweep = [{RATE: [0.0, 0.25, 0.5, 0.75, 1.0]}]
-        config.task.train_fraction = 0.9  # at 0.8, short runs often miss a test pair or two
-        config.optimizer.learning_rate = 1e-2
-        config.train.update(steps=800, eval_every=20, checkpoint_every=400, snapshot_steps=(400,))
+        config.train.update(steps=1_000, eval_every=25, checkpoint_every=500, snapshot_steps=(500,))
     return config

@@ -1,0 +1,55 @@
+"""The examples in the docs run as they are written."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from mechinterp.cli.main import main
+
+CHECKOUT = Path(__file__).parents[2]
+PAGES = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"), *CHECKOUT.glob("experiments/*/*.md")]
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL)
+
+
+def test_the_python_page():
+    names = {"__name__": "example"}
+    for block in blocks("docs/python.md", "python"):
+        exec(block, names)
+    assert [set(rows["step"]) for rows in names["log"]] == [{0}, {100}, {200}]
+    assert names["logits"].shape == (4, 49, 7)
+    assert set(names["norms"]["step"]) == {20, 60}
+    assert list(names["undecayed"].table["parent.step"]) == [20] * 4
+
+
+def test_the_studies_page(capsys):
+    study, task = blocks("docs/studies.md", "python")
+    Path("decay.py").write_text(study)
+    for line in blocks("docs/studies.md", "sh")[0].splitlines():
+        assert main(shlex.split(line)[1:]) == 0
+    assert re.search(r"holds +Weight decay shrinks", capsys.readouterr().out)
+    exec(task, {})
+
+
+def test_the_commands_page():
+    for line in blocks("docs/commands.md", "sh")[0].splitlines():
+        assert main([*shlex.split(line)[1:], "--dry-run"]) == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(CHECKOUT)))
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
