@@ -12,6 +12,7 @@ from ..errors import UsageError
 from .axes import Axis, Coerce
 
 _MAX_BYTES = 50_000_000
+_COMMENT = re.compile(r"#( |$)")  # not a spreadsheet's #N/A, which must be reported
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -81,7 +82,7 @@ def _rows(path: Path, text: str, separator: str) -> list[Row]:
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise UsageError(f"{path}, line {reader.line_num}: {error}.") from error
-    return [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("#")]
+    return [(line, cells) for line, cells in rows if any(cells) and not _COMMENT.match(cells[0])]
 
 
 def _value(key: str, cell: str, coerce: Coerce) -> Any:

@@ -94,6 +94,14 @@ class Programs:
                 task = dataclasses.replace(task, reads_total_steps=True)
         if not isinstance(task, Task):
             raise UsageError(f"A study's task function must return a Task; got {type(task)}.")
+        for key in task.settings.keys() & config.keys():
+            # Runs get the config's value, so whatever the builder did to it would be lost.
+            if task.settings[key] != config[key]:
+                raise UsageError(
+                    f"The config has {key} = {config[key]}, but the task was built with "
+                    f"{task.settings[key]}. Pass it on unchanged; to scale it, derive it in the "
+                    "config from another key."
+                )
         return task
 
 

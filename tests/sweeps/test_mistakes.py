@@ -102,3 +102,12 @@ def test_an_error_in_a_users_study_names_its_line(cli, contents, toy):
 def test_python_gets_the_same_error_as_an_exception():
     with pytest.raises(mi.UsageError, match="whole number"):
         mi.run("clock_pizza/phase", config={"model.width": True})
+
+
+def test_a_builder_cannot_silently_rescale_a_vmapped_setting(toy):
+    source = toy.parents[1] / "descent.py"
+    source.write_text(source.read_text().replace(": config.task.noise", ": 2 * config.task.noise"))
+    with pytest.raises(
+        mi.UsageError, match=r"task\.noise = 0\.01, but the task was built with 0\.02"
+    ):
+        mi.run(toy)

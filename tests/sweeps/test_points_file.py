@@ -37,6 +37,7 @@ def test_every_ordinary_saving_gives_the_same_points(content):
     [
         ("", "is empty"),
         ("model.width\n", "no points"),
+        ("# widths\nmodel.width\n2\n#N/A\n", "line 4"),
         ("model.width,task.noise\n2,\n", "line 2: task.noise must be"),
         ("model.width,task.noise\n2,0,5\n", "line 2: it has a value in a column with no name"),
         ("model.width;task.noise\n2;1,500\n", "ambiguous"),

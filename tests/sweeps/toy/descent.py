@@ -26,7 +26,10 @@ def descent(config):
         init,
         step,
         evaluate,
-        settings={"optimizer.learning_rate": 0.1, "task.noise": 0.0},
+        settings={
+            "optimizer.learning_rate": config.optimizer.learning_rate,
+            "task.noise": config.task.noise,
+        },
         bounds={"optimizer.learning_rate": mi.Bounds(0)},
         reads_total_steps=config.optimizer.decays,
     )
