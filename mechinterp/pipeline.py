@@ -56,6 +56,8 @@ def run(
     """
     if init_from is not None and not (isinstance(init_from, Runs) and len(init_from)):
         raise UsageError("init_from must be one or more runs, such as runs.at(step=1000).")
+    if not isinstance(config or {}, Mapping):
+        raise UsageError('config must be a dict by dotted key, such as {"model.width": 32}.')
     request = Request(
         scale or (init_from._results.sweep.scale if init_from else "quick"),
         None if seeds is None else resolve_seeds(seeds),
@@ -83,11 +85,12 @@ def carry_out(plan: Plan, *, progress: bool) -> Runs:
             results = Results(plan.folder, plan.file, plan.programs)
             analyze(results, study.named_measures, results.specs, show_progress=progress)
         except Exception as error:
+            flag = "" if plan.file.source is None else " (with --allow-changed-source)"
             raise RunError(
                 f"{describe(error)}\nWhat was saved is in {plan.folder.shown}. "
-                "Once the cause is mended, the same command resumes."
+                f"Once the cause is mended, the same command resumes{flag}."
             ) from error
         finally:
             write_runs_csv(plan.folder)
         write_outputs(Runs(results, results.sweep.runs), study)
-    return Runs(results, [results.specs[run.id] for run in plan.wanted.runs])
+    return Runs(results, plan.wanted.runs)

@@ -62,9 +62,9 @@ def analyze(arguments: Namespace) -> None:
     from ..sweeps.tables import write_runs_csv
 
     results = load(arguments.folder, arguments.study)._results
-    measures = (
-        results.file.study.named_measures if results.has_study or not arguments.measure else []
-    )
+    with_study = results.has_study or not arguments.measure
+    measures = results.file.study.named_measures if with_study else []
+    study_names = [measure.name for measure in measures]
     for reference in arguments.measure:
         path, _, name = reference.rpartition(":")
         if not path.endswith(".py"):
@@ -74,13 +74,15 @@ def analyze(arguments: Namespace) -> None:
             raise unknown_name(f"name in {path}:", name, [n for n in names if n[0] != "_"])
         measures.append(as_measure(names[name], name=getattr(names[name], "name", name)))
         results.require_not_built_in(measures[-1])
+    if with_study:
+        results.folder.set_study_measures(study_names)
     try:
         count = stage.analyze(results, measures, results.specs, show_progress=True)
     except (UsageError, RunError):
         raise
     except Exception as error:
         raise RunError(f"A measure raised {describe(error)}") from error
-    if count:
+    if (with_study and stage.finish_trained_batches(results)) or count:
         write_runs_csv(results.folder)
     print(
         f"Computed {count:,} values, now in the tables." if count else "All measures are current."

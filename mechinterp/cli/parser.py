@@ -41,6 +41,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         word = unknown[0].partition("=")[0]
         if parsed.command == "run" and "." in word and word.startswith("--"):
             raise UsageError(f"Unknown flag {word!r}. Use --config.KEY=VALUE or --sweep.KEY=V1,V2.")
+        if parsed.command == "run" and word == "--steps":
+            raise UsageError("Unknown flag '--steps'. Did you mean '--config.train.steps'?")
         raise unknown_name("argument", word, flags)
     vars(parsed).update(settings)
     return parsed

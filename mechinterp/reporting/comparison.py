@@ -71,6 +71,8 @@ def _with_values(runs: Runs, metric: str) -> pd.DataFrame:
     table = runs.table
     if metric not in table:
         raise unknown_name("column", metric, table.columns)
+    if not pd.api.types.is_numeric_dtype(table[metric]):
+        raise UsageError(f"The column {metric} does not hold numbers.")
     return table[np.isfinite(table[metric].astype(float))]
 
 

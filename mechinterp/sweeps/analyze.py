@@ -35,6 +35,21 @@ def analyze(
     return computed
 
 
+def finish_trained_batches(results: Results) -> int:
+    """Once the study's measures are all there, a batch that lacked only those is done."""
+    finished = 0
+    for batch in results.batches:
+        steps = results.sweep.steps_of(results.specs[batch.run_ids[0]])
+        is_trained = steps in results.progress[batch.name].snapshots
+        if is_trained and results.batch_status(batch) in ("pending", "failed"):
+            with batch.lock():
+                progress = batch.read_progress()
+                progress.finished_at, progress.error, progress.running = steps, None, False
+                batch.write_progress(progress)
+            finished += 1
+    return finished
+
+
 def measure_batch(results: Results, batch: Batch, measure: Measure, run_ids: Sequence[str]) -> int:
     """The caller holds the batch's lock. Diverged runs are not measured."""
     missing = _missing(results, batch, measure, run_ids)
@@ -78,14 +93,17 @@ def _numerics(results: Results, run_id: str) -> Iterator[None]:
         yield
 
 
-def _names_in_use(results: Results, batch: Batch, measure: Measure) -> set[str]:
-    names = {*IDENTITY_COLUMNS, *results.sweep.config, *batch.read_curves(up_to=0)}
+def _names_in_use(results: Results, batch: Batch, measure: Measure) -> dict[str, str]:
+    """Each name, and what it belongs to."""
+    own = (*IDENTITY_COLUMNS, *results.sweep.config, *batch.read_curves(up_to=0))
+    owners = dict.fromkeys(own, "the sweep")
     for other, version in results.folder.measure_versions().items():
         if other != measure.name:
-            names.update(*read_records(batch, other, version).values())
-    return names
+            for outputs in read_records(batch, other, version).values():
+                owners |= dict.fromkeys(outputs, f"the measure {other}")
+    return owners
 
 
-def _require_free_names(outputs: Outputs, taken: set[str]) -> None:
-    if clashes := sorted(taken & outputs.keys()):
-        raise UsageError(f"The tables already have a column {clashes[0]!r}. Choose another name.")
+def _require_free_names(outputs: Outputs, owners: dict[str, str]) -> None:
+    for name in outputs.keys() & owners.keys():
+        raise UsageError(f"The column {name!r} belongs to {owners[name]}. Choose another name.")

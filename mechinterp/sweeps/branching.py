@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -25,9 +26,10 @@ def inherited_grid(parents: Runs, config: StudyConfig) -> tuple[Grid, Config]:
     rows = []
     for run in parents:
         run._require_snapshot()
-        if run.status == "diverged":
+        if run.step >= parents._results.progress_of(run._spec).diverged.get(run.id, math.inf):
             raise UsageError(
-                f"Run {run.id} diverged. Branch from runs.where({{'status': 'done'}})."
+                f"Run {run.id} had diverged by step {run.step}. Branch from an earlier snapshot, "
+                "or from runs.where({'status': 'done'})."
             )
         values = [config.coerce(key, sweep.setting(run._spec, key)) for key in swept]
         rows.append((run.id, run.step, run.seed, *values))

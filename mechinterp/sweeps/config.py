@@ -79,16 +79,32 @@ class StudyConfig:
             config.task.data_seed = config_dict.placeholder(int)
 
 
-def nested(values: Mapping[str, Any]) -> ConfigDict:
-    """The locked ConfigDict that has these dotted keys."""
-    tree: dict[str, Any] = {}
+class _Watched(ConfigDict):  # type: ignore[misc]
+    """A ConfigDict that notes which of its keys are read."""
+
+    def __getitem__(self, name: str) -> Any:
+        if "note" in vars(self):  # not yet, while it is being filled
+            vars(self)["note"](name)
+        return super().__getitem__(name)
+
+
+def nested(values: Mapping[str, Any], read: set[str] | None = None) -> ConfigDict:
+    """The locked ConfigDict that has these dotted keys. `read` collects those that get read."""
+    kind = ConfigDict if read is None else _Watched
+    sections = {"": kind()}
     for key, value in values.items():
         *parents, name = key.split(".")
-        owner = tree
+        prefix = ""
         for parent in parents:
-            owner = owner.setdefault(parent, {})
-        owner[name] = tuple(value) if isinstance(value, list) else value
-    return ConfigDict(tree).lock()
+            owner, prefix = sections[prefix], f"{prefix}{parent}."
+            if prefix not in sections:
+                owner[parent] = sections[prefix] = kind()
+        sections[prefix][name] = tuple(value) if isinstance(value, list) else value
+    config = sections[""].lock()
+    if read is not None:
+        for prefix, section in sections.items():
+            section.__dict__["note"] = lambda name, prefix=prefix: read.add(prefix + name)
+    return config
 
 
 def coerce_scalar(key: str, given: Any, kind: type) -> Any:

@@ -39,7 +39,8 @@ def export(source: Folder, destination: Folder) -> None:
     destination.path.mkdir(parents=True, exist_ok=True)
     with destination.lock():
         for file in _results(destination):
-            file.unlink()
+            if file.parent.name != "figures":  # the user may have added some
+                file.unlink()
         for directory in sorted(destination.path.glob("batches/**/"), reverse=True):
             if not any(directory.iterdir()):
                 directory.rmdir()

@@ -1,6 +1,7 @@
 """Join a request to the sweep that a folder already holds, or say why it cannot be joined."""
 
 import dataclasses
+import math
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,17 @@ _CHECKPOINTS = "train.checkpoint_every"  # changes no result, so it may change a
 
 
 def extended(
-    stored: Sweep, wanted: Sweep, added_keys: Config, place: Path, allow_changed_source: bool
+    stored: Sweep,
+    wanted: Sweep,
+    added_keys: Config,
+    place: Path,
+    *,
+    fewest_steps: int,
+    allow_changed_source: bool,
 ) -> Sweep:
-    """Every run of both sweeps."""
+    """Every run of both sweeps. `fewest_steps` is the shortest total that no run has passed."""
     stored = dataclasses.replace(stored, config=added_keys | stored.config)
-    if conflicts := _conflicts(stored, wanted):
+    if conflicts := _conflicts(stored, wanted, fewest_steps):
         raise UsageError(
             f"{place} holds a different sweep:\n"
             + "".join(f"  {line}\n" for line in conflicts)
@@ -51,6 +58,7 @@ def extended(
         runs=list(runs.values()),
         inputs=stored.inputs | wanted.inputs,
         source=wanted.source,
+        reads_total_steps=stored.reads_total_steps or wanted.reads_total_steps,
     )
 
 
@@ -69,7 +77,7 @@ def default_folder(wanted: Sweep, added_keys: Config) -> Path:
     return second if second.exists() else first
 
 
-def _conflicts(stored: Sweep, wanted: Sweep) -> list[str]:
+def _conflicts(stored: Sweep, wanted: Sweep, fewest_steps: float = math.inf) -> list[str]:
     def line(key: str, old: Any, new: Any, why: str = "") -> str:
         return f"{key}: {old!r} there, {new!r} here{why}"
 
@@ -80,11 +88,14 @@ def _conflicts(stored: Sweep, wanted: Sweep) -> list[str]:
     lines = []
     if (STEPS in stored.swept) != (STEPS in wanted.swept):
         lines.append(f"{STEPS}: swept {'there' if STEPS in stored.swept else 'here'} only")
+    derived = (stored.varying | wanted.varying) - {*stored.swept, *wanted.swept}
+    for key in sorted(derived & (set(stored.overridden) ^ set(wanted.overridden))):
+        lines.append(f"{key}: set {'there' if key in stored.overridden else 'here'}, else derived")
     for key in sorted((old.keys() | new.keys()) - stored.varying - wanted.varying - {_CHECKPOINTS}):
         before, after = old.get(key), new.get(key)
         if before == after:
             continue
-        if key == STEPS and before and after and after > before:
+        if key == STEPS and before and after and after >= min(before, fewest_steps):
             if stored.reads_total_steps or wanted.reads_total_steps:
                 lines.append(line(key, before, after, " (the schedule depends on the total)"))
         elif key == _SNAPSHOTS and before is not None and after is not None:

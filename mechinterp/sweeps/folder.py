@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -65,14 +66,29 @@ class Folder:
 
     def measure_versions(self) -> dict[str, str]:
         """The current version of each measure. Values stored under another are out of date."""
-        file = self.path / "measures.json"
-        return dict(read_json(file)) if file.exists() else {}
+        return dict(self._read_measures()["versions"])
 
     def set_measure_version(self, name: str, version: str) -> None:
         with self.lock():
-            versions = self.measure_versions()
-            if versions.get(name) != version:
-                write_json(self.path / "measures.json", versions | {name: version})
+            measures = self._read_measures()
+            self._write_measures(measures | {"versions": measures["versions"] | {name: version}})
+
+    def set_study_measures(self, names: list[str]) -> None:
+        """A measure that the study has dropped or renamed leaves the tables. Its files stay."""
+        if self._read_measures()["study"] != names:
+            with self.lock():
+                measures = self._read_measures()
+                dropped = set(measures["study"]) - set(names)
+                kept = {k: v for k, v in measures["versions"].items() if k not in dropped}
+                self._write_measures({"versions": kept, "study": names})
+
+    def _read_measures(self) -> dict[str, Any]:
+        file = self.path / "measures.json"
+        return dict(read_json(file)) if file.exists() else {"versions": {}, "study": []}
+
+    def _write_measures(self, measures: dict[str, Any]) -> None:
+        if measures != self._read_measures():
+            write_json(self.path / "measures.json", measures)
 
     def require_free_or_ours(self) -> None:
         if self.exists() or not os.path.isdir(self.path):  # noqa: PTH112 (never raises)

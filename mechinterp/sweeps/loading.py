@@ -71,13 +71,15 @@ def import_user_file(path: Path) -> tuple[ModuleType, str]:
 
     name = ".".join([package.__name__, *file.relative_to(root).with_suffix("").parts])
     before, wrote_bytecode = set(sys.modules), sys.dont_write_bytecode
-    sys.path.insert(0, str(root))
+    folders = [str(root), str(file.parent)]
+    sys.path[:0] = folders
     sys.dont_write_bytecode = True  # cached bytecode misses an edit made within the same second
     try:
         with users_code(f"Importing {path}"):
             module = importlib.import_module(name)
     finally:
-        sys.path.remove(str(root))
+        for folder in folders:
+            sys.path.remove(folder)
         sys.dont_write_bytecode = wrote_bytecode
 
     own = {key: found for key in sys.modules.copy() if (found := _file_under(root, key))}

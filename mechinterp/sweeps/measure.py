@@ -8,10 +8,13 @@ import hashlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
+from pathlib import PurePath
 from types import CodeType
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from ml_collections import ConfigDict
 
 from ..errors import UsageError, require_integer
 
@@ -90,16 +93,22 @@ def _fingerprint(value: Any, seen: set[int]) -> Iterator[str]:
     elif isinstance(value, tuple | list):
         for item in value:
             yield from _fingerprint(item, seen)
-    elif isinstance(value, Mapping):
+    elif isinstance(value, Mapping | ConfigDict):
         yield from _fingerprint(tuple(value.items()), seen)
     elif isinstance(value, set | frozenset):
         yield from sorted(map(repr, value))
-    elif isinstance(value, int | float | str | bytes | range | None):
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        yield from _fingerprint(
+            [getattr(value, f.name, None) for f in dataclasses.fields(value) if f.compare], seen
+        )
+    elif isinstance(value, int | float | str | bytes | range | PurePath | Enum | None):
         yield repr(value)
     elif hasattr(value, "__array__") and not isinstance(value, type):
         array = np.asarray(value)
         content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
         yield hashlib.sha256(content).hexdigest()
+    elif callable(value):
+        yield getattr(value, "__name__", "")
 
 
 def _used(function: Any) -> Iterator[Any]:
@@ -112,5 +121,7 @@ def _used(function: Any) -> Iterator[Any]:
     values += [function.__globals__.get(name) for name in names]
     for value in values:
         elsewhere = callable(value) and getattr(value, "__module__", None) != function.__module__
-        if not elsewhere and not (isinstance(value, list) and "append" in names):  # a log
+        if elsewhere and hasattr(value, "__name__"):
+            yield f"{getattr(value, '__module__', '')}.{value.__name__}"
+        elif not (isinstance(value, list) and "append" in names):  # which would be a log
             yield value

@@ -72,6 +72,7 @@ class Plan:
                     extensions = [*self.sweep.extensions, origin]
                     self.sweep = dataclasses.replace(self.sweep, extensions=extensions)
                 self.folder.write_sweep(self.sweep)
+            self.folder.set_study_measures([each.name for each in self.file.study.named_measures])
             if self._new_batches:
                 self.folder.add_batches(self._new_batches)
 
@@ -105,8 +106,15 @@ class Plan:
             if self._stored.exported:
                 raise UsageError(f"{self.folder.shown} is an export, which has no checkpoints.")
             added_keys, place = dict(self.file.study.added_keys), self.folder.shown
+            reached = [batch.read_progress() for batch in batches]
+            fewest = [each.step + (each.finished_at != each.step) for each in reached]
             self.sweep = extended(
-                self._stored, self.wanted, added_keys, place, self._allow_changed_source
+                self._stored,
+                self.wanted,
+                added_keys,
+                place,
+                fewest_steps=max(fewest, default=0),
+                allow_changed_source=self._allow_changed_source,
             )
         specs = {run.id: run for run in self.sweep.runs}
         wanted = {run.id for run in self.wanted.runs}

@@ -1,6 +1,7 @@
 """Which points share a compiled program: those that differ only in vmappable settings."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,12 +21,22 @@ from .study import Study
 from .sweep import CADENCE_KEYS, PARENT_RUN, PARENT_STEP, STEPS, Config
 
 _MAX_PROGRAMS = 1000
-_NEVER_STATIC = frozenset({*CADENCE_KEYS, PARENT_RUN, PARENT_STEP, "task.data_seed"})
+_NEVER_STATIC = frozenset({*CADENCE_KEYS, PARENT_RUN, PARENT_STEP})
+_STATIC_IF_READ = frozenset({STEPS, "task.data_seed"})  # by the function that builds the task
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
     trainer: Trainer
+    static: Config
+    """The settings that it is compiled for."""
+    unverified: Config
+    """Vmappable settings that the task's builder has seen at one value only, and that value."""
+
+    @property
+    def model_and_data(self) -> str:
+        """The same for programs that differ only in how they train."""
+        return digest(_without(self.static, lambda key: key.startswith(("optimizer.", "train."))))
 
     @property
     def task(self) -> Task:
@@ -64,9 +75,13 @@ class Programs:
                 f"This sweep needs over {_MAX_PROGRAMS:,} compiled programs, one for each "
                 "combination of settings that do not vmap. Sweep fewer values of those."
             )
-        task = self._task(config)
-        dynamic = _NEVER_STATIC.union(task.settings, () if task.reads_total_steps else [STEPS])
-        program = Program(Trainer(task, config["train.precision"]))
+        task, read = self._build(config)
+        dynamic = _NEVER_STATIC.union(task.settings, _STATIC_IF_READ - read)
+        program = Program(
+            Trainer(task, config["train.precision"]),
+            static=_without(config, dynamic.__contains__),
+            unverified={key: config[key] for key in task.settings if key in config},
+        )
         self._by_dynamic_keys.setdefault(dynamic, {})[_static_digest(config, dynamic)] = program
         return program
 
@@ -80,18 +95,19 @@ class Programs:
         program = self.find(config)
         assert program
         program.task.check_settings(config)
+        # One value cannot show that a builder passes a setting on unchanged: 2 × 0 is 0.
+        if changed := [key for key, first in program.unverified.items() if config[key] != first]:
+            self._build(config)
+            for key in changed:
+                del program.unverified[key]
         return program.task.reads_total_steps
 
-    def _task(self, config: Config) -> Task:
+    def _build(self, config: Config) -> tuple[Task, set[str]]:
+        """The task, and the keys that went into it."""
         assert self._build_task
-        visible = {key: value for key, value in config.items() if key not in CADENCE_KEYS}
+        read: set[str] = set()
         with users_code("Building the task"):
-            try:
-                task = self._build_task(nested({k: v for k, v in visible.items() if k != STEPS}))
-            except (AttributeError, KeyError):
-                # A builder that needs train.steps has put the length of the run into the task.
-                task = self._build_task(nested(visible))
-                task = dataclasses.replace(task, reads_total_steps=True)
+            task = self._build_task(nested(_without(config, CADENCE_KEYS.__contains__), read))
         if not isinstance(task, Task):
             raise UsageError(f"A study's task function must return a Task; got {type(task)}.")
         for key in task.settings.keys() & config.keys():
@@ -102,7 +118,9 @@ class Programs:
                     f"{task.settings[key]}. Pass it on unchanged; to scale it, derive it in the "
                     "config from another key."
                 )
-        return task
+        if STEPS in read or task.reads_total_steps:
+            return dataclasses.replace(task, reads_total_steps=True), read | {STEPS}
+        return task, read
 
 
 def timetable(config: Config) -> Timetable:
@@ -110,4 +128,8 @@ def timetable(config: Config) -> Timetable:
 
 
 def _static_digest(config: Config, dynamic: frozenset[str]) -> str:
-    return digest({key: value for key, value in config.items() if key not in dynamic}, 32)
+    return digest(_without(config, dynamic.__contains__), 32)
+
+
+def _without(config: Config, is_left_out: Callable[[str], bool]) -> Config:
+    return {key: value for key, value in config.items() if not is_left_out(key)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -59,7 +60,14 @@ class Results:
     def program(self, run: RunSpec) -> Program | None:
         from .programs import Programs
 
-        self._programs = self._programs or Programs(self.file.study)
+        if self._programs is None:
+            self._programs = Programs(self.file.study)
+            if self.file.source != self.sweep.source:
+                warnings.warn(
+                    f"The source of {self.file.name} has changed since these runs were trained. "
+                    "Their model and data come from the source as it is now.",
+                    stacklevel=2,
+                )
         return self._programs.find({**self.file.study.added_keys, **self.sweep.config_of(run)})
 
     def progress_of(self, run: RunSpec) -> BatchProgress:

@@ -43,8 +43,8 @@ class Runs:
     """Some or all of a folder's runs. Every run axis is in the order of `table`."""
 
     def __init__(self, results: Results, specs: Sequence[RunSpec], step: int | None = None) -> None:
-        self._results, self._specs, self._step = results, list(specs), step
-        self._ids = {spec.id for spec in specs}
+        self._results, self._step, self._ids = results, step, {spec.id for spec in specs}
+        self._specs = [spec for spec in results.sweep.runs if spec.id in self._ids]  # as in tables
 
     def __len__(self) -> int:
         return len(self._specs)
@@ -78,9 +78,8 @@ class Runs:
         if self._step is None:
             return table
         at_step = self.curves.query(f"step == {self._step}").drop(columns=["seed", *self.swept])
-        return table[["run_id", "seed", "status", *self.swept]].merge(at_step, how="left")[
-            table.columns
-        ]
+        labels = table[["run_id", "seed", "status", *self.swept]].assign(step=self._step)
+        return labels.merge(at_step, how="left")[table.columns]
 
     @property
     def curves(self) -> pd.DataFrame:
@@ -116,8 +115,11 @@ class Runs:
     def groups(self) -> list[Runs]:
         """These runs split so that each group has one model shape and one data set."""
         groups: dict[object, list[RunSpec]] = defaultdict(list)
-        programs = {spec.point: spec for spec in self._specs}
-        by_point = {point: self._results.program(spec) for point, spec in programs.items()}
+        examples = {spec.point: spec for spec in self._specs}
+        by_point = {
+            point: program.model_and_data if (program := self._results.program(spec)) else None
+            for point, spec in examples.items()
+        }
         for spec in self._specs:
             groups[by_point[spec.point]].append(spec)
         return [Runs(self._results, specs, self._step) for specs in groups.values()]
@@ -151,8 +153,8 @@ class Runs:
 
     def networks(self, step: int | None = None) -> Network:
         """Model, weights and per-run model settings, ready for `jax.vmap`."""
-        self._representative()
-        networks: Network = self._stack(lambda run: run.network, step)
+        module = self._representative()._task.model
+        networks: Network = self._stack(lambda run: run.network.replace(module=module), step)
         return networks
 
     def measure(

@@ -9,7 +9,7 @@ from ..errors import require_integer
 
 @dataclass(frozen=True)
 class Timetable:
-    """Step n is the state after n updates. Step 0 and the last step are always evaluated.
+    """Step n is the state after n updates. Step 0, snapshots and the last step are evaluated.
 
     With `eval_per_decade` above 0 the cadence is logarithmic and `eval_every` is unused. No cadence
     depends on `steps`, so an extended run continues the same one.
@@ -31,24 +31,29 @@ class Timetable:
         object.__setattr__(self, "snapshot_steps", tuple(sorted(set(self.snapshot_steps))))
 
     def next_evaluation(self, after: int) -> int:
-        if not self.eval_per_decade:
-            return min(_next_multiple(after, self.eval_every), self.steps)
-        exponent = math.floor(self.eval_per_decade * math.log10(max(after, 1)))
-        while (step := round(10 ** (exponent / self.eval_per_decade))) <= after:
-            exponent += 1
-        return min(int(step), self.steps)
+        return min(self._next_in_cadence(after), self._next_snapshot(after))
 
     def next_save(self, after: int) -> int:
         """The next checkpoint or snapshot."""
-        first_later = bisect.bisect_right(self.snapshot_steps, after)
-        snapshot = self.snapshot_steps[first_later : first_later + 1]
-        return min(_next_multiple(after, self.checkpoint_every), self.steps, *snapshot)
+        return min(_next_multiple(after, self.checkpoint_every), self._next_snapshot(after))
 
     def is_checkpoint(self, step: int) -> bool:
         return step == self.steps or (step > 0 and step % self.checkpoint_every == 0)
 
     def is_snapshot(self, step: int) -> bool:
         return step == self.steps or step in self.snapshot_steps
+
+    def _next_snapshot(self, after: int) -> int:
+        first_later = bisect.bisect_right(self.snapshot_steps, after)
+        return min([self.steps, *self.snapshot_steps[first_later : first_later + 1]])
+
+    def _next_in_cadence(self, after: int) -> int:
+        if not self.eval_per_decade:
+            return _next_multiple(after, self.eval_every)
+        exponent = math.floor(self.eval_per_decade * math.log10(max(after, 1)))
+        while (step := round(10 ** (exponent / self.eval_per_decade))) <= after:
+            exponent += 1
+        return int(step)
 
 
 def _next_multiple(after: int, period: int) -> int:

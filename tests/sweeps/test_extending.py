@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -143,3 +144,33 @@ def test_a_failure_is_recorded_spares_other_batches_and_is_retried(cli, toy):
     Path("mended").touch()
     assert cli(*command)[0] == 0
     assert set(pd.read_csv("out/runs.csv")["status"]) == {"done"}
+
+
+def test_an_extension_returns_runs_in_the_order_of_their_table(toy):
+    mi.run(toy)
+    runs = mi.run(toy, seeds=4)
+    assert list(runs.params()["w"][:, 0]) == list(runs.table["weight"])
+    assert list(runs.where({RATE: 0.2}).table[RATE]) == [0.2] * 4
+
+
+def test_runs_added_later_with_a_schedule_also_forbid_more_steps(toy):
+    mi.run(toy, out="out")
+    mi.run(toy, out="out", sweep={"optimizer.decays": [False, True]})
+    with pytest.raises(mi.UsageError, match="schedule depends on the total"):
+        mi.run(toy, out="out", config={"train.steps": 30})
+
+
+def test_a_derived_key_cannot_be_pinned_in_a_later_command(toy):
+    mi.run(toy, out="out", sweep={"model.width": [2, 3]})
+    with pytest.raises(mi.UsageError, match=r"model\.size: set here"):
+        mi.run(toy, out="out", sweep={"model.width": [2, 3]}, config={"model.size": 4})
+
+
+def test_a_mistyped_total_can_be_taken_back(toy, monkeypatch):
+    table = mi.run(toy, out="out").table
+    with monkeypatch.context() as patch:
+        patch.setattr("mechinterp.pipeline.execute", lambda *_, **__: sys.exit(143))
+        with pytest.raises(SystemExit):
+            mi.run(toy, out="out", config={"train.steps": 20_000_000})
+    assert set(mi.load("out").table["status"]) == {"pending"}
+    pd.testing.assert_frame_equal(mi.run(toy, out="out").table, table)

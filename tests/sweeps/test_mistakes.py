@@ -110,4 +110,4 @@ def test_a_builder_cannot_silently_rescale_a_vmapped_setting(toy):
     with pytest.raises(
         mi.UsageError, match=r"task\.noise = 0\.01, but the task was built with 0\.02"
     ):
-        mi.run(toy)
+        mi.run(toy, sweep={"task.noise": [0, 0.01]})

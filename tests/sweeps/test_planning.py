@@ -148,3 +148,10 @@ def test_compiled_programs_are_cached_on_disk_and_settings_restored(toy, tmp_pat
     finally:
         jax.config.update("jax_compilation_cache_dir", shared)
     assert list(tmp_path.glob("mechinterp/compiled/*train_chunk*"))
+
+
+def test_a_builder_that_reads_the_data_seed_is_called_for_each(toy):
+    source = toy.parents[1] / "descent.py"
+    reading = '(config):\n    config.task.get("data_seed")\n'
+    source.write_text(source.read_text().replace("(config):\n", reading))
+    assert "compiled programs: 2\n" in plan(toy, sweep={"task.data_seed": [0, 1]}).describe()

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 from pathlib import Path
 
@@ -33,6 +34,7 @@ def test_groups_split_mixed_shapes(toy):
     with pytest.raises(mi.UsageError, match="groups"):
         runs.params()
     assert [group.params()["w"].shape for group in runs.groups()] == [(4, 2), (4, 6)]
+    assert len(mi.run(toy, sweep={"optimizer.decays": [False, True]}).groups()) == 1
 
 
 def test_opening_a_folder_runs_no_code_that_it_names(cli, toy):
@@ -106,7 +108,8 @@ def test_analyze_adds_new_and_outdated_measures(cli, toy):
     Path("mine.py").write_text("def size(run):\n    return run.params['w'].size\n")
     assert cli("analyze", "out", "--measure=mine.py:size")[0] == 0
     toy.write_text(toy.read_text().replace('return run.params["w"][0]', "return 7"))
-    assert "Computed 4 values" in cli("analyze", "out", "--study", toy)[1]
+    with pytest.warns(UserWarning, match="has changed since these runs were trained"):
+        assert "Computed 4 values" in cli("analyze", "out", "--study", toy)[1]
     assert pd.read_csv("out/runs.csv")[["size", "weight"]].to_numpy().tolist() == [[4, 7]] * 4
 
 
@@ -160,3 +163,38 @@ def test_a_folder_records_its_origin_and_each_batchs_cost(cli, toy):
     assert sweep["versions"]["numpy"] == np.__version__
     (batch,) = (json.loads(f.read_text()) for f in Path("out").glob("batches/*/progress.json"))
     assert min(batch["seconds"], batch["flops"], batch["memory_bytes"]) > 0
+
+
+def test_a_measures_version_follows_what_it_closes_over():
+    @dataclasses.dataclass
+    class Options:
+        scale: float
+
+    def version(reduce, options):
+        return mi.Measure(lambda run: reduce(run.params) * options.scale, "x").stored_version
+
+    assert version(np.max, Options(1)) == version(np.max, Options(1))
+    assert len({version(f, Options(s)) for f in (np.max, np.min) for s in (1, 2)}) == 4
+
+
+@pytest.mark.filterwarnings("ignore:The source of")
+def test_analyze_finishes_a_sweep_after_its_measure_is_mended_or_renamed(cli, toy):
+    source = toy.read_text().replace('return run.params["w"][0]', 'return {"w": 7}')
+    toy.write_text(source.replace(": 7", ": typo"))
+    status, printed = cli("run", toy, "--out=out")
+    assert status == 1
+    assert "--allow-changed-source" in printed
+    for mended in (source, source.replace("weight", "renamed")):
+        toy.write_text(mended)
+        assert cli("analyze", "out", "--study", toy)[0] == 0
+        assert pd.read_csv("out/runs.csv")[["status", "w"]].to_numpy().tolist() == [["done", 7]] * 4
+
+
+def test_a_snapshot_before_a_divergence_has_metrics_and_can_be_branched_from(toy):
+    config = EXACT | {RATE: 1000, "train.snapshot_steps": [2]}
+    parents = mi.run(toy, config=config)
+    assert list(parents.at(2).table["train_loss"]) == pytest.approx([999**4 / 2] * 2)
+    rescued = mi.run(toy, init_from=parents.at(2), config={RATE: 0.5})
+    assert list(rescued.table["weight"]) == pytest.approx([999**2 * 0.5**20] * 2)
+    with pytest.raises(mi.UsageError, match="had diverged"):
+        mi.run(toy, init_from=parents)
