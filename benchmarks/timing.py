@@ -22,7 +22,7 @@ Name = TypeVar("Name", bound=Hashable)
 
 def modular_task(modulus: int, width: int) -> mi.Task:
     model = mi.Transformer(modulus, width, attention_rate=ATTENTION_RATE)
-    return mi.supervised(model, mi.modular_addition(modulus), OPTIMIZER)
+    return mi.supervised(model, mi.modular_arithmetic(modulus), OPTIMIZER)
 
 
 def trainer_workload(trainer: Trainer, runs: int, steps: int) -> Callable[[], float]:

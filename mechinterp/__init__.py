@@ -12,10 +12,12 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from . import analysis as analysis
     from .data.dataset import Dataset as Dataset
-    from .data.modular import modular_addition as modular_addition
+    from .data.modular import modular_arithmetic as modular_arithmetic
+    from .data.modular import operation_table as operation_table
     from .errors import Bounds as Bounds
     from .errors import RunError as RunError
     from .errors import UsageError as UsageError
+    from .models.mlp import MLP as MLP
     from .models.network import Network as Network
     from .models.sites import no_sites as no_sites
     from .models.transformer import Transformer as Transformer
@@ -43,8 +45,9 @@ if TYPE_CHECKING:
 _MODULES = {"analysis": ".analysis", "plot": ".reporting.plot"}
 _NAMES = {
     ".data.dataset": ("Dataset",),
-    ".data.modular": ("modular_addition",),
+    ".data.modular": ("modular_arithmetic", "operation_table"),
     ".errors": ("Bounds", "RunError", "UsageError"),
+    ".models.mlp": ("MLP",),
     ".models.network": ("Network",),
     ".models.sites": ("no_sites",),
     ".models.transformer": ("Transformer",),

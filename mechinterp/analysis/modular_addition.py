@@ -1,7 +1,7 @@
 """Which algorithm does a network use for modular addition? The metrics of Zhong et al. (2023).
 
 Q[a, b, c] is the logit of class c on input (a, b). Row a * p + b of `inputs` and of `logits` holds
-that pair, as in `mechinterp.modular_addition`.
+that pair, as in `mechinterp.modular_arithmetic`.
 """
 
 import math

@@ -1,26 +1,63 @@
-"""Modular arithmetic as a classification problem."""
+"""Binary operations as classification problems: modular arithmetic, or a table of your own."""
+
+from os import PathLike
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Int
+from numpy.typing import ArrayLike
 
-from ..errors import require_integer
+from ..errors import require_choice, require_integer
 from .dataset import Dataset
+from .table_file import checked_table, read_table
 
 MAX_MODULUS = 10_000  # the table of all pairs is 1.2 GB here
+OPERATIONS: dict[str, np.ufunc] = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply}
 
 
-def modular_addition(
-    modulus: int, *, separate_embeddings: bool = False, equals_token: bool = False
+def modular_arithmetic(
+    modulus: int,
+    operation: str = "add",
+    *,
+    separate_embeddings: bool = False,
+    equals_token: bool = False,
 ) -> Dataset:
-    """Every pair (a, b), at row a * modulus + b, labelled (a + b) mod modulus.
+    """Every pair (a, b), at row a * modulus + b, labelled a + b, a − b or a × b mod `modulus`.
 
-    `separate_embeddings` gives b its own tokens, b + modulus. `equals_token` appends one more
-    token, the last of the vocabulary.
+    `operation` is "add", "subtract" or "multiply". `separate_embeddings` gives b its own tokens,
+    b + modulus. `equals_token` appends one more token, the last of the vocabulary.
     """
     require_integer("task.modulus", modulus, 2, MAX_MODULUS)
-    residues: Int[np.ndarray, "p"] = np.arange(modulus, dtype=np.int32)
-    a, b = np.repeat(residues, modulus), np.tile(residues, modulus)
-    columns = [a, b + modulus if separate_embeddings else b]
+    require_choice("task.operation", operation, OPERATIONS)
+    residues = np.arange(modulus, dtype=np.int32)
+    table = OPERATIONS[operation].outer(residues, residues) % modulus
+    return _all_pairs(table, separate_embeddings, equals_token)
+
+
+def operation_table(
+    table: ArrayLike | str | PathLike[str],
+    *,
+    separate_embeddings: bool = False,
+    equals_token: bool = False,
+) -> Dataset:
+    """Like `modular_arithmetic`, for any operation on n elements: `table[a, b]` is the label.
+
+    `table` is an n × n array of whole numbers below n, or the path of a .npy or CSV file. A CSV
+    file may name its elements in a header row and a first column; they are numbered in that order.
+    """
+    if isinstance(table, str | PathLike):
+        labels = read_table(Path(table).expanduser())
+    else:
+        labels = checked_table(table, "The table")
+    return _all_pairs(labels, separate_embeddings, equals_token)
+
+
+def _all_pairs(
+    table: Int[np.ndarray, "a b"], separate_embeddings: bool, equals_token: bool
+) -> Dataset:
+    elements = np.arange(len(table), dtype=np.int32)
+    a, b = np.repeat(elements, len(table)), np.tile(elements, len(table))
+    columns = [a, b + len(table) if separate_embeddings else b]
     if equals_token:
         columns.append(np.full_like(a, columns[1][-1] + 1))
-    return Dataset(np.stack(columns, axis=1), (a + b) % modulus)
+    return Dataset(np.stack(columns, axis=1), table.ravel().astype(np.int32))

@@ -1,11 +1,10 @@
-"""The transformer of Zhong et al. (2023): no LayerNorm, no mask, and an attention rate.
+"""The transformer of Zhong et al. (2023): no LayerNorm, and an attention rate.
 
 Weights and sites have TransformerLens's names and shapes.
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from typing import ClassVar
 
 import flax.linen as nn
@@ -16,14 +15,10 @@ from jaxtyping import Array, Float, Int, PyTree
 
 from ..errors import Bounds, UsageError, require_choice, require_integer
 from .fast_transformer import one_layer_logits
+from .parts import ACTIVATIONS, Unembed, Weight, check_tokens, normal_weight, zero_bias
 from .sites import Site, no_sites, within
 
 Residual = Float[Array, "batch position width"]
-
-_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "relu": jax.nn.relu,
-    "gelu": partial(jax.nn.gelu, approximate=False),
-}
 
 
 class Transformer(nn.Module):
@@ -31,6 +26,17 @@ class Transformer(nn.Module):
 
     With attention rate α, each head mixes values by α · softmax(scores) + (1 − α). The constant is
     a matrix of ones, so α = 0 sums the values and α = 1 is ordinary attention.
+
+    Args:
+        vocabulary: the number of tokens.
+        width, depth, heads: of the residual stream; layers; heads in each.
+        activation: "relu", "gelu" (exact), "gelu_tanh" or "silu".
+        attention_rate: α.
+        init_scale: multiplies every initial weight.
+        causal: a position attends only to itself and earlier ones, in both parts of the mix.
+        mlp_in_scale: multiplies the initial W_in as well. Nanda et al. (2023) have 2.
+        classes, head_size, mlp_width: by default the vocabulary, width // heads and 4 × width.
+        biases: TransformerLens's b_Q, b_K, b_V, b_O and b_U. The MLP always has its two.
     """
 
     vocabulary: int
@@ -40,6 +46,12 @@ class Transformer(nn.Module):
     activation: str = "relu"
     attention_rate: float = 1.0
     init_scale: float = 1.0
+    causal: bool = False
+    mlp_in_scale: float = 1.0
+    classes: int | None = None
+    head_size: int | None = None
+    mlp_width: int | None = None
+    biases: bool = False
 
     VMAPPABLE: ClassVar[dict[str, Bounds]] = {
         "attention_rate": Bounds(0, 1),
@@ -51,7 +63,11 @@ class Transformer(nn.Module):
         require_integer("model.heads", self.heads, 1)
         require_integer("model.width", self.width, self.heads, 2**20)
         require_integer("model.depth", self.depth, 1, 64)
-        require_choice("model.activation", self.activation, _ACTIVATIONS)
+        require_choice("model.activation", self.activation, ACTIVATIONS)
+        Bounds(0).check("model.mlp_in_scale", self.mlp_in_scale)
+        for name in ("classes", "head_size", "mlp_width"):
+            if (size := getattr(self, name)) is not None:
+                require_integer(f"model.{name}", size, 1, 2**22)
         for name, bounds in self.VMAPPABLE.items():
             if isinstance(value := getattr(self, name), int | float):  # else traced
                 bounds.check(f"model.{name}", value)
@@ -60,127 +76,126 @@ class Transformer(nn.Module):
     @nn.compact
     def __call__(
         self, tokens: Int[Array, "batch position"], site: Site = no_sites
-    ) -> Float[Array, "batch vocabulary"]:
+    ) -> Float[Array, "batch class"]:
         if self.attention_rate is None:
             raise UsageError(
                 "These runs differ in attention rate, so no one model serves them all. "
                 "Use runs.networks(), or model.clone(attention_rate=...)."
             )
-        vocabulary, width, scale = self.vocabulary, self.width, self.init_scale
-        W_E = _Weight("W_E", (vocabulary, width), width, scale, name="embed")()
-        W_pos = _Weight("W_pos", (tokens.shape[1], width), width, scale, name="pos_embed")()
-        W_U = _Weight("W_U", (width, vocabulary), vocabulary, scale, name="unembed")()
+        width, scale, classes = self.width, self.init_scale, self.classes or self.vocabulary
+        embed = Weight("W_E", (self.vocabulary, width), width, scale, name="embed")
+        pos_embed = Weight("W_pos", (tokens.shape[1], width), width, scale, name="pos_embed")
 
-        x = site("hook_embed", jnp.asarray(W_E)[tokens])
-        x += site("hook_pos_embed", jnp.broadcast_to(W_pos, x.shape))
+        x = site("hook_embed", jnp.asarray(embed())[tokens])
+        x += site("hook_pos_embed", jnp.broadcast_to(pos_embed(), x.shape))
         for layer in range(self.depth):
-            block = _Block(
-                self.heads, self.attention_rate, self.activation, scale, name=f"blocks_{layer}"
-            )
+            block = _Block(self._settings(), name=f"blocks_{layer}")
             x = block(x, within(f"blocks.{layer}", site))
-        return x[:, -1] @ W_U
+        return Unembed(classes, classes, scale, self.biases, name="unembed")(x[:, -1])
+
+    @nn.nowrap
+    def readout(self, params: PyTree) -> Float[Array, "neuron class"]:
+        """W_L = W_out W_U: what each neuron of the last layer adds to the logits."""
+        W_out = params[f"blocks_{self.depth - 1}"]["mlp"]["W_out"]
+        return jnp.matmul(W_out, params["unembed"]["W_U"])
 
     @nn.nowrap
     def check_inputs(self, tokens: np.ndarray) -> None:
-        """JAX clamps an index that is out of range, so a bad token would train without an error."""
-        if tokens.ndim != 2 or tokens.dtype.kind not in "iu":
-            raise UsageError(
-                "A Transformer takes integer tokens of shape [example, position]; "
-                f"got {tokens.dtype} of shape {tokens.shape}."
-            )
-        if tokens.min() < 0 or tokens.max() >= self.vocabulary:
-            raise UsageError(
-                f"The tokens run from {tokens.min()} to {tokens.max()}, "
-                f"but the model's vocabulary is {self.vocabulary}."
-            )
+        check_tokens(tokens, self.vocabulary)
 
     @nn.nowrap
     def has_fast_form(self, batch_size: int) -> bool:
         """Per-token tables need one layer, and pay only when tokens repeat within a batch."""
-        return self.depth == 1 and batch_size >= self.vocabulary
+        return self.depth == 1 and not self.biases and batch_size >= self.vocabulary
 
     @nn.nowrap
     def fast_form(
         self, params: PyTree, tokens: Int[Array, "batch position"]
-    ) -> Float[Array, "batch vocabulary"]:
+    ) -> Float[Array, "batch class"]:
         """The same function as `__call__`, at a fraction of the arithmetic and without sites."""
-        return one_layer_logits(params, tokens, self.attention_rate, _ACTIVATIONS[self.activation])
+        return one_layer_logits(params, tokens, self.attention_rate, ACTIVATIONS[self.activation])
+
+    @nn.nowrap
+    def _settings(self) -> "_Settings":
+        return _Settings(
+            heads=self.heads,
+            head_size=self.head_size or self.width // self.heads,
+            mlp_width=self.mlp_width or 4 * self.width,
+            activation=self.activation,
+            rate=self.attention_rate,
+            causal=self.causal,
+            biases=self.biases,
+            scale=self.init_scale,
+            mlp_in_scale=self.mlp_in_scale,
+        )
 
 
-def _normal(
-    module: nn.Module, name: str, shape: tuple[int, ...], fan: int, scale: float
-) -> Float[Array, "..."]:
-    """A weight that starts untruncated normal, with standard deviation scale / √fan."""
+@dataclass(frozen=True)
+class _Settings:
+    """What every block shares."""
 
-    def draw(key: Array) -> Array:
-        return jax.random.normal(key, shape, jnp.float32) * (scale / math.sqrt(fan))
-
-    return module.param(name, draw)
-
-
-class _Weight(nn.Module):
-    weight_name: str
-    shape: tuple[int, int]
-    fan: int
+    heads: int
+    head_size: int
+    mlp_width: int
+    activation: str
+    rate: float
+    causal: bool
+    biases: bool
     scale: float
-
-    @nn.compact
-    def __call__(self) -> Float[Array, "rows columns"]:
-        return _normal(self, self.weight_name, self.shape, self.fan, self.scale)
+    mlp_in_scale: float
 
 
 class _Block(nn.Module):
-    heads: int
-    rate: float
-    activation: str
-    scale: float
+    settings: _Settings
 
     @nn.compact
     def __call__(self, x: Residual, site: Site) -> Residual:
-        attention = _Attention(self.heads, self.rate, self.scale, name="attn")
-        mlp = _MLP(self.activation, self.scale, name="mlp")
+        attention, mlp = _Attention(self.settings, name="attn"), _MLP(self.settings, name="mlp")
         x = site("hook_resid_pre", x)
         x = site("hook_resid_mid", x + site("hook_attn_out", attention(x, within("attn", site))))
         return site("hook_resid_post", x + site("hook_mlp_out", mlp(x, within("mlp", site))))
 
 
 class _Attention(nn.Module):
-    heads: int
-    rate: float
-    scale: float
+    settings: _Settings
 
     @nn.compact
     def __call__(self, x: Residual, site: Site) -> Residual:
-        width = x.shape[-1]
-        size = width // self.heads
-        W_Q, W_K, W_V = (
-            _normal(self, name, (self.heads, width, size), width, self.scale)
-            for name in ("W_Q", "W_K", "W_V")
-        )
-        W_O = _normal(self, "W_O", (self.heads, size, width), width, self.scale)
+        _, positions, width = x.shape
+        heads, size, rate = self.settings.heads, self.settings.head_size, self.settings.rate
+
+        def affine(letter: str, subscripts: str, inputs: Array, shape: tuple[int, ...]) -> Array:
+            weight = normal_weight(self, f"W_{letter}", shape, width, self.settings.scale)
+            outputs = jnp.einsum(subscripts, inputs, weight)
+            if self.settings.biases:
+                outputs += zero_bias(self, f"b_{letter}", outputs.shape[2:])
+            return outputs
 
         # b batch, q and k positions, h head, d width, e head size
-        q = site("hook_q", jnp.einsum("bqd,hde->bqhe", x, W_Q))
-        k = site("hook_k", jnp.einsum("bkd,hde->bkhe", x, W_K))
-        v = site("hook_v", jnp.einsum("bkd,hde->bkhe", x, W_V))
+        q = site("hook_q", affine("Q", "bqd,hde->bqhe", x, (heads, width, size)))
+        k = site("hook_k", affine("K", "bkd,hde->bkhe", x, (heads, width, size)))
+        v = site("hook_v", affine("V", "bkd,hde->bkhe", x, (heads, width, size)))
         scores = site("hook_attn_scores", jnp.einsum("bqhe,bkhe->bhqk", q, k) / math.sqrt(size))
-        pattern = site("hook_pattern", self.rate * jax.nn.softmax(scores) + (1 - self.rate))
-        z = site("hook_z", jnp.einsum("bhqk,bkhe->bqhe", pattern, v))
-        return jnp.einsum("bqhe,hed->bqd", z, W_O)
+        if self.settings.causal:
+            visible = jnp.tri(positions, dtype=bool)
+            pattern = rate * jax.nn.softmax(scores, where=visible) + (1 - rate) * visible
+        else:
+            pattern = rate * jax.nn.softmax(scores) + (1 - rate)
+        z = site("hook_z", jnp.einsum("bhqk,bkhe->bqhe", site("hook_pattern", pattern), v))
+        return affine("O", "bqhe,hed->bqd", z, (heads, size, width))
 
 
 class _MLP(nn.Module):
-    activation: str
-    scale: float
+    settings: _Settings
 
     @nn.compact
     def __call__(self, x: Residual, site: Site) -> Residual:
-        width = x.shape[-1]
+        width, hidden, scale = x.shape[-1], self.settings.mlp_width, self.settings.scale
         # The authors scale these two by fan-out, not fan-in.
-        W_in = _normal(self, "W_in", (width, 4 * width), 4 * width, self.scale)
-        W_out = _normal(self, "W_out", (4 * width, width), width, self.scale)
-        b_in = self.param("b_in", nn.initializers.zeros, (4 * width,), jnp.float32)
-        b_out = self.param("b_out", nn.initializers.zeros, (width,), jnp.float32)
+        in_scale = scale * self.settings.mlp_in_scale
+        W_in = normal_weight(self, "W_in", (width, hidden), hidden, in_scale)
+        W_out = normal_weight(self, "W_out", (hidden, width), width, scale)
 
-        pre = site("hook_pre", x @ W_in + b_in)
-        return site("hook_post", _ACTIVATIONS[self.activation](pre)) @ W_out + b_out
+        pre = site("hook_pre", x @ W_in + zero_bias(self, "b_in", (hidden,)))
+        post = site("hook_post", ACTIVATIONS[self.settings.activation](pre))
+        return post @ W_out + zero_bias(self, "b_out", (width,))

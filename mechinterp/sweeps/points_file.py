@@ -1,30 +1,24 @@
 """Read `--points=FILE.csv`: a header of config keys, then a row for each point."""
 
-import codecs
-import csv
-import io
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from ..data.text_files import SEPARATORS, Row, read_text, split_rows
 from ..errors import UsageError
 from .axes import Axis, Coerce
 
-_MAX_BYTES = 50_000_000
-_COMMENT = re.compile(r"#( |$)")  # not a spreadsheet's #N/A, which must be reported
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-
-Row = tuple[int, list[str]]  # a line number and its cells
 
 
 def read_points(path: Path, known_keys: Iterable[str], coerce: Coerce) -> Axis:
     """The file's rows as one tied axis. Title rows, empty rows and empty columns are skipped."""
     known = {key.lower(): key for key in known_keys}
-    text = _decode(path)
+    text = read_text(path, "points file")
     # The separator is the one under which some row names the most keys.
-    tables = [_rows(path, text, separator) for separator in (",", ";", "\t", "|", " ")]
+    tables = [split_rows(path, text, separator) for separator in SEPARATORS]
     if not tables[0]:
         raise UsageError(f"{path} is empty. It needs a header of config keys, then a row a point.")
 
@@ -57,32 +51,6 @@ def read_points(path: Path, known_keys: Iterable[str], coerce: Coerce) -> Axis:
     if not points:
         raise UsageError(f"{path} has a header but no points.")
     return Axis(keys, list(dict.fromkeys(points)))
-
-
-def _decode(path: Path) -> str:
-    try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise UsageError(f"{path} is over the limit of {_MAX_BYTES // 10**6} MB for points.")
-        raw = path.read_bytes()
-    except OSError as error:
-        raise UsageError(f"Cannot read the points file {path}: {error.strerror}.") from error
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16", errors="replace")
-    if b"\0" in raw:
-        raise UsageError(f"{path} is not a text file. Save it as CSV in UTF-8.")
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
-
-
-def _rows(path: Path, text: str, separator: str) -> list[Row]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise UsageError(f"{path}, line {reader.line_num}: {error}.") from error
-    return [(line, cells) for line, cells in rows if any(cells) and not _COMMENT.match(cells[0])]
 
 
 def _value(key: str, cell: str, coerce: Coerce) -> Any:

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int, PyTree
 from ..data.dataset import Dataset
 from ..errors import Bounds, UsageError, require_integer, unknown_name
 from ..models.network import mode_arguments
+from ..models.weights import by_path, map_weights
 from .losses import accuracy, cross_entropy
 from .optimizers import Optimizer
 from .task import Context, State, Task, model_fields
@@ -38,6 +39,7 @@ def supervised(
     loss: Score = cross_entropy,
     metrics: Mapping[str, Score] | None = None,
     vmappable: Sequence[str] = (),
+    frozen: Sequence[str] = (),
     fast: bool = True,
 ) -> Task:
     """Train `model` on a random split of `data`, which each run draws for itself.
@@ -57,6 +59,7 @@ def supervised(
             the loss is the cross-entropy.
         vmappable: fields of `model` that change no shape, so that a sweep over `model.NAME` shares
             one program. A model can also declare them, with their bounds, in `VMAPPABLE`.
+        frozen: weights that keep their initial values, by path: "embed/W_E", "*/attn/*".
         fast: use the model's fast form where it has one.
     """
     if not isinstance(model, nn.Module):
@@ -79,7 +82,8 @@ def supervised(
     fields = dict.fromkeys(vmappable, Bounds()) | getattr(model, "VMAPPABLE", {})
     for name in fields.keys() - vars(model).keys():
         raise unknown_name("model field", name, model.__dataclass_fields__)
-    fit = _Fit(model, optimizer, train_count, batch_size, {"loss": loss, **metrics}, fast)
+    scores = {"loss": loss, **metrics}
+    fit = _Fit(model, optimizer, train_count, batch_size, scores, frozen, fast)
     return Task(
         fit.init,
         fit.step,
@@ -99,6 +103,7 @@ class _Fit:
     train_count: int
     batch_size: int | None
     scores: Mapping[str, Score]
+    frozen: Sequence[str]
     fast: bool
 
     def init(self, context: Context) -> State:
@@ -130,6 +135,9 @@ class _Fit:
 
         gradients, extras = jax.grad(mean_loss, has_aux=True)(state.params)
         params, moments = self.optimizer.update(gradients, moments, state.params, context)
+        if self.frozen:  # put back afterwards, since weight decay acts without a gradient
+            before = by_path(state.params)
+            params = map_weights(lambda path, _: before[path], params, self.frozen)
         return State(params, (moments, order), extras, state.split)
 
     def evaluate(self, state: State, context: Context) -> dict[str, Float[Array, ""]]:

@@ -97,7 +97,7 @@ class Ideal(nn.Module):
 )
 def test_gradient_symmetricity(algorithm, modulus, expected, tolerance):
     network = mi.Network(Ideal(modulus, algorithm), {})
-    measured = analysis.gradient_symmetricity(network, mi.modular_addition(modulus).inputs)
+    measured = analysis.gradient_symmetricity(network, mi.modular_arithmetic(modulus).inputs)
     assert float(measured) == pytest.approx(expected, abs=tolerance)
 
 

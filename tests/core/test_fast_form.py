@@ -71,6 +71,6 @@ def test_chosen_only_where_it_applies(depth, options, batches, monkeypatch):
         return fast_form(model, params, tokens)
 
     monkeypatch.setattr(mi.Transformer, "fast_form", spy)
-    task = mi.supervised(mi.Transformer(7, 8, depth), mi.modular_addition(7), **options)
+    task = mi.supervised(mi.Transformer(7, 8, depth), mi.modular_arithmetic(7), **options)
     estimate_cost(Trainer(task))  # traces the step and the evaluation, and compiles neither
     assert seen == batches

@@ -15,7 +15,7 @@ import mechinterp as mi
     ],
 )
 def test_the_row_of_three_plus_four(options, tokens):
-    data = mi.modular_addition(5, **options)
+    data = mi.modular_arithmetic(5, **options)
     assert len({tuple(row) for row in data.inputs}) == len(data.labels) == 25
     assert list(data.inputs[3 * 5 + 4]) == tokens
     assert data.labels[3 * 5 + 4] == 2
@@ -24,4 +24,4 @@ def test_the_row_of_three_plus_four(options, tokens):
 @pytest.mark.parametrize("modulus", [1, 7.0, 10**6])
 def test_an_impossible_modulus_is_refused(modulus):
     with pytest.raises(mi.UsageError, match=r"task\.modulus must be"):
-        mi.modular_addition(modulus)
+        mi.modular_arithmetic(modulus)

@@ -15,7 +15,7 @@ from mechinterp.training.trainer import HEALTHY, Carry, Trainer
 
 
 def test_the_estimate_is_near_the_compilers_count():
-    trainer = Trainer(mi.supervised(mi.Transformer(23, 32), mi.modular_addition(23)))
+    trainer = Trainer(mi.supervised(mi.Transformer(23, 32), mi.modular_arithmetic(23)))
     estimate = estimate_cost(trainer).batch_bytes(4)
     population = trainer.population([(0, {})], 4)
     shapes = jax.eval_shape(

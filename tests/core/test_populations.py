@@ -18,7 +18,7 @@ GRID = {
 
 @pytest.fixture(scope="module")
 def task():
-    return mi.supervised(mi.Transformer(5, 8), mi.modular_addition(5))
+    return mi.supervised(mi.Transformer(5, 8), mi.modular_arithmetic(5))
 
 
 @pytest.fixture(scope="module")

@@ -42,7 +42,7 @@ def our_params(arrays, heads, prefix=""):
 
 
 def our_model_and_data(config):
-    data = mi.modular_addition(
+    data = mi.modular_arithmetic(
         config["C"], separate_embeddings=config["diff_vocab"], equals_token=config["eqn_sign"]
     )
     model = mi.Transformer(

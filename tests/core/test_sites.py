@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import mechinterp as mi
 
-TOKENS = mi.modular_addition(5).inputs
+TOKENS = mi.modular_arithmetic(5).inputs
 RESIDUAL, HEADS, SCORES, HIDDEN = (25, 2, 12), (25, 2, 4, 3), (25, 4, 2, 2), (25, 2, 48)
 BLOCK = {
     "hook_resid_pre": RESIDUAL,

@@ -80,7 +80,7 @@ def test_train(arguments, cause):
         ({"metrics": {"loss": mi.accuracy}}, "'loss' is taken"),
         ({"model": mi.Transformer(5)}, "takes integer tokens"),
         (
-            {"model": mi.Transformer(5), "data": mi.modular_addition(5, equals_token=True)},
+            {"model": mi.Transformer(5), "data": mi.modular_arithmetic(5, equals_token=True)},
             "tokens run from 0 to 5, but the model's vocabulary is 5",
         ),
     ],

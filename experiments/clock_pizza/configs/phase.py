@@ -15,11 +15,12 @@ import mechinterp as mi
 
 from .. import figures
 from ..claims import PHASE_CLAIMS
-from ..measures import RATE, algorithm, summary
-from ..task import modular_addition
+from ..measures import algorithm, summary
+from ..settings import RATE, WIDTH, published, shrink, spread_rates
+from ..task import transformer_task
 
 STUDY = mi.Study(
-    task=modular_addition,
+    task=transformer_task,
     measures=[mi.Measure(algorithm, version=1)],
     figures=[
         figures.transition,
@@ -33,52 +34,19 @@ STUDY = mi.Study(
 
 
 def get_config(scale: str) -> ConfigDict:
-    config = ConfigDict()
-    config.task = {
-        "modulus": 59,
-        "train_fraction": 0.8,
-        "separate_embeddings": False,
-        "equals_token": False,
-    }
-    config.model = {
-        "width": 128,
-        "depth": 1,
-        "heads": 4,
-        "activation": "relu",
-        "attention_rate": 1.0,
-        "init_scale": 1.0,
-    }
-    config.optimizer = {
-        "name": "adamw",
-        "learning_rate": 1e-3,
-        "weight_decay": 2.0,
-        "beta1": 0.9,
-        "beta2": 0.98,
-        "epsilon": 1e-8,
-        "momentum": 0.0,
-        "schedule": "constant",
-        "warmup_steps": 10,
-    }
-    config.train = {
-        "steps": 20_000,
-        "eval_every": 100,
-        "checkpoint_every": 5_000,
-        "snapshot_steps": (1_000,),
-    }
+    config = published()
     if scale == "paper":
         # As in the paper, every run has a rate and a seed of its own.
-        config.sweep = [{("seed", RATE): list(enumerate(mi.sample(0, 1, count=2381, seed=0)))}]
-        return config
-
-    config.task.modulus = 31
-    config.model.width = 64
-    config.optimizer.learning_rate = 3e-3
-    if scale == "cpu":
-        config.seeds = 8
-        config.sweep = [{RATE: [tenths / 10 for tenths in range(11)]}]
-        config.train.update(steps=3_000, eval_every=25, checkpoint_every=1_000)
+        rates = list(enumerate(mi.sample(0, 1, count=3575, seed=0)))
+        widths = mi.sample(32, 512, count=1194, seed=1, log=True, integer=True)
+        varied = [(*row, width) for row, width in zip(rates[2381:], widths, strict=True)]
+        config.sweep = [{("seed", RATE): rates[:2381]}, {("seed", RATE, WIDTH): varied}]
+    elif scale == "cpu":
+        shrink(config, steps=3_000)
+        config.sweep = [{WIDTH: [32, 64, 128], **spread_rates(60)}]
     else:
+        shrink(config, steps=1_000)
+        config.train.checkpoint_every = 500
         config.seeds = 4
         config.sweep = [{RATE: [0.0, 0.25, 0.5, 0.75, 1.0]}]
-        config.train.update(steps=1_000, eval_every=25, checkpoint_every=500, snapshot_steps=(500,))
     return config

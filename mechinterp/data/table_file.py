@@ -1,0 +1,114 @@
+"""Read the table of a binary operation from a .npy or CSV file."""
+
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Int
+from numpy.typing import ArrayLike
+
+from ..errors import UsageError
+from .text_files import SEPARATORS, Row, read_text, split_rows
+
+MAX_ELEMENTS = 3000
+
+
+def read_table(path: Path) -> Int[np.ndarray, "a b"]:
+    if path.suffix.lower() != ".npy":
+        return checked_table(_from_rows(path, _grid(path)), str(path))
+    try:
+        return checked_table(np.load(path, mmap_mode="r", allow_pickle=False), str(path))
+    except UsageError:
+        raise
+    except (OSError, ValueError, EOFError) as error:
+        raise UsageError(f"Cannot read {path} as an array of numbers: {error}") from error
+
+
+def checked_table(table: ArrayLike, source: str) -> Int[np.ndarray, "a b"]:
+    try:
+        array = np.asarray(table)
+    except ValueError as error:
+        raise UsageError(f"{source} must be square, but its rows differ in length.") from error
+    size = len(array) if array.ndim else 0
+    if array.shape != (size, size) or not 2 <= size <= MAX_ELEMENTS:
+        raise UsageError(
+            f"{source} must be square, of 2 to {MAX_ELEMENTS:,} elements; got shape {array.shape}."
+        )
+    if array.dtype.kind not in "iuf":
+        raise UsageError(f"{source} must hold whole numbers; got {array.dtype}.")
+    if len(wrong := np.argwhere(~np.isin(array, np.arange(size)))):
+        a, b = wrong[0]
+        raise UsageError(
+            f"{source} has {array[a, b]:g} at a = {a}, b = {b}, but its {size} elements are "
+            f"numbered 0 to {size - 1}. In a CSV file, other names need a header row and column."
+        )
+    return array.astype(np.int32)
+
+
+def _grid(path: Path) -> list[Row]:
+    """The rows of the table itself, without titles above it or empty columns beside it."""
+    text = read_text(path, "operation table")
+    candidates = [split_rows(path, text, separator) for separator in SEPARATORS]
+    rows = max(candidates, key=lambda rows: np.median([_filled(row) for row in rows] or [0]))
+    while rows and _filled(rows[0]) == 1:
+        rows = rows[1:]
+    if not rows:
+        raise UsageError(
+            f"{path} holds no table. It needs a row for each a, with a cell for each b."
+        )
+    margin = min(next(i for i, cell in enumerate(cells) if cell) for _, cells in rows)
+    return [(line, _without_empty_end(cells[margin:])) for line, cells in rows]
+
+
+def _from_rows(path: Path, rows: list[Row]) -> list[list[float]]:
+    (_, first), body = rows[0], rows[1:]
+    if body and len(first) == len(body[0][1]) - 1:  # R leaves out the header's corner
+        first = ["", *first]
+    if len(first) == len(body) and not _is_number(first[0]):
+        raise UsageError(f"{path} has a header row but no first column of names. Add one.")
+    for line, cells in body:
+        if len(cells) != len(first):
+            raise UsageError(
+                f"{path}, line {line}: {len(cells)} cells, where {len(first)} are due."
+            )
+    if _is_number(first[0]):  # so the corner is an entry, and there are no headers
+        return [[_number(path, line, cell) for cell in cells] for line, cells in rows]
+
+    names = [_name(cell) for cell in first[1:]]
+    by_name = {_name(cells[0]): (line, cells[1:]) for line, cells in body}
+    if len(set(names)) < len(names) or len(body) != len(names) or by_name.keys() != set(names):
+        raise UsageError(
+            f"{path}: the header row and the first column must name the same elements, once each."
+        )
+    index = {name: number for number, name in enumerate(names)}
+    for line, cells in by_name.values():
+        for cell in cells:
+            if _name(cell) not in index:
+                raise UsageError(f"{path}, line {line}: {cell!r} is not an element of the header.")
+    return [[index[_name(cell)] for cell in by_name[name][1]] for name in names]
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row[1]))
+
+
+def _without_empty_end(cells: list[str]) -> list[str]:
+    return cells[: max(i for i, cell in enumerate(cells) if cell) + 1]
+
+
+def _is_number(cell: str) -> bool:
+    return isinstance(_name(cell), float)
+
+
+def _name(cell: str) -> str | float:
+    """3, 3.0 and 3,0 name the same element."""
+    try:
+        number = float(cell.replace(",", "."))
+    except ValueError:
+        return cell
+    return number if np.isfinite(number) else cell
+
+
+def _number(path: Path, line: int, cell: str) -> float:
+    if isinstance(number := _name(cell), str):
+        raise UsageError(f"{path}, line {line}: {cell!r} is not a number.")
+    return number

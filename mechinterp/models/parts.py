@@ -1,0 +1,74 @@
+"""What the token models share: weights with plain normal initial values, and activations."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from ..errors import UsageError
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": jax.nn.relu,
+    "gelu": partial(jax.nn.gelu, approximate=False),
+    "gelu_tanh": partial(jax.nn.gelu, approximate=True),
+    "silu": jax.nn.silu,
+}
+
+
+def normal_weight(
+    module: nn.Module, name: str, shape: tuple[int, ...], fan: float, scale: float
+) -> Float[Array, "..."]:
+    """A weight that starts untruncated normal, with standard deviation scale / √fan."""
+
+    def draw(key: Array) -> Array:
+        return jax.random.normal(key, shape, jnp.float32) * (scale / math.sqrt(fan))
+
+    return module.param(name, draw)
+
+
+def zero_bias(module: nn.Module, name: str, shape: tuple[int, ...]) -> Float[Array, "..."]:
+    return module.param(name, nn.initializers.zeros, shape, jnp.float32)
+
+
+class Weight(nn.Module):
+    """One matrix in a scope of its own, as in embed/W_E."""
+
+    weight_name: str
+    shape: tuple[int, int]
+    fan: float
+    scale: float
+
+    @nn.compact
+    def __call__(self) -> Float[Array, "rows columns"]:
+        return normal_weight(self, self.weight_name, self.shape, self.fan, self.scale)
+
+
+class Unembed(nn.Module):
+    classes: int
+    fan: float
+    scale: float
+    bias: bool = False
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "batch width"]) -> Float[Array, "batch class"]:
+        logits = x @ normal_weight(self, "W_U", (x.shape[-1], self.classes), self.fan, self.scale)
+        return logits + zero_bias(self, "b_U", (self.classes,)) if self.bias else logits
+
+
+def check_tokens(tokens: np.ndarray, vocabulary: int) -> None:
+    """JAX clamps an index that is out of range, so a bad token would train without an error."""
+    if tokens.ndim != 2 or tokens.dtype.kind not in "iu":
+        raise UsageError(
+            "This model takes integer tokens of shape [example, position]; "
+            f"got {tokens.dtype} of shape {tokens.shape}."
+        )
+    if tokens.min() < 0 or tokens.max() >= vocabulary:
+        raise UsageError(
+            f"The tokens run from {tokens.min()} to {tokens.max()}, "
+            f"but the model's vocabulary is {vocabulary}."
+        )
