@@ -11,12 +11,15 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from . import analysis as analysis
+    from .analysis import interventions as interventions
     from .data.dataset import Dataset as Dataset
     from .data.modular import modular_arithmetic as modular_arithmetic
     from .data.modular import operation_table as operation_table
     from .errors import Bounds as Bounds
     from .errors import RunError as RunError
     from .errors import UsageError as UsageError
+    from .inspection import inspect as inspect
+    from .inspection import load_network as load_network
     from .models.mlp import MLP as MLP
     from .models.network import Network as Network
     from .models.sites import no_sites as no_sites
@@ -42,11 +45,16 @@ if TYPE_CHECKING:
     from .training.task import State as State
     from .training.task import Task as Task
 
-_MODULES = {"analysis": ".analysis", "plot": ".reporting.plot"}
+_MODULES = {
+    "analysis": ".analysis",
+    "interventions": ".analysis.interventions",
+    "plot": ".reporting.plot",
+}
 _NAMES = {
     ".data.dataset": ("Dataset",),
     ".data.modular": ("modular_arithmetic", "operation_table"),
     ".errors": ("Bounds", "RunError", "UsageError"),
+    ".inspection": ("inspect", "load_network"),
     ".models.mlp": ("MLP",),
     ".models.network": ("Network",),
     ".models.sites": ("no_sites",),

@@ -3,6 +3,7 @@
 from ml_collections import ConfigDict
 
 RATE, WIDTH, DEPTH = "model.attention_rate", "model.width", "model.depth"
+DECAY, FRACTION = "optimizer.weight_decay", "task.train_fraction"
 
 
 def published() -> ConfigDict:

@@ -1,21 +1,72 @@
 """Pure functions on networks and numbers. They know nothing of sweeps, folders or plots."""
 
+from .adder import Adder, Circle
+from .boundary import Boundary, fit_boundary
 from .circles import circularity, embedding_components
+from .cyclic import cyclic_order
+from .diagnosis import (
+    CIRCULAR,
+    PIZZA_DISTANCE_IRRELEVANCE,
+    PIZZA_SYMMETRICITY,
+    VERDICTS,
+    Diagnosis,
+    classify,
+    diagnose,
+)
+from .formulas import formula_logits, variance_explained
+from .fourier import (
+    excluded_loss,
+    fourier_basis,
+    fourier_gini,
+    gini,
+    keep_frequencies,
+    key_frequencies,
+    restricted_loss,
+    spectrum,
+)
 from .modular_addition import (
     correct_logits,
     distance_irrelevance,
     gradient_symmetricity,
+    operand_gradients,
     top_wrong_logits,
 )
-from .statistics import Estimate, over_seeds
+from .probes import linear_probe
+from .statistics import Estimate, bootstrap_over_seeds, over_seeds, share_over_seeds
 
 __all__ = [
+    "CIRCULAR",
+    "PIZZA_DISTANCE_IRRELEVANCE",
+    "PIZZA_SYMMETRICITY",
+    "VERDICTS",
+    "Adder",
+    "Boundary",
+    "Circle",
+    "Diagnosis",
     "Estimate",
+    "bootstrap_over_seeds",
     "circularity",
+    "classify",
     "correct_logits",
+    "cyclic_order",
+    "diagnose",
     "distance_irrelevance",
     "embedding_components",
+    "excluded_loss",
+    "fit_boundary",
+    "formula_logits",
+    "fourier_basis",
+    "fourier_gini",
+    "gini",
     "gradient_symmetricity",
+    "keep_frequencies",
+    "key_frequencies",
+    "linear_probe",
+    "operand_gradients",
     "over_seeds",
+    "restricted_loss",
+    "share_over_seeds",
+    "spectrum",
     "top_wrong_logits",
+    "variance_explained",
 ]

@@ -6,6 +6,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
+from ..errors import UsageError
+
 
 class Components(NamedTuple):
     """Principal components of an embedding, largest first."""
@@ -13,6 +15,7 @@ class Components(NamedTuple):
     scores: Float[np.ndarray, "token component"]
     frequency: Int[np.ndarray, "component"]
     purity: Float[np.ndarray, "component"]
+    directions: Float[np.ndarray, "component width"]
 
 
 def embedding_components(embedding: ArrayLike, modulus: int, count: int = 4) -> Components:
@@ -25,17 +28,23 @@ def embedding_components(embedding: ArrayLike, modulus: int, count: int = 4) -> 
     purity NaN.
     """
     table = np.asarray(embedding, np.float64)
-    left, singular, _ = np.linalg.svd(table - table.mean(axis=0), full_matrices=False)
+    if table.ndim != 2 or not 2 <= modulus <= len(table):
+        raise UsageError(
+            f"Expected [token, width] with {modulus} tokens or more; got {table.shape}."
+        )
+    left, singular, right = np.linalg.svd(table - table.mean(axis=0), full_matrices=False)
     scores = (left * singular)[:, :count]
     # The sign of a component is arbitrary: fix it so that figures are the same everywhere.
-    scores *= np.where(scores[np.abs(scores).argmax(axis=0), range(scores.shape[1])] < 0, -1, 1)
+    sign = np.where(scores[np.abs(scores).argmax(axis=0), range(scores.shape[1])] < 0, -1, 1)
+    scores, directions = scores * sign, right[:count] * sign[:, None]
 
     power = 2 * np.abs(np.fft.rfft(scores[:modulus], axis=0)[1:]) ** 2
     if modulus % 2 == 0:
         power[-1] /= 2
     varies = singular[:count] > 1e-6 * singular[0]
     energy = np.where(varies, modulus * np.sum(scores**2, axis=0), np.nan)
-    return Components(scores, power.argmax(axis=0) + 1, np.clip(power.max(axis=0) / energy, 0, 1))
+    purity = np.clip(power.max(axis=0) / energy, 0, 1)
+    return Components(scores, power.argmax(axis=0) + 1, purity, directions)
 
 
 def circularity(embedding: ArrayLike, modulus: int) -> float:

@@ -15,10 +15,9 @@ _LARGEST_SHUFFLED_MODULUS = 128
 
 
 @functools.partial(jax.jit, static_argnames="modulus")
-def operand_cosines(
+def at_fixed_triples(
     network: Network, inputs: Int[Array, "pair position"], modulus: int
-) -> Float[Array, "triple"]:
-    """cos(∂Q[a,b,c]/∂x₀, ∂Q[a,b,c]/∂x₁) for each of the fixed triples (a, b, c)."""
+) -> Float[Array, "triple 2 width"]:
     a, b, c = _triples(modulus).T
     tokens = inputs[a * modulus + b]
     _, sites = network.with_sites(tokens, read=["hook_embed"])
@@ -27,9 +26,7 @@ def operand_cosines(
         logits, _ = network.with_sites(tokens, read=[], edit={"hook_embed": lambda _: embedded})
         return jnp.sum(logits[np.arange(len(c)), c])  # triples are independent rows
 
-    gradients = jax.grad(chosen_logits)(sites["hook_embed"])
-    unit = gradients / jnp.linalg.norm(gradients, axis=-1, keepdims=True)
-    return jnp.sum(unit[:, 0] * unit[:, 1], axis=-1)
+    return jnp.asarray(jax.grad(chosen_logits)(sites["hook_embed"]))[:, :2]
 
 
 @functools.cache

@@ -4,6 +4,8 @@ Q[a, b, c] is the logit of class c on input (a, b). Row a * p + b of `inputs` an
 that pair, as in `mechinterp.modular_arithmetic`.
 """
 
+from __future__ import annotations
+
 import math
 from typing import TYPE_CHECKING
 
@@ -14,31 +16,49 @@ from numpy.typing import ArrayLike
 from ..errors import UsageError
 
 if TYPE_CHECKING:
+    from jaxtyping import Array
+
     from ..models.network import Network
 
+_ROUNDING = 1e-5
 
-def gradient_symmetricity(network: "Network", inputs: ArrayLike) -> ArrayLike:
-    """The mean over 100 triples (a, b, c) of cos(∂Q[a,b,c]/∂x₀, ∂Q[a,b,c]/∂x₁).
 
-    xᵢ is the token embedding at position i, the site `hook_embed`. A Pizza adds its operands'
-    embeddings first, and scores near 1. The triples are the authors' fixed ones; their sampling
-    error is about 0.04 for a Clock.
+def operand_gradients(network: Network, inputs: ArrayLike) -> Float[Array, "triple 2 width"]:
+    """∂Q[a,b,c]/∂x₀ and ∂Q[a,b,c]/∂x₁ at 100 triples (a, b, c): the authors' fixed ones.
+
+    xᵢ is the token embedding at position i, the site `hook_embed`.
     """
-    from .gradients import operand_cosines  # here, so that figures and claims need no JAX
+    from .gradients import at_fixed_triples  # here, so that figures and claims need no JAX
 
-    mean: ArrayLike = operand_cosines(network, inputs, _modulus(np.shape(inputs)[0])).mean()
-    return mean
+    gradients: Array = at_fixed_triples(network, inputs, modulus_of(np.shape(inputs)[0]))
+    return gradients
+
+
+def gradient_symmetricity(
+    network: Network, inputs: ArrayLike, basis: Float[np.ndarray, "direction width"] | None = None
+) -> Float[Array, ""]:
+    """The mean cosine between the two `operand_gradients`.
+
+    A Pizza adds its operands' embeddings first, and scores near 1. The sampling error of the
+    triples is about 0.04 for a Clock. The gradients are first projected on an orthonormal `basis`,
+    if one is given.
+    """
+    gradients = operand_gradients(network, inputs)
+    if basis is not None:
+        gradients = gradients @ basis.T
+    unit = gradients / (gradients**2).sum(axis=-1, keepdims=True) ** 0.5
+    return (unit[:, 0] * unit[:, 1]).sum(axis=-1).mean()
 
 
 def correct_logits(logits: ArrayLike) -> Float[np.ndarray, "a b"]:
     """Q[a, b, a + b], from logits of shape [pair, class]."""
-    table, is_correct = _by_pair(logits)
+    table, is_correct = by_pair(logits)
     return np.asarray(np.sum(table, axis=-1, where=is_correct))
 
 
 def top_wrong_logits(logits: ArrayLike) -> Float[np.ndarray, "a b"]:
     """The largest Q[a, b, c] with c ≠ a + b, from logits of shape [pair, class]."""
-    table, is_correct = _by_pair(logits)
+    table, is_correct = by_pair(logits)
     return np.asarray(np.max(table, axis=-1, where=~is_correct, initial=-np.inf))
 
 
@@ -48,24 +68,28 @@ def distance_irrelevance(logit: Float[np.ndarray, "a b"]) -> float:
     The paper defines it with L = `correct_logits`; its sweep tables use `top_wrong_logits`. A
     Pizza's logits depend on a − b, and score near 0. The authors index L by (a + b, a − b), which
     needs an odd modulus. Grouping by a − b gives the same number there, and is also defined for an
-    even one. NaN if L is constant.
+    even one. NaN if L is constant, as in a perfect Clock: what varies then is float32 rounding.
     """
     table = np.asarray(logit, np.float64)
     if table.ndim != 2 or table.shape[0] != table.shape[1]:
         raise UsageError(f"distance_irrelevance takes a p × p table; got shape {table.shape}.")
     a = np.arange(len(table))[:, None]
     by_distance = table[a, (a - a.T) % len(table)]
-    return float(by_distance.std(axis=0).mean() / table.std()) if np.ptp(table) > 0 else math.nan
+    varies = table.std() > _ROUNDING * np.abs(table).max()
+    return float(by_distance.std(axis=0).mean() / table.std()) if varies else math.nan
 
 
-def _modulus(pairs: int) -> int:
+def modulus_of(pairs: int) -> int:
     if math.isqrt(pairs) ** 2 != pairs:
         raise UsageError(f"Expected a row for each of the p² pairs; got {pairs} rows.")
     return math.isqrt(pairs)
 
 
-def _by_pair(logits: ArrayLike) -> tuple[Num[np.ndarray, "a b class"], np.ndarray]:
+def by_pair(logits: ArrayLike) -> tuple[Num[np.ndarray, "a b class"], np.ndarray]:
+    """Logits as [a, b, class], and where the class is a + b."""
     rows = np.asarray(logits)
-    modulus = _modulus(len(rows))
+    modulus = modulus_of(len(rows))
+    if rows.ndim != 2 or rows.shape[1] < modulus:
+        raise UsageError(f"Expected logits of shape [p², p or more classes]; got {rows.shape}.")
     answer = np.add.outer(range(modulus), range(modulus)) % modulus
     return rows.reshape(modulus, modulus, -1), answer[..., None] == np.arange(rows.shape[-1])

@@ -57,3 +57,42 @@ def over_seeds(
     error = math.sqrt((n - 1) * left_out.var())
     margin = float(special.stdtrit(n - 1, (1 + CONFIDENCE) / 2)) * error
     return Estimate(value, value - margin, value + margin, n)
+
+
+def share_over_seeds(flags: ArrayLike, seeds: ArrayLike) -> Estimate:
+    """The share of runs whose flag is true, with Wilson's (1927) interval.
+
+    Unlike a t interval it has width at 0 and at 1. Its sample size is the number of seeds, which is
+    cautious where a seed has several runs.
+    """
+    share, _, _, n = over_seeds(flags, seeds)
+    if n == 0:
+        return Estimate(math.nan, math.nan, math.nan, 0)
+    spread = float(special.ndtri((1 + CONFIDENCE) / 2)) ** 2 / n
+    centre = (share + spread / 2) / (1 + spread)
+    margin = math.sqrt(spread * share * (1 - share) + spread**2 / 4) / (1 + spread)
+    return Estimate(share, max(centre - margin, 0), min(centre + margin, 1), n)
+
+
+def bootstrap_over_seeds(
+    values: ArrayLike,
+    seeds: ArrayLike,
+    statistic: Callable[[Float[np.ndarray, "run ..."]], float],
+    resamples: int = 1000,
+) -> Estimate:
+    """A statistic that is not smooth, such as a median, with a percentile interval.
+
+    Seeds are resampled with all their runs. A resample in which the statistic is NaN counts against
+    both ends, so the interval is NaN if it is undefined in more than 2.5% of them.
+    """
+    rows = np.asarray(values, np.float64)
+    n = over_seeds(rows, seeds, len).seeds
+    if n < 2:
+        return Estimate(float(statistic(rows)) if n else math.nan, math.nan, math.nan, n)
+    members = [np.flatnonzero(np.asarray(seeds) == seed) for seed in np.unique(np.asarray(seeds))]
+    draws = np.random.default_rng(0).integers(n, size=(resamples, n))
+    found = np.array([statistic(rows[np.concatenate([members[i] for i in d])]) for d in draws])
+    defined = np.sort(found[np.isfinite(found)])
+    tail = int(resamples * (1 - CONFIDENCE) / 2) - (resamples - len(defined))
+    low, high = (defined[tail], defined[-1 - tail]) if tail >= 0 else (math.nan, math.nan)
+    return Estimate(float(statistic(rows)), float(low), float(high), n)

@@ -109,6 +109,12 @@ def export(arguments: Namespace) -> None:
     print(f"Exported to {arguments.destination}")
 
 
+def inspect(arguments: Namespace) -> None:
+    from .inspecting import inspect_checkpoint
+
+    inspect_checkpoint(arguments)
+
+
 BY_NAME: dict[str, Callable[[Namespace], None]] = {
     "list": list_studies,
     "run": run,
@@ -116,6 +122,7 @@ BY_NAME: dict[str, Callable[[Namespace], None]] = {
     "analyze": analyze,
     "plot": plot,
     "export": export,
+    "inspect": inspect,
 }
 
 

@@ -119,4 +119,17 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     plot.add_argument("--figure", metavar="NAME", help="draw only this one")
     plot.add_argument("--width", type=float, metavar="INCHES", help="default: 8")
     export.add_argument("destination", metavar="DEST", help="a new folder, or an earlier export")
+
+    inspect = command("inspect", "say which algorithm a network learned, and draw its circles")
+    inspect.add_argument(
+        "checkpoint", metavar="CHECKPOINT", help="a .npz, .safetensors or .pt file; a sweep folder"
+    )
+    inspect.add_argument("--model-config", metavar="FILE", help="JSON: what weights cannot reveal")
+    inspect.add_argument(
+        "--json", action="store_true", help="print one object; draw only with --out"
+    )
+    inspect.add_argument("--out", metavar="FILE", help="the figure; default: NAME_circles.png")
+    inspect.add_argument("--run", metavar="RUN_ID", help="which run of the folder")
+    inspect.add_argument("--step", type=int, metavar="N", help="which snapshot; default: the last")
+    inspect.add_argument("--study", metavar="PATH", help="the config file, for your own study")
     return parser, commands

@@ -20,7 +20,7 @@ def folder_status(folder: Folder) -> str:
     batches, sweep = folder.batches(), folder.read_sweep()
     steps = {run.id: sweep.steps_of(run) for run in sweep.runs}
     statuses, reached = dict.fromkeys(steps, "pending"), dict.fromkeys(steps, 0)
-    running, failed, diverged, seconds = [], [], [], 0.0
+    running, failed, diverged, seconds, flops = [], [], [], 0.0, 0.0
     for batch in batches:
         progress, total = batch.read_progress(), steps[batch.run_ids[0]]
         status = batch.status(progress, total)
@@ -28,7 +28,7 @@ def folder_status(folder: Folder) -> str:
             progress.diverged, "diverged"
         )
         reached |= dict.fromkeys(batch.run_ids, progress.step)
-        seconds += progress.seconds
+        seconds, flops = seconds + progress.seconds, flops + (progress.flops or 0)
         diverged += [f"{name} diverged by step {at:,}" for name, at in progress.diverged.items()]
         if status == "running":
             running.append(
@@ -44,7 +44,8 @@ def folder_status(folder: Folder) -> str:
     ]
     if total := sum(steps.values()):
         share = 100 * sum(reached.values()) // total
-        lines.append(f"{share}% of all steps saved, in {format_seconds(seconds)} of training")
+        cost = f"{format_seconds(seconds)} of training" + f" ({flops:.1e} FLOP)" * bool(flops)
+        lines.append(f"{share}% of all steps saved, in {cost}")
     for details in (running, failed, diverged):
         lines += details[:_MOST_LINES]
         if len(details) > _MOST_LINES:

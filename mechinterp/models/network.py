@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -37,30 +37,46 @@ class Network:
     `attributes` holds the model's fields that may differ between runs of one shape, such as the
     attention rate. They are leaves, like the weights, so a function of a network compiles once
     for a whole sweep, and a network with a leading run axis goes straight through `jax.vmap`.
+    `edits` holds the changes to sites that `mechinterp.interventions` has made.
     """
 
     module: nn.Module = field(metadata={"static": True})
     params: PyTree
     extras: Mapping[str, PyTree] = field(default_factory=dict)
     attributes: Mapping[str, ArrayLike] = field(default_factory=dict)
+    edits: Mapping[str, Sequence[Edit]] = field(default_factory=dict)
 
     def __call__(self, inputs: Any, **arguments: Any) -> Any:
-        model = self.module.clone(**dict[str, Any](self.attributes))
-        arguments = mode_arguments(model, training=False) | arguments
-        return model.apply({"params": self.params, **self.extras}, inputs, **arguments)
+        if self.edits:
+            return self.with_sites(inputs, read=[], **arguments)[0]
+        return self._apply(inputs, **arguments)
 
     def replace(self, **fields: Any) -> Self:
         """A copy with other fields, as in `network.replace(params=ablated)`."""
         return dataclasses.replace(self, **fields)
 
     def with_sites(
-        self, inputs: Any, read: Iterable[str] | None = None, edit: Mapping[str, Edit] | None = None
+        self,
+        inputs: Any,
+        read: Iterable[str] | None = None,
+        edit: Mapping[str, Edit] | None = None,
+        **arguments: Any,
     ) -> tuple[Any, dict[str, Array]]:
         """The output, and the activations named in `read` (all of them by default).
 
-        `edit` maps a site's name to a function that replaces its activation.
+        `edit` maps a site's name to a function that replaces its activation, in this call alone.
         """
         if "site" not in inspect.signature(self.module.__call__).parameters:
             name = type(self.module).__name__
             raise UsageError(f"{name} names no sites: its __call__ has no `site` argument.")
-        return call_with_sites(lambda site: self(inputs, site=site), read, edit or {})
+        edits = dict(self.edits)
+        for name, function in (edit or {}).items():
+            edits[name] = (*edits.get(name, ()), function)
+        return call_with_sites(
+            lambda site: self._apply(inputs, site=site, **arguments), read, edits
+        )
+
+    def _apply(self, inputs: Any, **arguments: Any) -> Any:
+        model = self.module.clone(**dict[str, Any](self.attributes))
+        arguments = mode_arguments(model, training=False) | arguments
+        return model.apply({"params": self.params, **self.extras}, inputs, **arguments)

@@ -5,7 +5,7 @@ A model takes a `site` argument and passes each activation through it:
     hidden = site("hidden", nn.relu(nn.Dense(64)(x)))
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from jaxtyping import Array
@@ -27,7 +27,7 @@ def within(prefix: str, site: Site) -> Site:
 
 
 def call_with_sites(
-    forward: Callable[[Site], Any], read: Iterable[str] | None, edit: Mapping[str, Edit]
+    forward: Callable[[Site], Any], read: Iterable[str] | None, edits: Mapping[str, Sequence[Edit]]
 ) -> tuple[Any, dict[str, Array]]:
     """Call `forward(site)`; return its output and the activations in `read`, after any edits."""
     seen: dict[str, Array] = {}
@@ -35,7 +35,9 @@ def call_with_sites(
     def site(name: str, activation: Array) -> Array:
         if name in seen:
             raise UsageError(f"The model uses the site name {name!r} twice.")
-        seen[name] = edit[name](activation) if name in edit else activation
+        seen[name] = activation
+        for edit in edits.get(name, ()):
+            seen[name] = edit(seen[name])
         if seen[name].shape != activation.shape:
             raise UsageError(
                 f"The edit of {name!r} changed its shape from {activation.shape} "
@@ -45,7 +47,7 @@ def call_with_sites(
 
     output = forward(site)
     wanted = list(seen) if read is None else [read] if isinstance(read, str) else list(read)
-    for name in (*wanted, *edit):
+    for name in (*wanted, *edits):
         if name not in seen:
             raise unknown_name("site", name, seen)
     return output, {name: seen[name] for name in wanted}

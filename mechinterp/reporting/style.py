@@ -7,6 +7,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from cycler import cycler
+from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
@@ -37,6 +38,12 @@ _STYLE: dict[Any, Any] = {
 
 def style() -> contextlib.AbstractContextManager[None]:
     return mpl.rc_context(_STYLE)
+
+
+def new_axes() -> Axes:
+    from matplotlib import pyplot  # only here, so that saving figures needs no backend
+
+    return pyplot.subplots(figsize=(4.5, 3.2), layout="constrained")[1]
 
 
 def colours(values: Sequence[Any]) -> list[str]:

@@ -95,6 +95,8 @@ class Plan:
                 f"of a budget of {format_bytes(self._budget.bytes)}"
             )
             lines["runs per batch"] = f"up to {max(width for _, width in programs):,}"
+            flops = sum((p.cost.step_flops or 0) * job.steps * len(job.runs) for job, p in trained)
+            lines |= {"arithmetic": f"{flops:.1e} FLOP, from step 0"} if flops else {}
         return "\n".join(f"{name + ':':<19}{text}" for name, text in lines.items())
 
     def _compare_with_folder(self) -> None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ..training.task import State
     from .programs import Program, Programs
 
-_STATES_KEPT = 2
+_BYTES_KEPT = 500_000_000  # of snapshots, so that a measure can walk through all of a run's
 
 
 class Results:
@@ -40,7 +40,7 @@ class Results:
         # A run in two batches counts once, in the one that has come further.
         ordered = sorted(self.batches, key=lambda batch: self.progress[batch.name].step)
         self.places = {name: (b, row) for b in ordered for row, name in enumerate(b.run_ids)}
-        self._states: dict[tuple[str, int], State] = {}
+        self._states: dict[tuple[str, int], tuple[State, int]] = {}
 
     @property
     def has_study(self) -> bool:
@@ -106,13 +106,14 @@ class Results:
         if (batch.name, step) not in self._states:
             program = self.program(self.specs[batch.run_ids[0]]) if self.has_study else None
             shapes = program.shapes._replace(optimizer=None) if program else None
-            while len(self._states) >= _STATES_KEPT:
+            while len(self._states) > 1 and sum(n for _, n in self._states.values()) > _BYTES_KEPT:
                 del self._states[next(iter(self._states))]
             leaves = checkpoints.load(batch, step)
             for array in leaves.values():
                 array.setflags(write=False)  # runs hand out views of these
-            self._states[batch.name, step] = checkpoints.as_state(leaves, shapes)
-        return self._states[batch.name, step]
+            size = sum(array.nbytes for array in leaves.values())
+            self._states[batch.name, step] = checkpoints.as_state(leaves, shapes), size
+        return self._states[batch.name, step][0]
 
     def refresh(self, batch: Batch) -> None:
         self.progress[batch.name] = batch.read_progress()

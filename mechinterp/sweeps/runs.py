@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -143,15 +143,18 @@ class Runs:
         """The data that the runs share. For a supervised task, `.inputs` and `.labels`."""
         return self._representative().data
 
-    def params(self, step: int | None = None) -> PyTree:
-        """One pytree with a leading run axis, at a snapshot or at the end."""
+    def params(self, step: int | Literal["all"] | None = None) -> PyTree:
+        """One pytree with a leading run axis, at a snapshot or at the end.
+
+        With "all", a second axis runs over `steps`.
+        """
         return self._stack(lambda run: run.params, step)
 
     def splits(self) -> PyTree:
         """What each run drew for itself. For a supervised task, the rows `.train` and `.test`."""
         return self._stack(lambda run: run.split, None)
 
-    def networks(self, step: int | None = None) -> Network:
+    def networks(self, step: int | Literal["all"] | None = None) -> Network:
         """Model, weights and per-run model settings, ready for `jax.vmap`."""
         module = self._representative()._task.model
         networks: Network = self._stack(lambda run: run.network.replace(module=module), step)
@@ -232,9 +235,12 @@ class Runs:
             return UsageError("No run matches this selection.")
         return UsageError("These runs differ in model or data. Split them with runs.groups().")
 
-    def _stack(self, part: Callable[[Run], PyTree], step: int | None) -> PyTree:
+    def _stack(self, part: Callable[[Run], PyTree], step: int | Literal["all"] | None) -> PyTree:
         import jax
 
+        if step == "all":
+            each = [self._stack(part, one) for one in self.steps or [None]]
+            return jax.tree.map(lambda *snapshots: np.stack(snapshots, axis=1), *each)
         runs = list(self if step is None or not self._specs else self.at(step))
         trees: list[PyTree] = [None] * len(runs)
         places = self._results.places

@@ -1,4 +1,4 @@
-"""Plots of populations. Each draws on `ax`, or on a new figure, and returns the axes."""
+"""Plots of populations."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,15 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike
 
-from ..analysis.statistics import over_seeds
-from ..errors import UsageError, unknown_name
-from ..sweeps.runs import Runs
-from .style import GREY, PALETTE, colours, label, literal, style
-
-__all__ = ["circle", "curves", "heatmap", "phase"]
+from ...analysis.statistics import over_seeds
+from ...errors import UsageError, unknown_name
+from ...sweeps.runs import Runs
+from ..style import PALETTE, colours, label, literal, new_axes, style
 
 _MAX_GROUPS = 12
 
@@ -37,7 +33,7 @@ def curves(
     frame = _columns(runs, "curves", ["step", metric, by])
     frame = frame[frame["step"] > 0] if log_x else frame
     with style():
-        ax = ax or _new_axes()
+        ax = ax or new_axes()
         groups = _groups(frame, by)
         lines = []
         for (_, rows), colour in zip(groups, colours([name for name, _ in groups]), strict=True):
@@ -78,7 +74,7 @@ def phase(
     frame = _columns(runs, "table", ["seed", metric, x, y])
     frame = _with_text_axes(frame, [key for key in (x, y) if key])
     with style():
-        ax = ax or _new_axes()
+        ax = ax or new_axes()
         if y:
             means = frame.groupby([x, y])[metric].mean().reset_index()
             size = float(np.clip(6000 / max(len(means), 1), 8, 250))
@@ -94,46 +90,6 @@ def phase(
             if key and _spans_decades(frame[key]):
                 set_scale("log")
     return ax
-
-
-def circle(points: ArrayLike, *, annotate: bool = True, ax: Axes | None = None) -> Axes:
-    """Two principal components of an embedding, [token, 2], with each token's number."""
-    xy = np.asarray(points)
-    if xy.ndim != 2 or xy.shape[1] != 2:
-        raise UsageError(f"circle takes points of shape [token, 2]; got {xy.shape}.")
-    with style():
-        ax = ax or _new_axes()
-        ax.scatter(xy[:, 0], xy[:, 1], s=8, color=PALETTE[0], linewidths=0)
-        for token, point in enumerate(xy if annotate else ()):
-            outward = 6 * point / (np.hypot(*point) or 1)
-            ax.annotate(
-                str(token), point, outward, textcoords="offset points",
-                ha="center", va="center", fontsize=6, color=GREY, in_layout=False,
-            )  # fmt: skip
-        reach = 1.25 * (float(np.abs(xy).max()) or 1)
-        ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
-        ax.set(xlabel="first component", ylabel="second component")
-    return ax
-
-
-def heatmap(
-    values: ArrayLike, *, x: str = "", y: str = "", name: str = "", ax: Axes | None = None
-) -> Axes:
-    """A table indexed [x, y], with its origin at the lower left and a colour bar called `name`."""
-    with style():
-        ax = ax or _new_axes()
-        image = ax.imshow(np.asarray(values).T, origin="lower", interpolation="nearest")
-        beside = ax.inset_axes((1.04, 0, 0.05, 1))
-        ax.figure.colorbar(image, cax=beside, label=literal(name), ticks=MaxNLocator(3))
-        ax.locator_params(nbins=4, integer=True)
-        ax.set(xlabel=literal(x), ylabel=literal(y))
-    return ax
-
-
-def _new_axes() -> Axes:
-    from matplotlib import pyplot  # only here, so that saving figures needs no backend
-
-    return pyplot.subplots(figsize=(4.5, 3.2), layout="constrained")[1]
 
 
 def _columns(runs: Runs | pd.DataFrame, table: str, names: Sequence[str | None]) -> pd.DataFrame:

@@ -1,0 +1,32 @@
+"""Grokking: when does a network that has fitted its training set go on to generalise?"""
+
+from ml_collections import ConfigDict
+
+import mechinterp as mi
+
+from ..settings import DECAY, FRACTION, published, shrink
+from ..task import transformer_task
+
+STUDY = mi.Study(task=transformer_task)
+
+
+def get_config(scale: str) -> ConfigDict:
+    config = published()
+    # The setting of Nanda et al. (2023).
+    config.task.update(modulus=113, train_fraction=0.3, equals_token=True)
+    config.model.update(causal=True, mlp_in_scale=2.0)
+    config.optimizer.weight_decay = 1.0
+    config.seeds = 4
+    if scale == "paper":
+        config.seeds = 5
+        config.sweep = [{DECAY: [0.0, 0.1, 0.3, 1.0, 3.0], FRACTION: [0.2, 0.3, 0.4, 0.5, 0.6]}]
+        config.train.update(steps=40_000, snapshot_steps=tuple(range(0, 40_000, 1_000)))
+    elif scale == "cpu":
+        shrink(config, steps=6_000)
+        config.sweep = [{DECAY: [0.0, 0.3, 1.0, 3.0], FRACTION: [0.3, 0.4, 0.5, 0.6, 0.7]}]
+        config.train.update(eval_every=10, snapshot_steps=(0, 100, *range(250, 6_000, 250)))
+    else:
+        shrink(config, steps=2_000)
+        config.sweep = [{DECAY: [0.0, 2.0], FRACTION: [0.5, 0.6]}]
+        config.train.update(eval_every=10, snapshot_steps=(0, 100, 200, 400, 600, 1_000, 1_500))
+    return config

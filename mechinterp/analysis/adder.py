@@ -1,0 +1,156 @@
+"""A network that adds modulo p, opened up circle by circle (Zhong et al. 2023)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from jaxtyping import Float
+
+from ..errors import UsageError, require_choice, require_integer
+from . import fourier
+from .circles import Components, embedding_components
+from .cyclic import cyclic_order
+from .formulas import FORMULAS, formula_logits, variance_explained
+from .modular_addition import by_pair, correct_logits, distance_irrelevance, modulus_of
+
+if TYPE_CHECKING:
+    from ..data.dataset import Dataset
+    from ..models.network import Network
+
+Embeddings = Float[np.ndarray, "operand residue width"]
+
+
+@dataclass(frozen=True, eq=False)
+class Circle:
+    """What a network computes when its embedding is cut down to one plane."""
+
+    frequency: int
+    points: Float[np.ndarray, "residue 2"]
+    """The first operand's embedding in that plane."""
+    correct_logits: Float[np.ndarray, "a b"]
+    accuracy: float
+    distance_irrelevance: float
+    """Of the correct logit."""
+    variance_explained: dict[str, float]
+    """By each of `formula_logits`; by "accompanying" only where `accompanies` is set."""
+    accompanies: int | None
+    """The frequency of a larger circle that is half of this one's, modulo p."""
+
+
+class Adder:
+    """A network with a `hook_embed` site, on all pairs of an operation that has a `cyclic_order`.
+
+    Every array here is in that order, so row i * p + j of `inputs` has the answer i + j.
+    """
+
+    def __init__(self, network: Network, data: Dataset) -> None:
+        from .embedded import embed  # here, so that figures and claims need no JAX
+
+        if (order := cyclic_order(data.labels)) is None:
+            raise UsageError(
+                "This operation is not addition under any names, so it has no circles."
+            )
+        self.network, self.modulus, self._answers = network, len(order.c), order.c
+        self.rows = (order.a[:, None] * modulus_of(len(data.labels)) + order.b).ravel()
+        """The row of `data` that each pair came from."""
+        self.inputs = np.asarray(data.inputs)[self.rows]
+        diagonal = self.inputs[:: self.modulus + 1]
+        self.embeddings: Embeddings = np.asarray(embed(network, diagonal), float).swapaxes(0, 1)[:2]
+        self._shares_tokens = set(diagonal[:, 0]) == set(diagonal[:, 1])
+
+    def logits(self, embeddings: Embeddings | None = None) -> Float[np.ndarray, "pair class"]:
+        """With other embeddings of the two operands, or its own. Every other weight stays."""
+        from .embedded import logits_from
+
+        operands = self.embeddings if embeddings is None else embeddings
+        return self._in_order(np.asarray(logits_from(self.network, self.inputs, operands)))
+
+    def accuracy(self, embeddings: Embeddings | None = None) -> float:
+        return _accuracy(self.logits(embeddings))
+
+    @cached_property
+    def components(self) -> Components:
+        """Of the operands' tokens. Frequency and purity are those of the first operand."""
+        table = self.embeddings[0] if self._shares_tokens else np.concatenate(self.embeddings)
+        return embedding_components(table, self.modulus, count=len(table))
+
+    @cached_property
+    def readout(self) -> Float[np.ndarray, "row residue"]:
+        """The model's neuron-to-logit map W_L; for a model without a `readout`, its logits."""
+        module = self.network.module
+        if not hasattr(type(module), "readout"):
+            return self.logits()[:, : self.modulus]
+        return np.asarray(module.readout(self.network.params))[:, self._answers]
+
+    @property
+    def key_frequencies(self) -> list[int]:
+        return fourier.key_frequencies(self.readout, axis=1)
+
+    @property
+    def frequencies_by_size(self) -> list[int]:
+        """Every frequency, from the embedding's largest circle to its smallest."""
+        return [int(k) + 1 for k in np.argsort(-fourier.spectrum(self.embeddings, axis=1)[1:])]
+
+    def offset(self, frequency: int) -> float:
+        """The angle by which the first operand's circle leads the second's; 0 if they are one."""
+        first, second = np.fft.fft(self.embeddings, axis=1)[:, frequency]
+        return 0.0 if self._shares_tokens else float(np.angle(np.vdot(second, first)))
+
+    def keep_components(self, indices: Sequence[int]) -> Embeddings:
+        """The mean embedding plus these principal components, counted from 0: the paper's way."""
+        for index in indices:
+            require_integer("Each component", index, 0, len(self.components.directions) - 1)
+        directions, mean = self.components.directions[list(indices)], self.embeddings.mean((0, 1))
+        return np.asarray(mean + (self.embeddings - mean) @ directions.T @ directions)
+
+    def keep_frequencies(self, frequencies: Sequence[int]) -> Embeddings:
+        """The mean embedding plus these frequencies. Unlike PCA, this parts circles of one size."""
+        return fourier.keep_frequencies(self.embeddings, [0, *frequencies], axis=1)
+
+    def circles(self, count: int = 6, by: str = "components") -> list[Circle]:
+        """The largest circles, isolated by pairs of principal "components" or by "frequency"."""
+        require_choice("by", by, ("components", "frequency"))
+        if by == "components":
+            firsts = range(0, len(self.components.directions) - 1, 2)[:count]
+            frequencies = [int(self.components.frequency[i]) for i in firsts]
+            isolated = [self.keep_components([i, i + 1]) for i in firsts]
+            planes = [self.components.directions[i : i + 2] for i in firsts]
+        else:
+            frequencies = self.frequencies_by_size[:count]
+            isolated = [self.keep_frequencies([k]) for k in frequencies]
+            planes = [embedding_components(e[0], self.modulus, 2).directions for e in isolated]
+        centred = self.embeddings[0] - self.embeddings[0].mean(axis=0)
+        return [
+            self._circle(k, embeddings, centred @ plane.T, larger=frequencies[:i])
+            for i, (k, embeddings, plane) in enumerate(
+                zip(frequencies, isolated, planes, strict=True)
+            )
+        ]
+
+    def _circle(
+        self, frequency: int, embeddings: Embeddings, points: np.ndarray, larger: list[int]
+    ) -> Circle:
+        p, logits = self.modulus, self.logits(embeddings)
+        main = next((k for k in larger if frequency in (2 * k % p, -2 * k % p)), None)
+        at = dict.fromkeys(FORMULAS, frequency) | {"accompanying": main}
+        explained = {
+            name: variance_explained(logits, formula_logits(name, p, k, self.offset(k)))
+            for name, k in at.items()
+            if k
+        }
+        correct = correct_logits(logits)
+        irrelevance = distance_irrelevance(correct)
+        return Circle(frequency, points, correct, _accuracy(logits), irrelevance, explained, main)
+
+    def _in_order(self, logits: np.ndarray) -> np.ndarray:
+        others = np.setdiff1d(np.arange(logits.shape[1]), self._answers)
+        return logits[:, np.concatenate([self._answers, others])]
+
+
+def _accuracy(logits: Float[np.ndarray, "pair class"]) -> float:
+    table, is_correct = by_pair(logits)
+    return float(np.mean(table.argmax(axis=-1) == is_correct.argmax(axis=-1)))

@@ -1,0 +1,99 @@
+"""Work on a few examples, or a few runs, at a time, so that only the result takes up memory."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PyTree
+
+from ..errors import UsageError, require_integer
+from ..progress import Progress
+
+
+def map_examples(function: Callable[[PyTree], PyTree], examples: PyTree, size: int) -> PyTree:
+    """`function(examples)`, for a function that treats rows apart, `size` rows at a time."""
+    count = _count(examples, "example", size)
+    if count <= size:
+        return function(examples)
+    examples = jax.tree.map(jnp.asarray, examples)
+
+    def chunk(start: Array | int) -> PyTree:
+        return function(_rows(examples, start, size))
+
+    def fill(index: Array, whole: PyTree) -> PyTree:
+        start = jnp.minimum(index * size, count - size)  # the last chunk overlaps the one before
+        return jax.tree.map(
+            lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, start, 0),
+            whole,
+            chunk(start),
+        )
+
+    shapes = jax.eval_shape(chunk, 0)
+    _require_rows(shapes, size)
+    empty = jax.tree.map(lambda part: jnp.zeros((count, *part.shape[1:]), part.dtype), shapes)
+    return jax.lax.fori_loop(0, -(-count // size), fill, empty)
+
+
+def mean_over_examples(function: Callable[[PyTree], Array], examples: PyTree, size: int) -> Array:
+    """`function(examples).mean(axis=0)`, `size` rows at a time."""
+    count = _count(examples, "example", size)
+    examples = jax.tree.map(jnp.asarray, examples)
+
+    def total(start: Array | int, rows: int) -> Array:
+        values = function(_rows(examples, start, rows))
+        _require_rows(values, rows)
+        return values.sum(axis=0)
+
+    first = count % size or size
+    later = (count - first) // size
+    summed = total(0, first)
+    if later:
+        summed = jax.lax.fori_loop(0, later, lambda i, x: x + total(first + i * size, size), summed)
+    return summed / count
+
+
+def over_runs(
+    function: Callable[..., PyTree], *stacked: PyTree, chunk_size: int = 8, progress: bool = True
+) -> PyTree:
+    """`jax.vmap(function)(*stacked)`, compiled once and applied to `chunk_size` runs at a time.
+
+    The results collect in NumPy arrays, so the device holds one chunk only. Matmuls run at full
+    precision. This is a loop in Python: inside jit, use `jax.vmap` itself.
+    """
+    count = _count(stacked, "run", chunk_size)
+    size, mapped = min(chunk_size, count), jax.jit(jax.vmap(function))
+    whole = None
+    with Progress("Runs", count, show=progress) as bar, jax.default_matmul_precision("highest"):
+        for start in range(0, count, size):
+            rows = np.minimum(np.arange(start, start + size), count - 1)  # padded to one shape
+            part = mapped(*jax.tree.map(lambda leaf, rows=rows: leaf[rows], stacked))
+            if whole is None:
+                whole = jax.tree.map(lambda x: np.empty((count, *x.shape[1:]), x.dtype), part)
+            for target, values in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
+                target[start : start + size] = np.asarray(values)[: count - start]
+            bar.advance(min(size, count - start))
+    return whole
+
+
+def _count(tree: PyTree, kind: str, size: int) -> int:
+    require_integer("chunk_size", size, 1)
+    lengths = {np.shape(leaf)[0] if np.ndim(leaf) else 0 for leaf in jax.tree.leaves(tree)}
+    if len(lengths) != 1 or 0 in lengths:
+        raise UsageError(
+            f"Every array needs the same leading {kind} axis; got lengths {sorted(lengths)}."
+        )
+    return lengths.pop()
+
+
+def _rows(tree: PyTree, start: Array | int, size: int) -> PyTree:
+    return jax.tree.map(lambda leaf: jax.lax.dynamic_slice_in_dim(leaf, start, size), tree)
+
+
+def _require_rows(tree: PyTree, size: int) -> None:
+    for path, leaf in jax.tree.leaves_with_path(tree):
+        if leaf.shape[:1] != (size,):
+            raise UsageError(
+                f"The activation{jax.tree_util.keystr(path)} has shape {leaf.shape} for {size} "
+                "examples. To be read in chunks, its first axis must run over the examples."
+            )

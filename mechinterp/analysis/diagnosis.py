@@ -1,0 +1,113 @@
+"""Clock or Pizza? The metrics and thresholds of Zhong et al. (2023), put together."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .adder import Adder
+from .circles import circularity
+from .cyclic import cyclic_order
+from .modular_addition import (
+    correct_logits,
+    distance_irrelevance,
+    gradient_symmetricity,
+    top_wrong_logits,
+)
+
+if TYPE_CHECKING:
+    from ..data.dataset import Dataset
+    from ..models.network import Network
+
+PIZZA_SYMMETRICITY = 0.98
+PIZZA_DISTANCE_IRRELEVANCE = 0.6  # drawn from the wrong-logit variant
+CIRCULAR = 0.995
+VERDICTS = ("Pizza", "Clock", "metrics disagree", "non-circular", "not solved", "undefined")
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """A verdict and its evidence. What is undefined for the operation is NaN."""
+
+    verdict: str
+    accuracy: float
+    """On all pairs."""
+    gradient_symmetricity: float
+    distance_irrelevance: float = math.nan
+    distance_irrelevance_wrong_logit: float = math.nan
+    circularity: float = math.nan
+    """Of every token's embedding, as in the authors' code. Extra tokens lower it."""
+    operand_circularity: float = math.nan
+    """Of the first operand's tokens alone. The same, unless there are extra tokens."""
+    key_frequencies: list[int] = field(default_factory=list)
+
+
+def classify(
+    *,
+    accuracy: float,
+    circularity: float,
+    gradient_symmetricity: float,
+    distance_irrelevance: float,
+) -> str:
+    """The first of these that applies, with the wrong-logit distance irrelevance:
+
+    - "not solved": some pair is wrong.
+    - "non-circular": circularity is below 0.995.
+    - "Pizza": gradient symmetricity is above 0.98, and distance irrelevance below 0.6.
+    - "Clock": neither is. Constant logits, whose irrelevance is NaN, do not depend on a − b.
+    - "metrics disagree": one is. The paper lets distance irrelevance decide these.
+    """
+    if accuracy != 1:
+        return "not solved"
+    if circularity < CIRCULAR:
+        return "non-circular"
+    if math.isnan(circularity) or math.isnan(gradient_symmetricity):
+        return "undefined"
+    symmetric = gradient_symmetricity > PIZZA_SYMMETRICITY
+    if symmetric != (distance_irrelevance < PIZZA_DISTANCE_IRRELEVANCE):
+        return "metrics disagree"
+    return "Pizza" if symmetric else "Clock"
+
+
+def diagnose(network: Network, data: Dataset) -> Diagnosis:
+    """Measure and `classify` a network that has a `hook_embed` site, on all pairs of its operation.
+
+    The verdict uses `operand_circularity`. It is "undefined" for a solved operation that has no
+    `cyclic_order`.
+    """
+    from .embedded import embed, logits_of  # here, so that figures and claims need no JAX
+
+    inputs = np.asarray(data.inputs)
+    symmetricity = float(gradient_symmetricity(network, inputs))
+    adder = Adder(network, data) if cyclic_order(data.labels) else None
+    if adder is None or len(adder.inputs) < len(inputs):
+        accuracy = float(np.mean(np.argmax(logits_of(network, inputs), axis=-1) == data.labels))
+        if adder is None:
+            return Diagnosis("undefined" if accuracy == 1 else "not solved", accuracy, symmetricity)
+    else:
+        accuracy = adder.accuracy()
+
+    p, logits = adder.modulus, adder.logits()
+    diagonal = adder.inputs[:: p + 1]
+    tokens, first_seen = diagonal.T.ravel(), np.unique(diagonal.T, return_index=True)[1]
+    table = np.asarray(embed(network, diagonal)).swapaxes(0, 1).reshape(len(tokens), -1)
+    irrelevance = distance_irrelevance(top_wrong_logits(logits))
+    roundness = circularity(adder.embeddings[0], p)
+    return Diagnosis(
+        verdict=classify(
+            accuracy=accuracy,
+            circularity=roundness,
+            gradient_symmetricity=symmetricity,
+            distance_irrelevance=irrelevance,
+        ),
+        accuracy=accuracy,
+        gradient_symmetricity=symmetricity,
+        distance_irrelevance=distance_irrelevance(correct_logits(logits)),
+        distance_irrelevance_wrong_logit=irrelevance,
+        circularity=circularity(table[np.sort(first_seen)], p),
+        operand_circularity=roundness,
+        key_frequencies=adder.key_frequencies,
+    )

@@ -1,0 +1,177 @@
+"""Read and change a network's activations and weights.
+
+Every function is pure, is written for one network, and goes through `jax.jit` and `jax.vmap`.
+Most return a new `Network`, so they compose, and leave the old one as it was. `where` is a boolean
+mask that broadcasts against a site's activation without its example axis; by default, all of it.
+`weights` is a path such as "embed/W_E", a pattern such as "*/mlp/W_*", or several.
+"""
+
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+
+from ..errors import Bounds, UsageError, unknown_name
+from ..models.network import Network
+from ..models.weights import by_path, map_weights
+from .chunks import map_examples, mean_over_examples, over_runs
+
+__all__ = [
+    "add_noise",
+    "cache",
+    "edit",
+    "mean_ablate",
+    "outputs",
+    "over_runs",
+    "patch",
+    "project",
+    "prune",
+    "replace_weights",
+    "zero_ablate",
+]
+
+_CHUNK = 4096
+
+Mask = Bool[ArrayLike, "..."] | None
+Names = str | Iterable[str]
+
+
+def outputs(network: Network, inputs: Any, *, chunk_size: int = _CHUNK) -> Any:
+    """`network(inputs)`, for `chunk_size` examples at a time."""
+    return map_examples(network, inputs, chunk_size)
+
+
+def cache(
+    network: Network, inputs: Any, sites: Names | None = None, *, chunk_size: int = _CHUNK
+) -> dict[str, Float[Array, "example ..."]]:
+    """The activations at `sites`, all of them by default. No other is kept beyond its chunk."""
+    names = sites if sites is None or isinstance(sites, str) else list(sites)
+    return dict(map_examples(lambda rows: network.with_sites(rows, names)[1], inputs, chunk_size))
+
+
+def edit(network: Network, site: str, function: Callable[..., Array], *arrays: Any) -> Network:
+    """Put `function(*arrays, activation)` in place of a site's activation, after earlier edits.
+
+    `arrays` become leaves of the network, so they may be traced, and may differ between runs.
+    """
+    step = jax.tree_util.Partial(function, *arrays)
+    return network.replace(edits={**network.edits, site: (*network.edits.get(site, ()), step)})
+
+
+def zero_ablate(network: Network, site: str, where: Mask = None) -> Network:
+    """Set an activation to zero."""
+    return edit(network, site, _overwrite, _mask(where), None)
+
+
+def mean_ablate(
+    network: Network, site: str, inputs: Any, where: Mask = None, *, chunk_size: int = _CHUNK
+) -> Network:
+    """Set an activation to its mean over `inputs`, taken apart for each position and unit."""
+    mean = mean_over_examples(lambda x: network.with_sites(x, site)[1][site], inputs, chunk_size)
+    return edit(network, site, _overwrite, _mask(where), mean)
+
+
+def patch(
+    network: Network,
+    site: str,
+    inputs: Any,
+    source_inputs: Any,
+    where: Mask = None,
+    *,
+    source: Network | None = None,
+    chunk_size: int = _CHUNK,
+) -> Any:
+    """The outputs on `inputs`, with a site's activation taken from `source_inputs`, row for row.
+
+    The activation comes from the same network, or from `source`: another snapshot, say.
+    """
+    donor, mask = network if source is None else source, _mask(where)
+
+    def patched(rows: tuple[Any, Any]) -> Any:
+        taken = donor.with_sites(rows[1], site)[1][site]
+        return edit(network, site, _overwrite, mask, taken)(rows[0])
+
+    return map_examples(patched, (inputs, source_inputs), chunk_size)
+
+
+def project(
+    network: Network, site: str, directions: Float[ArrayLike, "... width"], *, remove: bool = False
+) -> Network:
+    """Keep only the part of an activation's last axis that lies in the span of `directions`.
+
+    With `remove`, keep all but that part. The rows of `directions` need not be orthonormal.
+    """
+    rows = jnp.atleast_2d(jnp.asarray(directions, float))
+    if rows.ndim != 2:
+        raise UsageError(f"directions must have shape [direction, width]; got {rows.shape}.")
+    return edit(network, site, _outside if remove else _inside, rows, jnp.linalg.pinv(rows))
+
+
+def prune(network: Network, share: Float[ArrayLike, ""], weights: Names = "*") -> Network:
+    """In each of `weights`, set that share of the entries to zero: the smallest in magnitude."""
+    if isinstance(share, int | float):  # else traced
+        Bounds(0, 1).check("The share to prune", share)
+
+    def pruned(_: str, weight: Array) -> Array:
+        rank = jnp.argsort(jnp.argsort(jnp.abs(weight), axis=None)).reshape(weight.shape)
+        return jnp.where(rank < jnp.round(share * weight.size), 0, weight)
+
+    return network.replace(params=map_weights(pruned, network.params, weights))
+
+
+def add_noise(
+    network: Network, key: PRNGKeyArray, deviation: Float[ArrayLike, ""], weights: Names = "*"
+) -> Network:
+    """Add normal noise. A weight's draw depends on `key` and its own path alone."""
+
+    def noisy(path: str, weight: Array) -> Array:
+        own_key = jax.random.fold_in(key, zlib.crc32(path.encode()))
+        return weight + deviation * jax.random.normal(own_key, weight.shape, weight.dtype)
+
+    return network.replace(params=map_weights(noisy, network.params, weights))
+
+
+def replace_weights(network: Network, values: Mapping[str, ArrayLike]) -> Network:
+    """Put these arrays in place of the weights at their paths."""
+    old = by_path(network.params)
+    for path, value in values.items():
+        if path not in old:
+            raise unknown_name("weight", path, old)
+        if np.shape(value) != old[path].shape:
+            raise UsageError(f"{path} has shape {old[path].shape}; got {np.shape(value)}.")
+    replaced = map_weights(lambda path, _: jnp.asarray(values[path]), network.params, values)
+    return network.replace(params=replaced)
+
+
+def _mask(where: Mask) -> Array | None:
+    if where is None:
+        return None
+    if (mask := jnp.asarray(where)).dtype != bool:  # indices would be read as all true
+        raise UsageError(f"`where` must be a boolean mask, not indices; got {mask.dtype}.")
+    return mask
+
+
+def _overwrite(mask: Array | None, values: Array | None, activation: Array) -> Array:
+    shape = activation.shape[1:]
+    sizes = zip(mask.shape[::-1], shape[::-1], strict=False) if mask is not None else ()
+    if np.ndim(mask) > len(shape) or any(ours not in (1, theirs) for ours, theirs in sizes):
+        raise UsageError(f"`where` has shape {np.shape(mask)}, and this site {shape} an example.")
+    if values is not None and values.shape not in (shape, activation.shape):
+        raise UsageError(f"The new activation has shape {values.shape}, not {activation.shape}.")
+    return jnp.where(True if mask is None else mask, 0 if values is None else values, activation)
+
+
+def _inside(directions: Array, inverse: Array, activation: Array) -> Array:
+    if directions.shape[-1] != activation.shape[-1]:
+        raise UsageError(
+            f"The directions have width {directions.shape[-1]}, the site {activation.shape[-1]}."
+        )
+    return activation @ inverse @ directions
+
+
+def _outside(directions: Array, inverse: Array, activation: Array) -> Array:
+    return activation - _inside(directions, inverse, activation)

@@ -1,0 +1,169 @@
+"""What algorithm did this network learn? From a checkpoint, or from one of our runs."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jax
+from matplotlib.figure import Figure
+
+from . import analysis
+from .data.dataset import Dataset
+from .errors import UsageError
+from .importing.networks import Imported, import_network
+from .models.network import Network
+from .reporting import plot
+from .reporting.style import literal, style
+from .sweeps.run import Run
+
+MAX_MODULUS = 400  # all p³ logits are held at once, several times over
+
+ModelConfig = str | Path | Mapping[str, Any] | None
+
+_MEANINGS = {
+    "Pizza": "Gradients are symmetric in a and b, and the logits depend on a − b.",
+    "Clock": "Gradients are asymmetric in a and b, and the logits hardly depend on a − b.",
+    "metrics disagree": "One metric says Pizza and the other Clock. The paper goes by distance "
+    "irrelevance.",
+    "non-circular": "The leading components are not pure circles, so the paper gives no label. "
+    "PCA also mixes clean circles of similar size: see them apart in the figure.",
+    "not solved": "Some pairs are wrong, so the paper gives no label. If you expected none, check "
+    "the operation, the attention rate and the activation.",
+    "undefined": "The metrics need addition under some names, and four embedding components.",
+}
+
+
+def load_network(
+    checkpoint: str | Path, model_config: ModelConfig = None
+) -> tuple[Network, Dataset]:
+    """A network from a .npz, .safetensors or .pt file, and all pairs of its operation.
+
+    The keys may be those of the Clock/Pizza release, of Nanda et al., or of TransformerLens without
+    LayerNorm. `model_config`, a JSON file or a dict, gives what the weights cannot reveal.
+    """
+    network, data, _ = _imported(checkpoint, model_config)
+    return network, data
+
+
+def inspect(source: str | Path | Run, model_config: ModelConfig = None) -> "Inspection":
+    """Diagnose a checkpoint, as read by `load_network`, or a run."""
+    if isinstance(source, Run):
+        if model_config is not None:
+            raise UsageError("A run knows its own settings: leave out the model config.")
+        name, imported = f"run {source.id} at step {source.step:,}", _of_run(source)
+    elif isinstance(source, str | Path):
+        name, imported = Path(source).name, _imported(source, model_config)
+    else:
+        raise UsageError(f"inspect takes a path, or one run: next(iter(runs)). Got {source!r}.")
+    if len(imported.data.labels) > MAX_MODULUS**2:
+        raise UsageError(f"inspect takes a modulus of at most {MAX_MODULUS}.")
+    with jax.default_matmul_precision("highest"):
+        diagnosis = analysis.diagnose(imported.network, imported.data)
+    return Inspection(**vars(diagnosis), name=name, **imported._asdict())
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Inspection(analysis.Diagnosis):
+    """A `Diagnosis`, with the network that it is about. `print` shows the evidence."""
+
+    name: str
+    network: Network = field(repr=False)
+    data: Dataset = field(repr=False)
+    assumed: dict[str, Any]
+    """The settings that nobody gave, and their defaults."""
+
+    @cached_property
+    def circles(self) -> list[analysis.Circle]:
+        """The six largest: by principal components if those are circular, else by frequency."""
+        if analysis.cyclic_order(self.data.labels) is None:
+            return []
+        with jax.default_matmul_precision("highest"):
+            return analysis.Adder(self.network, self.data).circles(6, self._isolated_by)
+
+    def to_json(self) -> dict[str, Any]:
+        """The verdict and the metrics, with None for what is undefined."""
+        values = {f.name: getattr(self, f.name) for f in dataclasses.fields(analysis.Diagnosis)}
+        undefined = [k for k, v in values.items() if isinstance(v, float) and math.isnan(v)]
+        return values | dict.fromkeys(undefined) | {"assumed": self.assumed}
+
+    def draw(self, figure: Figure | None = None) -> Figure:
+        """Each of `circles`, above the correct logits that it gives alone."""
+        if not self.circles:
+            raise UsageError(
+                "This operation is not addition under any names, so it has no circles."
+            )
+        with style():
+            figure = figure or Figure((0.4 + 2.1 * len(self.circles), 4.4), layout="constrained")
+            plot.isolated_circles(self.circles, figure)
+            title = f"{literal(self.name)}: {self.verdict}. Circles isolated by {self._isolated_by}"
+            figure.suptitle(title, wrap=True)
+        return figure
+
+    def __str__(self) -> str:
+        pairs = len(self.data.labels)
+        rows = [
+            ("accuracy", self.accuracy, f"{round(self.accuracy * pairs):,} of {pairs:,} pairs"),
+            (
+                "gradient symmetricity",
+                self.gradient_symmetricity,
+                f"Pizza above {analysis.PIZZA_SYMMETRICITY}",
+            ),
+            ("distance irrelevance", self.distance_irrelevance, ""),
+            (
+                "  of the top wrong logit",
+                self.distance_irrelevance_wrong_logit,
+                f"Pizza below {analysis.PIZZA_DISTANCE_IRRELEVANCE}",
+            ),
+            ("circularity", self.operand_circularity, f"circular from {analysis.CIRCULAR}"),
+        ]
+        if abs(self.circularity - self.operand_circularity) > 1e-9:
+            rows.append(("  with the extra tokens", self.circularity, "as in the authors' code"))
+        lines = [f"{self.name}: {self.verdict}", _MEANINGS[self.verdict], ""]
+        lines += [f"{name:<26}{_shown(value, 5):<11}{note}".rstrip() for name, value, note in rows]
+        lines.append(
+            f"{'key frequencies':<26}{', '.join(map(str, self.key_frequencies)) or 'none'}"
+        )
+        lines += [f"{'assumed':<26}{key} = {value}" for key, value in self.assumed.items()]
+        if self.circles:
+            lines += ["", f"Each circle alone, by {self._isolated_by}, and the variance explained:"]
+            lines.append("frequency   accuracy      Clock      Pizza")
+            lines += map(_circle_row, self.circles)
+        return "\n".join(lines)
+
+    @property
+    def _isolated_by(self) -> str:
+        return "components" if self.operand_circularity >= analysis.CIRCULAR else "frequency"
+
+
+def _imported(checkpoint: str | Path, model_config: ModelConfig) -> Imported:
+    if isinstance(model_config, str | Path):
+        model_config = Path(model_config).expanduser()
+    return import_network(Path(checkpoint).expanduser(), model_config)
+
+
+def _of_run(run: Run) -> Imported:
+    if run.status == "diverged":
+        raise UsageError(f"Run {run.id} diverged, so its weights mean nothing.")
+    network, data = run.network, run.data
+    if not isinstance(data, Dataset) or data.inputs.dtype.kind not in "iu":
+        raise UsageError(f"Run {run.id} was not trained on the tokens of a binary operation.")
+    return Imported(network, data, {})
+
+
+def _circle_row(circle: analysis.Circle) -> str:
+    explained = circle.variance_explained
+    values = (circle.accuracy, explained["clock"], explained["pizza"])
+    row = f"{circle.frequency:>9}" + "".join(f"{_shown(value, 4):>11}" for value in values)
+    if circle.accompanies:
+        row += (
+            f"   as the companion of {circle.accompanies}: {_shown(explained['accompanying'], 4)}"
+        )
+    return row
+
+
+def _shown(value: float, digits: int) -> str:
+    return "undefined" if math.isnan(value) else f"{value:.{digits}f}"

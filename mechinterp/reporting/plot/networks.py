@@ -1,0 +1,83 @@
+"""Plots of one network."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import FigureBase
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from ...analysis.adder import Circle
+from ...errors import UsageError
+from ..style import GREY, PALETTE, literal, new_axes, style
+
+_MOST_LABELS = 20
+
+
+def circle(points: ArrayLike, *, annotate: bool = True, ax: Axes | None = None) -> Axes:
+    """Two principal components of an embedding, [token, 2], with the tokens' numbers.
+
+    Of many tokens, only some are numbered, spread evenly round the centre.
+    """
+    xy = np.asarray(points)
+    if xy.ndim != 2 or xy.shape[1] != 2:
+        raise UsageError(f"circle takes points of shape [token, 2]; got {xy.shape}.")
+    with style():
+        ax = ax or new_axes()
+        ax.scatter(xy[:, 0], xy[:, 1], s=8, color=PALETTE[0], linewidths=0)
+        every = math.ceil(len(xy) / _MOST_LABELS)
+        for token in np.argsort(np.arctan2(*xy.T))[every - 1 :: every] if annotate else ():
+            point = xy[token]
+            outward = 6 * point / (np.hypot(*point) or 1)
+            ax.annotate(
+                str(token), point, outward, textcoords="offset points",
+                ha="center", va="center", fontsize=6, color=GREY, in_layout=False,
+            )  # fmt: skip
+        reach = 1.25 * (float(np.abs(xy).max()) or 1)
+        ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
+        ax.set(xlabel="first component", ylabel="second component")
+    return ax
+
+
+def heatmap(
+    values: ArrayLike, *, x: str = "", y: str = "", name: str = "", ax: Axes | None = None
+) -> Axes:
+    """A table indexed [x, y], with its origin at the lower left and a colour bar called `name`."""
+    with style():
+        ax = ax or new_axes()
+        image = ax.imshow(np.asarray(values).T, origin="lower", interpolation="nearest")
+        beside = ax.inset_axes((1.04, 0, 0.05, 1))
+        ax.figure.colorbar(image, cax=beside, label=literal(name), ticks=MaxNLocator(3))
+        ax.locator_params(nbins=4, integer=True)
+        ax.set(xlabel=literal(x), ylabel=literal(y))
+    return ax
+
+
+def logit_map(logit: ArrayLike, frequency: int = 1, *, ax: Axes | None = None) -> Axes:
+    """A p × p table of logits by a + b and k(a − b), where a Pizza shows horizontal stripes.
+
+    k, a circle's `frequency`, puts the distances in their order round that circle. At an even
+    modulus, where a + b and a − b do not determine the pair, the horizontal axis is a.
+    """
+    values = np.asarray(logit)
+    modulus, (a, b) = len(values), np.indices(values.shape)
+    k = frequency if math.gcd(frequency, modulus) == 1 else 1
+    table = np.empty_like(values)
+    table[(a + b) % modulus if modulus % 2 else a, k * (a - b) % modulus] = values
+    y = "a − b" if k == 1 else f"{k}(a − b)"
+    return heatmap(table, x="a + b" if modulus % 2 else "a", y=y, ax=ax)
+
+
+def isolated_circles(circles: Sequence[Circle], figure: FigureBase) -> None:
+    """Each circle, above the correct logit (colour) that it gives alone. This fills a figure."""
+    with style():
+        axes = figure.subplots(2, len(circles), squeeze=False)
+        for each, (upper, lower) in zip(circles, axes.T, strict=True):
+            circle(each.points, ax=upper)
+            role = f", with {each.accompanies}" if each.accompanies else ""
+            upper.set_title(f"k = {each.frequency}{role}\naccuracy {each.accuracy:.1%}")
+            upper.set(xlabel="embedding plane", ylabel="", xticks=[], yticks=[])
+            order = each.accompanies or each.frequency
+            logit_map(each.correct_logits, order, ax=lower).set_title("correct logit")
