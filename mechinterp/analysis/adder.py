@@ -111,28 +111,31 @@ class Adder:
         """The mean embedding plus these frequencies. Unlike PCA, this parts circles of one size."""
         return fourier.keep_frequencies(self.embeddings, [0, *frequencies], axis=1)
 
+    def circle(self, frequency: int, larger: Sequence[int] = ()) -> Circle:
+        """One frequency, isolated. It may accompany one of the `larger` ones."""
+        isolated = self.keep_frequencies([frequency])
+        plane = embedding_components(isolated[0], self.modulus, 2).directions
+        return self._circle(frequency, isolated, plane, larger)
+
     def circles(self, count: int = 6, by: str = "components") -> list[Circle]:
         """The largest circles, isolated by pairs of principal "components" or by "frequency"."""
         require_choice("by", by, ("components", "frequency"))
-        if by == "components":
-            firsts = range(0, len(self.components.directions) - 1, 2)[:count]
-            frequencies = [int(self.components.frequency[i]) for i in firsts]
-            isolated = [self.keep_components([i, i + 1]) for i in firsts]
-            planes = [self.components.directions[i : i + 2] for i in firsts]
-        else:
+        if by == "frequency":
             frequencies = self.frequencies_by_size[:count]
-            isolated = [self.keep_frequencies([k]) for k in frequencies]
-            planes = [embedding_components(e[0], self.modulus, 2).directions for e in isolated]
-        centred = self.embeddings[0] - self.embeddings[0].mean(axis=0)
+            return [self.circle(k, frequencies[:rank]) for rank, k in enumerate(frequencies)]
+        _, frequency, _, directions = self.components
         return [
-            self._circle(k, embeddings, centred @ plane.T, larger=frequencies[:i])
-            for i, (k, embeddings, plane) in enumerate(
-                zip(frequencies, isolated, planes, strict=True)
+            self._circle(
+                int(frequency[i]),
+                self.keep_components([i, i + 1]),
+                directions[i : i + 2],
+                frequency[:i:2].tolist(),
             )
+            for i in range(0, len(directions) - 1, 2)[:count]
         ]
 
     def _circle(
-        self, frequency: int, embeddings: Embeddings, points: np.ndarray, larger: list[int]
+        self, frequency: int, embeddings: Embeddings, plane: np.ndarray, larger: Sequence[int]
     ) -> Circle:
         p, logits = self.modulus, self.logits(embeddings)
         main = next((k for k in larger if frequency in (2 * k % p, -2 * k % p)), None)
@@ -142,6 +145,7 @@ class Adder:
             for name, k in at.items()
             if k
         }
+        points = (self.embeddings[0] - self.embeddings[0].mean(axis=0)) @ plane.T
         correct = correct_logits(logits)
         irrelevance = distance_irrelevance(correct)
         return Circle(frequency, points, correct, _accuracy(logits), irrelevance, explained, main)

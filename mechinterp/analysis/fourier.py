@@ -51,7 +51,7 @@ def keep_frequencies(values: ArrayLike, frequencies: Sequence[int], axis: int = 
     for k in frequencies:
         require_integer("Each frequency", k, 0, array.shape[-1] // 2)
     kept = basis[np.isin(frequency, frequencies)]
-    return np.moveaxis(array @ kept.T @ kept, -1, axis)
+    return np.asarray(np.moveaxis(array @ kept.T @ kept, -1, axis))
 
 
 def gini(values: ArrayLike) -> float:

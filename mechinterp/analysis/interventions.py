@@ -157,12 +157,13 @@ def _mask(where: Mask) -> Array | None:
 
 def _overwrite(mask: Array | None, values: Array | None, activation: Array) -> Array:
     shape = activation.shape[1:]
-    sizes = zip(mask.shape[::-1], shape[::-1], strict=False) if mask is not None else ()
-    if np.ndim(mask) > len(shape) or any(ours not in (1, theirs) for ours, theirs in sizes):
-        raise UsageError(f"`where` has shape {np.shape(mask)}, and this site {shape} an example.")
+    mask = jnp.array(True) if mask is None else mask
+    sizes = zip(mask.shape[::-1], shape[::-1], strict=False)
+    if mask.ndim > len(shape) or any(ours not in (1, theirs) for ours, theirs in sizes):
+        raise UsageError(f"`where` has shape {mask.shape}, and this site {shape} an example.")
     if values is not None and values.shape not in (shape, activation.shape):
         raise UsageError(f"The new activation has shape {values.shape}, not {activation.shape}.")
-    return jnp.where(True if mask is None else mask, 0 if values is None else values, activation)
+    return jnp.where(mask, 0 if values is None else values, activation)
 
 
 def _inside(directions: Array, inverse: Array, activation: Array) -> Array:

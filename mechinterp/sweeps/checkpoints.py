@@ -42,7 +42,7 @@ def load(batch: Batch, step: int) -> Leaves:
 def as_state(leaves: Leaves, shapes: State | None) -> State:
     """Rebuild a state with a leading run axis. Without one run's `shapes`, its parts are dicts."""
     if shapes is None:
-        return State(**traverse_util.unflatten_dict(leaves, sep="/"))  # type: ignore[no-untyped-call]
+        return State(**traverse_util.unflatten_dict(leaves, sep="/"))
     count = len(next(iter(leaves.values())))
 
     def restore(path: Any, like: Any) -> Any:

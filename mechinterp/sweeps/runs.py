@@ -67,6 +67,11 @@ class Runs:
         return list(self._results.sweep.swept)
 
     @property
+    def outputs(self) -> list[str]:
+        """The names that `measured` takes."""
+        return sorted(set[str]().union(*self._results.records.values()))
+
+    @property
     def config(self) -> dict[str, Any]:
         """The settings that all of these runs share, by dotted key."""
         return {key: values[0] for key, values in self._settings().items() if len(values) == 1}
@@ -188,7 +193,7 @@ class Runs:
         records = self._results.records
         found = {key: {name: outputs[name]} for key, outputs in records.items() if name in outputs}
         if records and not found:
-            raise unknown_name("measured output", name, set[str]().union(*records.values()))
+            raise unknown_name("measured output", name, self.outputs)
         return self._tidy(found, [name])
 
     def _tidy(self, records: Records, columns: Sequence[str] = ()) -> pd.DataFrame:
@@ -239,7 +244,7 @@ class Runs:
         import jax
 
         if step == "all":
-            each = [self._stack(part, one) for one in self.steps or [None]]
+            each = [self._stack(part, one) for one in self.steps or [0]]  # `at` explains
             return jax.tree.map(lambda *snapshots: np.stack(snapshots, axis=1), *each)
         runs = list(self if step is None or not self._specs else self.at(step))
         trees: list[PyTree] = [None] * len(runs)

@@ -1,13 +1,48 @@
-"""Inside Model A and Model B: what does each circle of the embedding compute?"""
+"""Inside Model A and Model B: what does each circle of the embedding compute?
+
+    mechinterp run clock_pizza/circles [--scale=quick|cpu|paper]
+
+Expect the Pizza's formula to explain over 90% of an isolated circle's logits at rate 0.
+
+quick   8 runs at p = 31, under 2 minutes on 2 CPU cores
+cpu     24 runs at p = 59, about 12 minutes
+paper   64 runs at the published settings; each takes about 7 minutes on a CPU core
+"""
 
 from ml_collections import ConfigDict
 
 import mechinterp as mi
 
+from .. import answers
+from ..claims.circles import CLAIMS
+from ..figures import examples, isolation, mechanism
+from ..measures.algorithm import algorithm, circle_pictures, pictures
+from ..measures.mechanism import gradients, probes, pruning, through_training
 from ..settings import RATE, published, shrink
 from ..task import transformer_task
 
-STUDY = mi.Study(task=transformer_task)
+MEASURES = (algorithm, pictures, circle_pictures, gradients, probes, pruning, through_training)
+
+STUDY = mi.Study(
+    task=transformer_task,
+    measures=[mi.Measure(each, version=1) for each in MEASURES],
+    figures=[
+        mechanism.gradients,
+        examples.correct_logits,
+        isolation.pizza_circles,
+        isolation.clock_circles,
+        isolation.angle_doubling,
+        mechanism.variance_explained,
+        isolation.pizza_through_training,
+        isolation.clock_through_training,
+        mechanism.through_training,
+        mechanism.symmetricity_by_components,
+        mechanism.probes,
+        mechanism.pruning,
+    ],
+    claims=CLAIMS,
+    summary=answers.circles,
+)
 
 
 def get_config(scale: str) -> ConfigDict:

@@ -1,13 +1,39 @@
-"""Grokking: when does a network that has fitted its training set go on to generalise?"""
+"""Grokking: when does a network that has fitted its training set go on to generalise?
+
+    mechinterp run clock_pizza/grokking [--scale=quick|cpu|paper]
+
+Expect a fit within 100 steps, and, with weight decay only, generalisation many times later.
+Add --sweep.model.init_scale=0.5,1,2 to vary the initial weights.
+
+quick   16 runs at p = 31, under 2 minutes on 2 CPU cores
+cpu     80 runs at p = 31, about 20 minutes
+paper   125 runs at the settings of Nanda et al. (2023): for an accelerator
+"""
 
 from ml_collections import ConfigDict
 
 import mechinterp as mi
 
+from .. import answers
+from ..claims.grokking import CLAIMS
+from ..figures import grokking
+from ..measures.algorithm import algorithm
+from ..measures.grokking import progress, timing
 from ..settings import DECAY, FRACTION, published, shrink
 from ..task import transformer_task
 
-STUDY = mi.Study(task=transformer_task)
+STUDY = mi.Study(
+    task=transformer_task,
+    measures=[mi.Measure(each, version=1) for each in (timing, progress, algorithm)],
+    figures=[
+        grokking.delayed_generalisation,
+        grokking.phase_diagram,
+        grokking.progress_measures,
+        grokking.spectra,
+    ],
+    claims=CLAIMS,
+    summary=answers.grokking,
+)
 
 
 def get_config(scale: str) -> ConfigDict:

@@ -1,13 +1,43 @@
-"""Without attention at all: which of the paper's five MLPs are Pizzas?"""
+"""Without any attention: which of the paper's five MLPs are Pizzas?
+
+    mechinterp run clock_pizza/linear [--scale=quick|cpu|paper]
+
+Expect beta and gamma to be the most like a Pizza, and delta, which concatenates, the least.
+
+quick   20 runs at p = 31, under 2 minutes on 2 CPU cores
+cpu     80 runs at p = 59, about 15 minutes
+paper   500 runs at the published settings: for an accelerator
+"""
 
 from ml_collections import ConfigDict
 
 import mechinterp as mi
 
+from .. import answers
+from ..claims.linear import CLAIMS
+from ..figures import isolation, linear, phase
+from ..measures.algorithm import algorithm, circle_pictures
+from ..measures.units import unit_weights, without_second_relu
 from ..settings import DEPTH, published, shrink
 from ..task import mlp_task
 
-STUDY = mi.Study(task=mlp_task)
+MEASURES = (algorithm, circle_pictures, unit_weights, without_second_relu)
+
+STUDY = mi.Study(
+    task=mlp_task,
+    measures=[mi.Measure(each, version=1) for each in MEASURES],
+    figures=[
+        linear.by_model,
+        isolation.beta_circles,
+        isolation.delta_circles,
+        linear.matching_circles,
+        linear.unit_weights,
+        linear.response,
+        phase.learning_curves,
+    ],
+    claims=CLAIMS,
+    summary=answers.variants,
+)
 
 KEYS = ("variant", DEPTH, "model.combine", "task.separate_embeddings")
 VARIANTS = [

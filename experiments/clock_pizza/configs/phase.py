@@ -4,32 +4,38 @@
 
 Expect gradient symmetricity to fall from 0.99 to about 0.5, and distance irrelevance to rise.
 
-quick   20 runs at p = 31, about 2 minutes on 2 CPU cores
-cpu     88 runs at p = 31, about 20 minutes on 2 CPU cores
-paper   2,381 runs at the published settings, 8e16 FLOP: for an accelerator
+quick   20 runs at p = 31, under 2 minutes on 2 CPU cores
+cpu     180 runs at p = 31 and three widths, about 25 minutes
+paper   3,575 runs at the published settings: for an accelerator
 """
 
 from ml_collections import ConfigDict
 
 import mechinterp as mi
 
-from .. import figures
-from ..claims import PHASE_CLAIMS
-from ..measures import algorithm, summary
+from .. import answers
+from ..claims.transition import PHASE
+from ..figures import examples, phase
+from ..measures.algorithm import algorithm, circle_table, pictures
 from ..settings import RATE, WIDTH, published, shrink, spread_rates
 from ..task import transformer_task
 
 STUDY = mi.Study(
     task=transformer_task,
-    measures=[mi.Measure(algorithm, version=1)],
+    measures=[mi.Measure(each, version=1) for each in (algorithm, pictures, circle_table)],
     figures=[
-        figures.transition,
-        figures.learning_curves,
-        figures.embedding_circles,
-        figures.correct_logits,
+        phase.transition,
+        phase.phase_diagram,
+        phase.two_metrics,
+        phase.circularity,
+        phase.learning_curves,
+        examples.embedding_circles,
+        examples.correct_logits,
+        examples.non_circular_embeddings,
+        examples.pizzas_with_attention,
     ],
-    claims=PHASE_CLAIMS,
-    summary=summary,
+    claims=PHASE,
+    summary=answers.phase,
 )
 
 

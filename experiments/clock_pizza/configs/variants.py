@@ -1,16 +1,37 @@
-"""Does the transition survive GELU, other tokens, a causal mask, or an embedding that cannot learn?
+"""Does the transition survive GELU, other tokens, a causal mask, or a fixed embedding?
 
-mechinterp run clock_pizza/variants [--scale=quick|cpu|paper] [--config.variant=NAME]
+    mechinterp run clock_pizza/variants [--scale=quick|cpu|paper]
+
+Expect gradient symmetricity to fall with the attention rate in each.
+
+quick   14 runs at p = 31, about 2 minutes on 2 CPU cores
+cpu     140 runs at p = 31, about 20 minutes
+paper   3,500 runs at the published settings: for an accelerator
 """
 
 from ml_collections import ConfigDict
 
 import mechinterp as mi
 
+from .. import answers
+from ..claims.transition import BY_VARIANT
+from ..figures import phase, variants
+from ..measures.algorithm import algorithm, aligned_circles
 from ..settings import RATE, published, shrink, spread_rates
 from ..task import transformer_task
 
-STUDY = mi.Study(task=transformer_task)
+STUDY = mi.Study(
+    task=transformer_task,
+    measures=[mi.Measure(each, version=1) for each in (algorithm, aligned_circles)],
+    figures=[
+        variants.by_variant,
+        variants.fixed_embeddings,
+        variants.aligned_embeddings,
+        phase.learning_curves,
+    ],
+    claims=BY_VARIANT,
+    summary=answers.variants,
+)
 
 KEYS = (
     "variant",

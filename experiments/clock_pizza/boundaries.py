@@ -1,0 +1,46 @@
+"""The attention rate at which Pizzas give way to Clocks, with intervals over seeds."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+
+import mechinterp as mi
+
+from .selection import IRRELEVANCE, SYMMETRICITY, pizza_labels
+from .settings import RATE, WIDTH
+
+BASE_WIDTH = 32
+# Fitted to the authors' released sweep tables, as the tests do: at width 128; over all widths.
+AUTHORS_AT_128 = {SYMMETRICITY: 0.516, IRRELEVANCE: 0.591}
+AUTHORS_LINE = {SYMMETRICITY: (0.254, 0.155), IRRELEVANCE: (0.467, 0.085)}
+
+_RESAMPLES = 400
+
+
+def position(table: pd.DataFrame, metric: str) -> mi.analysis.Estimate:
+    """The boundary of one metric's label: at width 32, or at the width that all runs share."""
+    return _estimate(_rows(table, metric), "position")
+
+
+def slope(table: pd.DataFrame, metric: str) -> mi.analysis.Estimate:
+    """How far the boundary moves when the width doubles."""
+    return _estimate(_rows(table, metric), "slope")
+
+
+def _rows(table: pd.DataFrame, metric: str) -> tuple[tuple[float, ...], ...]:
+    table = table.dropna(subset=metric)
+    doublings = np.log2(table[WIDTH] / BASE_WIDTH)
+    return tuple(
+        zip(table["seed"], table[RATE], pizza_labels(table)[metric], doublings, strict=True)
+    )
+
+
+@functools.lru_cache(maxsize=32)  # the summary, a claim and a figure each ask
+def _estimate(rows: tuple[tuple[float, ...], ...], part: str) -> mi.analysis.Estimate:
+    array = np.reshape(rows, (-1, 4))
+
+    def fitted(sample: np.ndarray) -> float:
+        return float(getattr(mi.analysis.fit_boundary(*sample.T), part))
+
+    return mi.analysis.bootstrap_over_seeds(array[:, 1:], array[:, 0], fitted, _RESAMPLES)

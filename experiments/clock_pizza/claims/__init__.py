@@ -1,0 +1,1 @@
+"""The papers' statements, one file a study, each with the rule that decides it."""

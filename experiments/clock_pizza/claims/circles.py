@@ -1,0 +1,105 @@
+"""What the circles of Model A (little attention) and Model B (full attention) compute."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import pandas as pd
+
+import mechinterp as mi
+
+from ..selection import full_attention, little_attention, measured, required
+from .rules import Evidence, claim, mean, only_solved, paired
+
+End = Callable[[pd.DataFrame], pd.DataFrame]
+_EARLY = 0.25  # of training
+
+
+def _pizza_over_clock(runs: mi.Runs, end: End) -> Evidence:
+    table, note = only_solved(end(measured(runs, "circles")))
+    main = table[table["is_key"].astype(bool)]
+    return mean(main, f"{note} They have {len(main)} key circles.", main["pizza"] - main["clock"])
+
+
+def _companions(runs: mi.Runs) -> Evidence:
+    table, note = only_solved(little_attention(measured(runs, "circles")))
+    found = table[(table["accompanies"] > 0) & ~table["is_key"].astype(bool)]
+    return mean(found, f"{note} They have {len(found)} such circles.", "accompanying")
+
+
+def _early(runs: mi.Runs, end: End) -> tuple[pd.DataFrame, str]:
+    table = end(measured(runs, "history"))
+    early = table[table["snapshot"].between(1, _EARLY * table["step"])]
+    return only_solved(required(early, "There is no snapshot in the first quarter of training."))
+
+
+def _companions_help(runs: mi.Runs) -> Evidence:
+    table, note = _early(runs, little_attention)
+    return mean(table, note, table["with_companions"] - table["with_others"])
+
+
+def _pizza_fades(runs: mi.Runs) -> Evidence:
+    early, note = _early(runs, full_attention)
+    history = measured(runs, "history")
+    last = history[
+        (history["snapshot"] == history["step"]) & history["run_id"].isin(early["run_id"])
+    ]
+    both = pd.concat([early.assign(early=True), last.assign(early=False)])
+    return paired(
+        both.assign(lead=both["pizza"] - both["clock"]), note, "lead", "early", True, False
+    )
+
+
+def _probe(runs: mi.Runs, end: End) -> Evidence:
+    table, note = only_solved(end(measured(runs, "probes")))
+    chosen = table[(table["site"] == "after attention") & (table["feature"] == "Clock")]
+    return mean(chosen, note, "r_squared")
+
+
+CLAIMS = [
+    claim(
+        "circles_are_pizzas_without_attention",
+        "With little attention, an isolated circle fits the Pizza's formula better.",
+        "variance explained by the Pizza minus that by the Clock, over key circles",
+        partial(_pizza_over_clock, end=little_attention),
+        above=0,
+    ),
+    claim(
+        "circles_are_clocks_with_attention",
+        "With full attention, an isolated circle fits the Clock's formula better.",
+        "variance explained by the Pizza minus that by the Clock, over key circles",
+        partial(_pizza_over_clock, end=full_attention),
+        below=0,
+    ),
+    claim(
+        "accompanying_pizzas",
+        "With little attention, lesser circles at doubled frequencies are accompanying pizzas.",
+        "the variance that the accompanying formula explains, over such circles",
+        _companions,
+        above=0.5,
+    ),
+    claim(
+        "companions_help_early",
+        "With little attention, accompanying circles help early in training.",
+        "accuracy with the key circles and their companions minus that with as many other "
+        "frequencies, over snapshots in the first quarter of training",
+        _companions_help,
+        above=0,
+    ),
+    claim(
+        "early_pizza_fades",
+        "With full attention, the largest circle is more like a Pizza early than at the end.",
+        "the Pizza's lead over the Clock in variance explained in the first quarter of training, "
+        "minus that at the end",
+        _pizza_fades,
+        above=0,
+    ),
+    claim(
+        "attention_multiplies",
+        "With full attention, the Clock's features are there before the MLP.",
+        "the held-out R² of a linear probe for cos and sin of w(a + b) after attention",
+        partial(_probe, end=full_attention),
+        above=0.5,
+    ),
+]

@@ -1,0 +1,108 @@
+"""The statements of Nanda et al. (2023) about grokking."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import mechinterp as mi
+
+from ..selection import finished, having, measured, required, varying
+from ..settings import DECAY, FRACTION
+from .rules import Evidence, claim, mean, paired, share, slope
+
+
+def _generalised(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    kept = table.dropna(subset=["steps_to_fit", "steps_to_generalize"])
+    counts = f"{kept['run_id'].nunique()} of {table['run_id'].nunique()}"
+    return kept, f"Uses the {counts} runs that fitted and generalised; the rest are censored."
+
+
+def _delay(runs: mi.Runs) -> Evidence:
+    table, note = _generalised(finished(runs))
+    steps = table[["steps_to_fit", "steps_to_generalize"]].clip(lower=1).map(np.log2)
+    return mean(table, note, steps["steps_to_generalize"] - steps["steps_to_fit"])
+
+
+def _without_decay(runs: mi.Runs) -> Evidence:
+    table = having(finished(runs), DECAY, 0)
+    fitted = table.dropna(subset="steps_to_fit")
+    note = f"Uses the {len(fitted)} of {len(table)} runs without decay that fitted."
+    return share(fitted, note, fitted["steps_to_generalize"].notna())
+
+
+def _sooner(runs: mi.Runs, key: str) -> Evidence:
+    table = varying(finished(runs), key)
+    waited = table["steps_to_generalize"].fillna(table["step"]).clip(lower=1).map(np.log2)
+    censored = table["steps_to_generalize"].isna().sum()
+    note = f"Uses all {len(table)} runs; the {censored} censored ones count as their last step."
+    return slope(table.assign(waited=waited), note, "waited", key)
+
+
+def _since_fit(runs: mi.Runs, metric: str, log: bool = False) -> Evidence:
+    """From the first snapshot at or after the fit, to the last one."""
+    table, note = _generalised(measured(runs, "progress"))
+    after = table[table["snapshot"] >= table["steps_to_fit"]].groupby("run_id")
+    ends = pd.concat([after.head(1).assign(last=False), after.tail(1).assign(last=True)])
+    values = ends[metric].clip(lower=1e-12).map(np.log10) if log else ends[metric]
+    return paired(ends.assign(value=values), note, "value", "last", True, False)
+
+
+def _restricted_leads(runs: mi.Runs) -> Evidence:
+    table, note = _generalised(measured(runs, "progress"))
+    waiting = table["snapshot"].between(table["steps_to_fit"], table["steps_to_generalize"], "left")
+    logged = runs.curves[["run_id", "step", "test_loss"]].rename(columns={"step": "snapshot"})
+    rows = table[waiting].drop(columns="test_loss").merge(logged)
+    rows = required(rows, "No snapshot lies between a run's fit and its generalisation.")
+    return mean(rows, note, rows["restricted_loss"] - rows["test_loss"])
+
+
+CLAIMS = [
+    claim(
+        "generalisation_is_delayed",
+        "Generalising takes more than twice as many steps as fitting.",
+        "mean log2(steps_to_generalize / steps_to_fit)",
+        _delay,
+        above=1,
+    ),
+    claim(
+        "decay_is_needed",
+        "Without weight decay, most networks that fit do not generalise.",
+        "the share of them that generalise by the last step",
+        _without_decay,
+        below=0.5,
+    ),
+    *(
+        claim(
+            f"sooner_with_{name}",
+            f"With more {words}, networks generalise sooner.",
+            f"the least-squares slope of log2(steps_to_generalize) on {key}",
+            partial(_sooner, key=key),
+            below=0,
+        )
+        for name, words, key in (("decay", "weight decay", DECAY), ("data", "data", FRACTION))
+    ),
+    claim(
+        "restricted_loss_leads",
+        "Before a network generalises, its key frequencies alone already do better than it does.",
+        "restricted loss minus test loss, over snapshots between the fit and generalisation",
+        _restricted_leads,
+        below=0,
+    ),
+    claim(
+        "excluded_loss_rises",
+        "After the fit, the training loss comes to depend on the key frequencies.",
+        "log10 excluded loss at the end minus that at the first snapshot after the fit",
+        partial(_since_fit, metric="excluded_loss", log=True),
+        above=0,
+    ),
+    claim(
+        "weights_grow_sparse",
+        "After the fit, the neuron-to-logit map grows sparse in the Fourier basis.",
+        "its Gini coefficient at the end minus that at the first snapshot after the fit",
+        partial(_since_fit, metric="readout_gini"),
+        above=0,
+    ),
+]

@@ -1,0 +1,85 @@
+"""One form for every claim: an interval over seeds, against limits fixed beforehand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import mechinterp as mi
+
+from ..selection import NoDataError, solved
+
+
+class Evidence(NamedTuple):
+    estimate: mi.analysis.Estimate
+    runs: int
+    note: str
+
+
+def claim(
+    name: str,
+    statement: str,
+    quantity: str,
+    evidence: Callable[[mi.Runs], Evidence],
+    **limits: float,
+) -> mi.Claim:
+    """`limits` are `above` and `below`. The rule is written from them, so the two cannot part."""
+
+    def test(runs: mi.Runs) -> mi.Finding:
+        try:
+            estimate, count, note = evidence(runs)
+        except NoDataError as missing:
+            return mi.Finding("untested", note=str(missing))
+        return mi.Finding.from_interval(estimate, **limits, runs=count, note=note)
+
+    side = " and ".join(f"{word} {limit:g}" for word, limit in limits.items())
+    rule = (
+        f"Holds if the 95% interval over seeds of {quantity} lies wholly {side}, and fails if it "
+        "lies wholly outside that. At least four seeds."
+    )
+    return mi.Claim(name, statement, rule, test)
+
+
+def only_solved(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """The paper's filter, and a note of its counts."""
+    kept = solved(table)
+    counts = f"{kept['run_id'].nunique()} of {table['run_id'].nunique()}"
+    return kept, f"Uses the {counts} runs that reached 100% test accuracy."
+
+
+def mean(table: pd.DataFrame, note: str, values: str | pd.Series[Any]) -> Evidence:
+    """Of a column, or of a series over the same rows, where it is defined."""
+    column = table[values] if isinstance(values, str) else values
+    rows = table[column.notna()]
+    estimate = mi.analysis.over_seeds(column.dropna(), rows["seed"])
+    return Evidence(estimate, rows["run_id"].nunique(), note)
+
+
+def share(table: pd.DataFrame, note: str, flags: pd.Series[bool]) -> Evidence:
+    return Evidence(mi.analysis.share_over_seeds(flags, table["seed"]), len(table), note)
+
+
+def slope(table: pd.DataFrame, note: str, metric: str, key: str) -> Evidence:
+    """By least squares, of a metric on a swept key."""
+    rows = table.dropna(subset=metric)
+    return Evidence(
+        mi.analysis.over_seeds(rows[[key, metric]], rows["seed"], _slope), len(rows), note
+    )
+
+
+def paired(
+    table: pd.DataFrame, note: str, metric: str, key: str, first: Any, second: Any
+) -> Evidence:
+    """The metric at one value of a key minus that at another, over the seeds that have both."""
+    sides = [table[table[key] == value].groupby("seed")[metric].mean() for value in (first, second)]
+    change = (sides[0] - sides[1]).dropna()
+    used = table[table["seed"].isin(change.index) & table[key].isin([first, second])]
+    return Evidence(mi.analysis.over_seeds(change, change.index), used["run_id"].nunique(), note)
+
+
+def _slope(rows: np.ndarray) -> float:
+    x, y = (rows - rows.mean(axis=0)).T
+    return float(x @ y / (x @ x)) if np.ptp(rows[:, 0]) else float("nan")

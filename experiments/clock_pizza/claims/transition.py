@@ -1,0 +1,175 @@
+"""The transition from Pizza to Clock: in `phase`, and again by depth and by variant.
+
+The thresholds are the paper's. So is the filter to runs at 100% test accuracy. The paper's main
+figure also keeps only circular embeddings; small networks rarely reach that bar, so we do not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import pandas as pd
+
+import mechinterp as mi
+
+from .. import answers, boundaries
+from ..selection import (
+    CIRCULARITY,
+    HIGH,
+    IRRELEVANCE,
+    LOW,
+    SYMMETRICITY,
+    finished,
+    full_attention,
+    having,
+    little_attention,
+    pizza_labels,
+    required,
+    varying,
+)
+from ..settings import DEPTH, RATE, WIDTH
+from .rules import Evidence, claim, mean, only_solved, paired, share, slope
+
+_GRADIENT_LIMIT = mi.analysis.PIZZA_SYMMETRICITY
+_LOGIT_LIMIT = mi.analysis.PIZZA_DISTANCE_IRRELEVANCE
+
+
+def _trend(runs: mi.Runs, metric: str, within: tuple[str, object] | None = None) -> Evidence:
+    table = having(finished(runs), *within) if within else finished(runs)
+    return slope(*only_solved(varying(table, RATE)), metric, RATE)
+
+
+def _at_end(runs: mi.Runs, end: Callable[[pd.DataFrame], pd.DataFrame], metric: str) -> Evidence:
+    return mean(*only_solved(end(finished(runs))), metric)
+
+
+def _boundary_slope(runs: mi.Runs, metric: str) -> Evidence:
+    table, note = only_solved(varying(varying(finished(runs), RATE), WIDTH))
+    return Evidence(boundaries.slope(table, metric), len(table), note)
+
+
+def _correlation(runs: mi.Runs) -> Evidence:
+    table, note = only_solved(finished(runs))
+    return Evidence(answers.rank_correlation(table), len(table), note)
+
+
+def _pizza_with_attention(runs: mi.Runs) -> Evidence:
+    table, note = only_solved(full_attention(_with_circles(runs)))
+    return share(table, note, pizza_labels(table)[IRRELEVANCE])
+
+
+def _non_circular(runs: mi.Runs) -> Evidence:
+    table, note = only_solved(_with_circles(runs))
+    return share(table, note, table[CIRCULARITY] < mi.analysis.CIRCULAR)
+
+
+def _circularity_by_depth(runs: mi.Runs) -> Evidence:
+    table = varying(_with_circles(runs), DEPTH)
+    table = table.assign(deeper=table[DEPTH] > table[DEPTH].min())
+    note = f"Uses all {len(table)} runs, solved or not, as the paper does here."
+    return paired(table, note, CIRCULARITY, "deeper", True, False)
+
+
+def _with_circles(runs: mi.Runs) -> pd.DataFrame:
+    return required(finished(runs).dropna(subset=CIRCULARITY), "Circularity is undefined here.")
+
+
+def _trends(suffix: str, setting: str, within: tuple[str, object] | None) -> list[mi.Claim]:
+    return [
+        claim(
+            f"symmetricity_falls_with_attention{suffix}",
+            f"Gradient symmetricity falls as the attention rate rises{setting}.",
+            f"the least-squares slope of {SYMMETRICITY} on the rate",
+            partial(_trend, metric=SYMMETRICITY, within=within),
+            below=0,
+        ),
+        claim(
+            f"irrelevance_rises_with_attention{suffix}",
+            f"Distance irrelevance rises as the attention rate rises{setting}.",
+            f"the least-squares slope of {IRRELEVANCE} on the rate",
+            partial(_trend, metric=IRRELEVANCE, within=within),
+            above=0,
+        ),
+    ]
+
+
+PHASE = [
+    *_trends("", "", None),
+    claim(
+        "pizza_gradients_without_attention",
+        "With little attention, gradients are symmetric, as in a Pizza.",
+        f"mean {SYMMETRICITY} at rates up to {LOW}",
+        partial(_at_end, end=little_attention, metric=SYMMETRICITY),
+        above=_GRADIENT_LIMIT,
+    ),
+    claim(
+        "pizza_logits_without_attention",
+        "With little attention, logits depend on a - b, as in a Pizza.",
+        f"mean {IRRELEVANCE} at rates up to {LOW}",
+        partial(_at_end, end=little_attention, metric=IRRELEVANCE),
+        below=_LOGIT_LIMIT,
+    ),
+    claim(
+        "clock_gradients_with_attention",
+        "With full attention, gradients are asymmetric, as in a Clock.",
+        f"mean {SYMMETRICITY} at rates from {HIGH}",
+        partial(_at_end, end=full_attention, metric=SYMMETRICITY),
+        below=_GRADIENT_LIMIT,
+    ),
+    claim(
+        "clock_logits_with_attention",
+        "With full attention, logits hardly depend on a - b, as in a Clock.",
+        f"mean {IRRELEVANCE} at rates from {HIGH}",
+        partial(_at_end, end=full_attention, metric=IRRELEVANCE),
+        above=_LOGIT_LIMIT,
+    ),
+    *(
+        claim(
+            f"{name}_boundary_rises_with_width",
+            f"A wider network needs more attention to lose the Pizza's {name}s.",
+            f"the slope on log2(width) of the logistic boundary of the label from {metric}",
+            partial(_boundary_slope, metric=metric),
+            above=0,
+        )
+        for name, metric in (("gradient", SYMMETRICITY), ("logit", IRRELEVANCE))
+    ),
+    claim(
+        "metrics_oppose",
+        "Networks with more symmetric gradients have lower distance irrelevance.",
+        f"Spearman's correlation of {SYMMETRICITY} and {IRRELEVANCE}",
+        _correlation,
+        below=0,
+    ),
+    claim(
+        "few_pizzas_with_attention",
+        "With full attention, a Pizza is the exception.",
+        f"the share with {IRRELEVANCE} below {_LOGIT_LIMIT} at rates from {HIGH}",
+        _pizza_with_attention,
+        below=0.5,
+    ),
+    claim(
+        "most_are_non_circular",
+        "Most networks that solve the task are non-circular.",
+        f"the share with circularity below {mi.analysis.CIRCULAR}",
+        _non_circular,
+        above=0.5,
+    ),
+]
+
+BY_DEPTH = [
+    claim(
+        "deeper_is_less_circular",
+        "Deeper networks have less circular embeddings.",
+        "circularity at the greater depths minus that at the least, paired by seed",
+        _circularity_by_depth,
+        below=0,
+    ),
+    *(each for n in (2, 3, 4) for each in _trends(f"_depth_{n}", f", at depth {n}", (DEPTH, n))),
+]
+
+BY_VARIANT = [
+    each
+    for name in ("gelu", "separate_embeddings", "equals_token", "causal", "fixed_circles")
+    for each in _trends(f"_{name}", f", in the variant {name}", ("variant", name))
+]

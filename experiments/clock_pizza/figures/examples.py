@@ -1,0 +1,105 @@
+"""Single networks of the attention-rate study: figures 3, 9 and 17 of the paper."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+import mechinterp as mi
+
+from .. import answers
+from ..selection import (
+    CIRCULARITY,
+    IRRELEVANCE,
+    SYMMETRICITY,
+    full_attention,
+    measured,
+    required,
+    solved,
+)
+from ..settings import RATE, WIDTH
+from .frame import bare_circle, spaced, titled
+
+_COLUMNS = 5
+
+
+@titled(
+    "Token embeddings: principal components (PC), and one frequency's plane within PC 1-6", 0.42
+)
+def embedding_circles(runs: mi.Runs, figure: Figure) -> None:
+    """PCA mixes circles of similar radius. The second view turns the components to part them."""
+    for (upper, lower), run in _examples(_embeddings(runs), figure, seeds=1, views=2):
+        _two_views(upper, lower, run)
+
+
+@titled("The correct logit (colour). Horizontal stripes, a dependence on a − b, mark a Pizza", 0.42)
+def correct_logits(runs: mi.Runs, figure: Figure) -> None:
+    for (ax,), run in _examples(measured(runs, "correct_logits"), figure, seeds=2, views=1):
+        mi.plot.logit_map(run["correct_logits"].astype(float), ax=ax)
+        if (spec := ax.get_subplotspec()) and not spec.is_first_col():
+            ax.set_ylabel("")
+
+
+@titled("The least circular embeddings of solved runs: principal components (PC) in pairs", 0.6)
+def non_circular_embeddings(runs: mi.Runs, figure: Figure) -> None:
+    table = solved(_embeddings(runs))
+    table = required(
+        table[table[CIRCULARITY] < mi.analysis.CIRCULAR], "No solved run is non-circular."
+    )
+    least = table.nsmallest(_COLUMNS, CIRCULARITY)
+    axes = figure.subplots(3, len(least), squeeze=False)
+    for column, (_, run) in zip(axes.T, least.iterrows(), strict=True):
+        _two_views(column[0], column[2], run)
+        bare_circle(column[1], run["component_scores"][:, 2:4], "PC 3", "PC 4", annotate=False)
+        column[0].set_title(f"{_name(run)}\ncircularity {run[CIRCULARITY]:.2f}")
+
+
+@titled("With full attention, the solved runs that are most like a Pizza: correct logits", 0.26)
+def pizzas_with_attention(runs: mi.Runs, figure: Figure) -> None:
+    table = required(solved(full_attention(measured(runs, "correct_logits"))), "None is solved.")
+    lowest = table.nsmallest(4, IRRELEVANCE)
+    axes = figure.subplots(1, len(lowest), squeeze=False)[0]
+    for ax, (_, run) in zip(axes, lowest.iterrows(), strict=True):
+        mi.plot.logit_map(run["correct_logits"].astype(float), ax=ax)
+        metrics = f"irrelevance {run[IRRELEVANCE]:.2f}\nsymmetricity {run[SYMMETRICITY]:.2f}"
+        ax.set_title(f"{_name(run)}\n{metrics}", fontsize=8)
+
+
+def _embeddings(runs: mi.Runs) -> pd.DataFrame:
+    frequencies = measured(runs, "component_frequencies")[["run_id", "component_frequencies"]]
+    table = measured(runs, "component_scores").merge(frequencies)
+    enough = table["component_frequencies"].map(len) >= 4
+    return required(table[enough], "The embeddings have fewer than four components.")
+
+
+def _two_views(components: Axes, turned: Axes, run: pd.Series[Any]) -> None:
+    scores, k = run["component_scores"].astype(float), run["component_frequencies"][0]
+    angle = 2 * np.pi * k * np.arange(len(scores)) / len(scores)
+    plane, _ = np.linalg.qr(scores.T @ np.stack([np.cos(angle), np.sin(angle)], axis=1))
+    bare_circle(components, scores[:, :2], "PC 1", "PC 2", annotate=False)
+    bare_circle(turned, scores @ plane, f"cosine, k = {k}", "sine")
+
+
+def _examples(
+    table: pd.DataFrame, figure: Figure, *, seeds: int, views: int
+) -> Iterator[tuple[list[Axes], pd.Series[Any]]]:
+    """`views` panels for each of the lowest seeds in each range of rates, whatever they show."""
+    table = table.sort_values(["seed", WIDTH], ascending=[True, False]).drop_duplicates(
+        ["seed", RATE]
+    )
+    columns = [rows.head(seeds) for _, rows in table.groupby(answers.rate_ranges(table))]
+    grid = figure.add_gridspec(views * max(map(len, columns)), len(columns))
+    for column, examples in enumerate(spaced(columns, _COLUMNS)):
+        for row, (_, run) in enumerate(examples.iterrows()):
+            axes = [figure.add_subplot(grid[views * row + view, column]) for view in range(views)]
+            axes[0].set_title(_name(run), fontsize=8)
+            yield axes, run
+
+
+def _name(run: pd.Series[Any]) -> str:
+    return f"rate {run[RATE]:.2g}, seed {run['seed']}\nwidth {run[WIDTH]}"

@@ -1,0 +1,99 @@
+"""Isolated circles of single networks: figures 4, 5, 8, 13, 15, 16, 22 and 23 of the paper."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import mechinterp as mi
+
+from ..selection import finished, full_attention, having, little_attention, measured
+from ..settings import RATE
+from .frame import bare_circle, first_seed, legend_below, spaced, titled
+
+_ALONE = "each circle alone, and the correct logit (colour) that it gives"
+_THROUGH = "the circle that ends up largest, alone, and its correct logit (colour)"
+
+
+@titled(f"With little attention: {_ALONE}", aspect=0.82)
+def pizza_circles(runs: mi.Runs, figure: Figure) -> None:
+    _isolated(runs, figure, little_attention(measured(runs, "circle_points")))
+
+
+@titled(f"With full attention: {_ALONE}", aspect=0.82)
+def clock_circles(runs: mi.Runs, figure: Figure) -> None:
+    _isolated(runs, figure, full_attention(measured(runs, "circle_points")))
+
+
+@titled(f"Model beta: {_ALONE}", aspect=0.82)
+def beta_circles(runs: mi.Runs, figure: Figure) -> None:
+    _isolated(runs, figure, having(measured(runs, "circle_points"), "variant", "beta"))
+
+
+@titled(f"Model delta: {_ALONE}", aspect=0.82)
+def delta_circles(runs: mi.Runs, figure: Figure) -> None:
+    _isolated(runs, figure, having(measured(runs, "circle_points"), "variant", "delta"))
+
+
+@titled(f"With little attention: {_THROUGH}", aspect=0.42)
+def pizza_through_training(runs: mi.Runs, figure: Figure) -> None:
+    _through_training(runs, figure, little_attention(measured(runs, "history_points")))
+
+
+@titled(f"With full attention: {_THROUGH}", aspect=0.42)
+def clock_through_training(runs: mi.Runs, figure: Figure) -> None:
+    _through_training(runs, figure, full_attention(measured(runs, "history_points")))
+
+
+@titled("Why absolute values can double an angle. This figure needs no network", aspect=0.3)
+def angle_doubling(runs: mi.Runs, figure: Figure) -> None:
+    ax, t = figure.subplots(), np.linspace(0, 2 * np.pi, 400)
+    ax.plot(t, np.abs(np.cos(t)) - np.abs(np.sin(t)), label="|cos t| − |sin t|")
+    ax.plot(t, np.cos(2 * t), "--", label="cos 2t")
+    ax.set(xlabel="t (radians)", ylabel="value")
+    legend_below(figure, ax)
+
+
+def _isolated(runs: mi.Runs, figure: Figure, candidates: pd.DataFrame) -> None:
+    run = first_seed(candidates)
+    only = runs.where({"run_id": run["run_id"]})
+    circles, logits = measured(only, "circles"), measured(only, "circle_logits")["circle_logits"][0]
+    grid = figure.add_gridspec(3, 4)
+    for rank, circle in enumerate(circles.to_dict("records")):
+        half, row = divmod(rank, 3)
+        left, right = (figure.add_subplot(grid[row, 2 * half + side]) for side in (0, 1))
+        k, main = int(circle["frequency"]), int(circle["accompanies"])
+        bare_circle(left, run["circle_points"][rank], "embedding plane", "")
+        role = ", key" if circle["is_key"] else f", with {main}" if main else ""
+        left.set_title(f"k = {k}{role}\naccuracy {circle['circle_accuracy']:.0%}")
+        is_companion = main and not circle["is_key"]
+        mi.plot.logit_map(logits[rank].astype(float), main if is_companion else k, ax=right)
+        fits = f"Clock {circle['clock']:.2f}, Pizza {circle['pizza']:.2f}"
+        fits = f"accompanying {circle['accompanying']:.2f}" if is_companion else fits
+        right.set_title(f"variance explained\n{fits}", fontsize=8)
+    figure.supxlabel(_which(runs, run))
+
+
+def _through_training(runs: mi.Runs, figure: Figure, candidates: pd.DataFrame) -> None:
+    run = first_seed(candidates)
+    only = runs.where({"run_id": run["run_id"]})
+    history, logits = (
+        measured(only, "history"),
+        measured(only, "history_logits")["history_logits"][0],
+    )
+    chosen = spaced(range(len(history)), 5)
+    axes = figure.subplots(2, len(chosen), squeeze=False)
+    for (upper, lower), index in zip(axes.T, chosen, strict=True):
+        row = history.iloc[index]
+        bare_circle(upper, run["history_points"][index], "embedding plane", "", annotate=False)
+        upper.set_title(f"step {row['snapshot']:,}\nwhole network {row['whole']:.0%}", fontsize=8)
+        mi.plot.logit_map(logits[index].astype(float), int(row["followed_frequency"]), ax=lower)
+        lower.set_title(f"Clock {row['clock']:.2f}, Pizza {row['pizza']:.2f}", fontsize=7)
+        lower.set_ylabel("" if index else lower.get_ylabel())
+    figure.supxlabel(_which(runs, run))
+
+
+def _which(runs: mi.Runs, run: pd.Series[float]) -> str:
+    rate = f" at rate {run[RATE]:.2g}" if RATE in finished(runs) else ""
+    return f"Seed {run['seed']}{rate}: the lowest that is solved, if any is. Isolated by frequency."

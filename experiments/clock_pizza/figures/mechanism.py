@@ -1,0 +1,150 @@
+"""Inside Model A and Model B: figure 2 of the paper, and answers to its readers' questions."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+import mechinterp as mi
+
+from ..selection import IRRELEVANCE, SYMMETRICITY, measured, required, solved
+from ..settings import RATE
+from .frame import (
+    BAND,
+    GUIDE,
+    NAMES,
+    THRESHOLDS,
+    band,
+    coloured,
+    first_seed,
+    legend_below,
+    spaced,
+    titled,
+)
+
+_ON_SOLVED = f"{BAND}. Solved runs"
+
+
+@titled("A logit's gradients on the two operands, along the embedding's principal components", 0.36)
+def gradients(runs: mi.Runs, figure: Figure) -> None:
+    groups = spaced([rows for _, rows in measured(runs, "projected_gradients").groupby(RATE)], 2)
+    examples = [first_seed(rows) for rows in groups]
+    count = examples[0]["projected_gradients"].shape[-1]
+    for row, run in zip(
+        figure.subplots(len(examples), count, squeeze=False), examples, strict=True
+    ):
+        reach = 1.1 * np.abs(run["projected_gradients"]).max()
+        for index, (ax, (on_a, on_b)) in enumerate(
+            zip(row, run["projected_gradients"].T, strict=False)
+        ):
+            ax.axline((0, 0), slope=1, **GUIDE, label="equal gradients")
+            ax.scatter(on_a, on_b, s=4, lw=0, label="one triple (a, b, c)")
+            ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", xlabel="on a")
+            ax.set_title(f"PC {index + 1}")
+            ax.tick_params(labelleft=index == 0)
+        row[0].set_ylabel(f"rate {run[RATE]:.2g}, seed {run['seed']}\non b")
+    legend_below(figure, figure.axes[0])
+
+
+@titled("Does gradient symmetricity depend on how many principal components are kept?", 0.4)
+def symmetricity_by_components(runs: mi.Runs, figure: Figure) -> None:
+    ax, table = figure.subplots(), _solved(runs, "by_components")
+    _by_rate(ax, table, "components", "symmetricity")
+    ax.axhline(THRESHOLDS[SYMMETRICITY], **GUIDE, label="the paper's threshold")
+    ax.set(xscale="log", xlabel="principal components kept", ylabel=NAMES[SYMMETRICITY])
+    counts = sorted(set(table["components"]))
+    ax.set_xticks(counts, map(str, counts))
+    ax.minorticks_off()
+    legend_below(figure, ax, title=_ON_SOLVED)
+
+
+@titled(
+    "Which formula explains an isolated key circle? A line joins the circles of one network", 0.45
+)
+def variance_explained(runs: mi.Runs, figure: Figure) -> None:
+    table, ax = _solved(runs, "circles"), figure.subplots()
+    for rate, rows, colour in coloured(table[table["is_key"].astype(bool)], RATE):
+        ax.scatter(rows["clock"], rows["pizza"], s=14, color=colour, label=f"rate {rate:.2g}")
+        for _, one in rows.sort_values("clock").groupby("run_id"):
+            ax.plot(one["clock"], one["pizza"], color=colour, lw=0.5, alpha=0.5)
+    ax.axline((0, 0), slope=1, **GUIDE, label="equally well")
+    ax.set(xlabel="variance explained by the Clock", ylabel="variance explained by the Pizza")
+    legend_below(figure, ax, title="Solved runs")
+
+
+@titled("Through training: do accompanying circles matter, and does an early Pizza fade?", 0.65)
+def through_training(runs: mi.Runs, figure: Figure) -> None:
+    table = _solved(runs, "history")
+    groups = spaced(list(table[table["snapshot"] > 0].groupby(RATE)), 2)
+    axes = figure.subplots(2, len(groups), sharex=True, sharey="row", squeeze=False)
+    kept = {
+        "whole": "whole embedding",
+        "main": "key circles alone",
+        "with_companions": "with their companions",
+        "with_others": "with as many others",
+    }
+    fits = {"pizza": "Pizza", "clock": "Clock"}
+    for (upper, lower), (rate, rows) in zip(axes.T, groups, strict=True):
+        for (column, name), colour in zip((kept | fits).items(), mi.plot.PALETTE, strict=False):
+            band(
+                upper if column in kept else lower,
+                rows,
+                "snapshot",
+                column,
+                color=colour,
+                label=name,
+            )
+        upper.set(title=f"rate {rate:.2g}", xscale="log")
+        lower.set_xlabel("step")
+    axes[0, 0].set(ylabel="accuracy on all pairs", ylim=(0, 1.03))
+    axes[1, 0].set(ylabel="variance explained\n(largest circle, isolated)", ylim=(-1, 1.05))
+    legend_below(figure, *axes[:, 0], columns=3, title=_ON_SOLVED)
+
+
+@titled("Linear probes at the largest circle's frequency: whose features are there?", aspect=0.4)
+def probes(runs: mi.Runs, figure: Figure) -> None:
+    sites = list(_solved(runs, "probes").groupby("site", sort=False))
+    axes = figure.subplots(1, len(sites), sharey=True)
+    for ax, (site, table) in zip(axes, sites, strict=True):
+        place, features = pd.factorize(table["feature"])
+        groups = coloured(table.assign(place=place), RATE)
+        for index, (rate, rows, colour) in enumerate(groups):
+            shifted = rows["place"] + 0.4 * (index + 0.5) / len(groups) - 0.2
+            ax.scatter(
+                shifted,
+                rows["r_squared"],
+                s=14,
+                color=colour,
+                alpha=0.6,
+                lw=0,
+                label=f"rate {rate:.2g}",
+            )
+        ax.set_xticks(range(len(features)), features)
+        ax.set(title=str(site), xlabel="feature", xlim=(-0.5, len(features) - 0.5))
+    axes[0].set_ylabel("held-out R²")
+    legend_below(figure, axes[0], title="A dot for each solved run")
+
+
+@titled("Magnitude pruning of every weight matrix, without retraining", aspect=0.38)
+def pruning(runs: mi.Runs, figure: Figure) -> None:
+    table, axes = _solved(runs, "pruning"), figure.subplots(1, 3)
+    names = {
+        "pruned_accuracy": "accuracy on all pairs",
+        "pruned_symmetricity": NAMES[SYMMETRICITY],
+        "pruned_irrelevance": NAMES[IRRELEVANCE],
+    }
+    for ax, (column, name) in zip(axes, names.items(), strict=True):
+        _by_rate(ax, table, "pruned", column)
+        ax.set(xlabel="share of weights set to zero", ylabel=name, ylim=(0, 1.03))
+    legend_below(figure, axes[0], title=_ON_SOLVED)
+
+
+def _solved(runs: mi.Runs, name: str) -> pd.DataFrame:
+    return required(solved(measured(runs, name)), "No run solved the task.")
+
+
+def _by_rate(ax: Axes, table: pd.DataFrame, x: str, y: str) -> None:
+    for rate, rows, colour in coloured(table, RATE):
+        band(ax, rows, x, y, color=colour, label=f"rate {rate:.2g}")

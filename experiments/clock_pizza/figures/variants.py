@@ -1,0 +1,111 @@
+"""The transition in other models: figures 11 and 18 to 21 of the paper."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import mechinterp as mi
+
+from .. import answers
+from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY, finished, measured
+from ..settings import DEPTH, RATE
+from .frame import BAND, band, bare_circle, coloured, legend_below, metric_panel, spaced, titled
+
+
+@titled("The metrics against the attention rate, by depth", aspect=0.7)
+def by_depth(runs: mi.Runs, figure: Figure) -> None:
+    groups = {f"depth {depth}": rows for depth, rows in finished(runs).groupby(DEPTH)}
+    _side_by_side(figure, groups, (SYMMETRICITY, IRRELEVANCE, CIRCULARITY))
+
+
+@titled("Non-circular embeddings by depth and attention rate, solved or not", aspect=0.4)
+def non_circular_by_depth(runs: mi.Runs, figure: Figure) -> None:
+    table, (left, right) = finished(runs).dropna(subset=CIRCULARITY), figure.subplots(1, 2)
+    table = table.assign(
+        rate=answers.rate_ranges(table), flag=table[CIRCULARITY] < mi.analysis.CIRCULAR
+    )
+    band(left, table, DEPTH, "flag", share=True, color="black")
+    left.set(
+        xlabel="depth",
+        ylabel="share that is non-circular",
+        xticks=table[DEPTH].unique(),
+        ylim=(0, 1.02),
+    )
+    for depth, rows, colour in coloured(table, DEPTH):
+        band(right, rows, "rate", CIRCULARITY, color=colour, label=f"depth {depth}")
+    right.set(xlabel="attention rate", ylabel="circularity", ylim=(0, 1.02))
+    legend_below(figure, right, title=BAND)
+
+
+@titled("The metrics against the attention rate, in variants whose embedding is learned", 0.5)
+def by_variant(runs: mi.Runs, figure: Figure) -> None:
+    groups = _variants(runs)
+    learned = {name: rows for name, rows in groups.items() if not name.startswith("fixed")}
+    _side_by_side(figure, learned or groups, (SYMMETRICITY, IRRELEVANCE))
+
+
+@titled("Embeddings that are fixed: four circles, or the sinusoids of a positional code", 0.7)
+def fixed_embeddings(runs: mi.Runs, figure: Figure) -> None:
+    groups = _variants(runs)
+    fixed = {name: rows for name, rows in groups.items() if name.startswith(("base", "fixed"))}
+    _side_by_side(figure, fixed or groups, ("test_accuracy", SYMMETRICITY, IRRELEVANCE))
+
+
+@titled("Separate embeddings: both operands' largest circle, in the plane of a's", aspect=0.52)
+def aligned_embeddings(runs: mi.Runs, figure: Figure) -> None:
+    """Below, b's circle is turned by the fitted offset. A line joins a residue's two points."""
+    chosen = spaced(
+        [run for _, run in measured(runs, "aligned_points").sort_values(RATE).iterrows()], 4
+    )
+    axes = figure.subplots(2, len(chosen), squeeze=False)
+    for (upper, lower), run in zip(axes.T, chosen, strict=True):
+        a, b = run["aligned_points"]
+        k, z = int(run["aligned_frequency"]), b @ [1, 1j]
+        waves = np.fft.fft(a @ [1, 1j])
+        turned = z * np.exp(
+            1j * run["aligned_offset"] * (1 if abs(waves[k]) > abs(waves[-k]) else -1)
+        )
+        for ax, second in ((upper, z), (lower, turned)):
+            bare_circle(ax, a, "embedding plane", "", annotate=False)
+            ax.collections[0].set_label("tokens of a")
+            ax.plot([a[:, 0], second.real], [a[:, 1], second.imag], color="grey", lw=0.4, zorder=0)
+            ax.scatter(
+                second.real,
+                second.imag,
+                s=10,
+                marker="x",
+                lw=0.8,
+                color=mi.plot.PALETTE[1],
+                label="tokens of b",
+            )
+        upper.lines[0].set_label("the same residue")
+        upper.set_title(
+            f"rate {run[RATE]:.2g}, seed {run['seed']}, k = {k}\n"
+            f"{run['aligned_share']:.0%} of b's circle in plane",
+            fontsize=8,
+        )
+        lower.set_title(f"b turned by {np.degrees(run['aligned_offset']):.0f}°", fontsize=8)
+    legend_below(figure, axes[0, 0])
+
+
+def _variants(runs: mi.Runs) -> dict[str, pd.DataFrame]:
+    groups = finished(runs).groupby("variant", sort=False)
+    return {str(name).replace("_", " "): rows for name, rows in groups}
+
+
+def _side_by_side(
+    figure: Figure, groups: dict[str, pd.DataFrame], metrics: tuple[str, ...]
+) -> None:
+    axes = figure.subplots(len(metrics), len(groups), sharex=True, squeeze=False)
+    for column, (name, rows) in zip(axes.T, groups.items(), strict=True):
+        column[0].set_title(name, parse_math=False)
+        for ax, metric in zip(column, metrics, strict=True):
+            metric_panel(ax, rows, metric)
+    for row in axes:
+        lowest = min(ax.get_ylim()[0] for ax in row)
+        for ax in row:
+            ax.set_ylim(bottom=lowest)
+            ax.label_outer()
+    legend_below(figure, *axes[:, 0])

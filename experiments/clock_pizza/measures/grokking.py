@@ -1,0 +1,47 @@
+"""When a run fits and generalises, and the progress measures of Nanda et al. (2023)."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+import mechinterp as mi
+
+from .algorithm import adder_of
+
+REACHED = 0.99
+
+
+def timing(run: mi.Run) -> dict[str, object]:
+    """The first evaluated steps at 99% training and test accuracy.
+
+    A run that never gets there is censored: its step is NaN, and its flag is set.
+    """
+    curves, found = run.curves, dict[str, object]()
+    for event, metric in (("fit", "train_accuracy"), ("generalize", "test_accuracy")):
+        first = float(curves["step"][curves[metric] >= REACHED].min())
+        found |= {f"steps_to_{event}": first, f"{event}_censored": np.isnan(first)}
+    return found
+
+
+def progress(run: mi.Run) -> dict[str, object]:
+    """At every snapshot, with the key frequencies of the last one."""
+    import jax  # here, so that figures and claims need no JAX
+
+    if (final := adder_of(run)) is None:
+        return {}
+    key_frequencies, training = final.key_frequencies, np.isin(final.rows, run.split.train)
+    rows = []
+    for step in run.steps:
+        adder = mi.analysis.Adder(run.at(step).network, run.data)
+        logits, weights = adder.logits(), jax.tree.leaves(adder.network.params)
+        measures = {
+            "restricted_loss": mi.analysis.restricted_loss(logits, key_frequencies),
+            "excluded_loss": mi.analysis.excluded_loss(logits, key_frequencies, training),
+            "embedding_gini": mi.analysis.fourier_gini(adder.embeddings[0]),
+            "readout_gini": mi.analysis.fourier_gini(adder.readout, axis=1),
+            "squared_weights": sum(np.sum(np.square(each, dtype=float)) for each in weights),
+        }
+        rows.append({"snapshot": step, **measures})
+    spectra = [mi.analysis.spectrum(table) for table in (final.embeddings[0], final.readout.T)]
+    return {"progress": pd.DataFrame(rows), "spectra": np.array(spectra, np.float32)}
