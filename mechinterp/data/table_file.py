@@ -47,8 +47,10 @@ def checked_table(table: ArrayLike, source: str) -> Int[np.ndarray, "a b"]:
 def _grid(path: Path) -> list[Row]:
     """The rows of the table itself, without titles above it or empty columns beside it."""
     text = read_text(path, "operation table")
-    candidates = [split_rows(path, text, separator) for separator in SEPARATORS]
-    rows = max(candidates, key=lambda rows: np.median([_filled(row) for row in rows] or [0]))
+    for separator in sorted(SEPARATORS, key=lambda each: each in ", "):  # these also occur in cells
+        rows = split_rows(path, text, separator)
+        if 2 * sum(_filled(row) > 1 for row in rows) > len(rows):
+            break
     while rows and _filled(rows[0]) == 1:
         rows = rows[1:]
     if not rows:

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from mechinterp.experiments.clock_pizza.claims import PHASE_CLAIMS
+from mechinterp.experiments.clock_pizza.claims.transition import PHASE
 
 import mechinterp as mi
 
@@ -78,25 +78,13 @@ def test_an_export_redraws_without_jax(swept, tmp_path):
     subprocess.run([sys.executable, "-c", script, swept[0], tmp_path], check=True)
     for name in ("figures/transition.png", "claims.json", "runs.csv"):
         assert (tmp_path / name).read_bytes() == (swept[0] / name).read_bytes()
-    assert len(list(tmp_path.glob("figures/*"))) == 8
-    assert len(json.loads((tmp_path / "claims.json").read_text())) == len(PHASE_CLAIMS)
+    assert len(list(tmp_path.glob("figures/*"))) == 18
+    assert len(json.loads((tmp_path / "claims.json").read_text())) == len(PHASE)
 
 
-def verdicts(folder, symmetricity, irrelevance, accuracy=1.0, where=None):
-    """The verdicts, had the runs at rates (0, 1) measured these values."""
-    runs = mi.load(folder)
-    table = runs._results.table
-    at_one, jitter = table[RATE].astype(int), 1e-3 * table["seed"] * (1 + table[RATE])
-    table["gradient_symmetricity"] = np.take(symmetricity, at_one) + jitter
-    table["distance_irrelevance_wrong_logit"] = np.take(irrelevance, at_one) + jitter
-    table["test_accuracy"] = accuracy
-    return [claim(runs.where(where or {}))["verdict"] for claim in PHASE_CLAIMS]
-
-
-def test_claims_follow_the_data(swept):
-    transition = (swept[0], (0.99, 0.4), (0.2, 0.8))
-    assert verdicts(*transition) == ["holds"] * 6
-    assert verdicts(swept[0], (0.4, 0.99), (0.8, 0.2)) == ["fails"] * 6
-    assert verdicts(*transition, accuracy=0.99) == ["inconclusive"] * 6
-    assert verdicts(*transition, where={"seed": [0, 1, 2]}) == ["inconclusive"] * 6
-    assert verdicts(*transition, where={RATE: 1}) == ["untested"] * 4 + ["holds"] * 2
+def test_snapshots_stack_on_a_second_axis(swept):
+    runs = mi.load(swept[0])
+    every = runs.networks("all")
+    assert every.params["embed"]["W_E"].shape == (32, 2, 7, 8)
+    assert np.array_equal(every.params["embed"]["W_E"][:, 0], runs.params(10)["embed"]["W_E"])
+    assert np.array_equal(every.attributes["attention_rate"][:, 1], runs.table[RATE].astype("f"))

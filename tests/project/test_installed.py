@@ -58,7 +58,7 @@ def test_the_main_job_from_a_wheel_shows_the_transition(source, tmp_path):
     assert means.loc[0, "gradient_symmetricity"] > 0.98
     assert means.loc[1, "gradient_symmetricity"] < 0.7
     assert means.loc[1, "distance_irrelevance"] > means.loc[0, "distance_irrelevance"] + 0.1
-    assert len(list(folder.glob("figures/*.png"))) == 4
+    assert len(list(folder.glob("figures/*.png"))) == 9
 
 
 def test_a_small_job_from_a_git_url_records_its_commit(source, tmp_path):

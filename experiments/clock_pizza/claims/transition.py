@@ -37,6 +37,10 @@ _LOGIT_LIMIT = mi.analysis.PIZZA_DISTANCE_IRRELEVANCE
 
 def _trend(runs: mi.Runs, metric: str, within: tuple[str, object] | None = None) -> Evidence:
     table = having(finished(runs), *within) if within else finished(runs)
+    if within and within[0] == DEPTH:  # few small, deep networks reach 100%
+        kept = varying(table, RATE)[table["test_accuracy"] >= 0.95]
+        note = f"Uses the {len(kept)} of {len(table)} runs that reached 95% test accuracy."
+        return slope(kept, note, metric, RATE)
     return slope(*only_solved(varying(table, RATE)), metric, RATE)
 
 

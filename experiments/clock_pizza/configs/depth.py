@@ -34,8 +34,12 @@ def get_config(scale: str) -> ConfigDict:
     depths = {DEPTH: [1, 2, 3, 4]}
     if scale == "paper":
         config.sweep = [depths | spread_rates(800)]
-    elif scale == "cpu":
-        shrink(config, steps=3_000, width=32)
+        return config
+
+    # At this size, deep networks generalise badly at the published decay and split.
+    config.optimizer.weight_decay, config.task.train_fraction = 1.0, 0.9
+    if scale == "cpu":
+        shrink(config, steps=2_500, width=32)
         config.sweep = [depths | spread_rates(20)]
     else:
         shrink(config, steps=600, width=32)

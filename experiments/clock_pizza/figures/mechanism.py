@@ -44,6 +44,7 @@ def gradients(runs: mi.Runs, figure: Figure) -> None:
             ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", xlabel="on a")
             ax.set_title(f"PC {index + 1}")
             ax.tick_params(labelleft=index == 0)
+            ax.locator_params(nbins=2)
         row[0].set_ylabel(f"rate {run[RATE]:.2g}, seed {run['seed']}\non b")
     legend_below(figure, figure.axes[0])
 

@@ -1,4 +1,4 @@
-"""The transformer's initial weights, and the shapes it refuses."""
+"""The models' initial weights, and the shapes that they refuse."""
 
 import jax
 import numpy as np
@@ -32,6 +32,26 @@ def test_weights_are_untruncated_normals_of_the_published_scales():
     assert not weights["b_in"].any()
     assert not weights["b_out"].any()
     assert not np.allclose(weights["W_Q"], weights["W_K"])
+
+
+def initial(model):
+    params = quick_jit(model.init)(jax.random.key(0), np.zeros((1, 2), np.int32))["params"]
+    return {path: np.asarray(weight) for path, weight in flatten_dict(params, sep="/").items()}
+
+
+def test_nandas_model_starts_with_w_in_scaled_by_its_fan_in():
+    W_in = initial(mi.Transformer(VOCABULARY, WIDTH, mlp_in_scale=2.0))["blocks_0/mlp/W_in"]
+    assert W_in.std() == pytest.approx(WIDTH**-0.5, rel=0.03)
+
+
+@pytest.mark.parametrize(("combine", "embedding_width"), [("sum", 256), ("concatenate", 128)])
+def test_the_mlps_published_scales(combine, embedding_width):
+    weights = initial(mi.MLP(59, combine=combine))
+    assert weights["embed/W_E"].shape == (59, embedding_width)
+    assert weights["embed/W_E"].std() == pytest.approx(128**-0.5, rel=0.03)
+    assert weights["unembed/W_U"].std() == pytest.approx(1 / 16, rel=0.03)
+    for name in ("layers_0/W", "layers_0/b"):
+        assert 0.95 / 16 < np.abs(weights[name]).max() <= 1 / 16
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,132 @@
+"""Each claim holds on made-up runs that bear it out, and fails on runs that contradict it."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from mechinterp.experiments.clock_pizza.claims import circles, grokking, linear, transition
+from mechinterp.experiments.clock_pizza.selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY
+from mechinterp.experiments.clock_pizza.settings import DECAY, DEPTH, FRACTION, RATE, WIDTH
+
+
+class MadeUp:
+    """As much of `Runs` as claims use. Each stored table has the same rows for every run."""
+
+    def __init__(self, axes, columns, seeds=8, **stored):
+        points = itertools.product(range(seeds), *axes.values())
+        table = pd.DataFrame(points, columns=["seed", *axes])
+        table = table.assign(run_id=table.index, status="done", step=1000, test_accuracy=1.0)
+        self.table, self.swept, self.config = table.assign(**columns), list(axes), {}
+        self.outputs, self._stored = list(stored), stored
+
+    def measured(self, name):
+        rows, columns = self._stored[name]
+        labels = self.table[["run_id", "seed", "step", *self.swept]]
+        return labels.merge(pd.DataFrame(rows), how="cross").assign(**columns)
+
+
+def noise(table):
+    return np.random.default_rng(0).normal(0, 1e-3, len(table))
+
+
+def either(true, flags, yes, no):
+    """`yes` where the flag is set, in a world where the claims are true; else the reverse."""
+    return lambda table: np.where(flags(table) == true, yes, no) + noise(table)
+
+
+def transition_runs(true, seeds=8, **axes):
+    def is_pizza(table):
+        doublings = np.log2(table[WIDTH] / 32) if true else -np.log2(table[WIDTH] / 32)
+        return table[RATE] < 0.45 + 0.1 * doublings + 0.03 * (table["seed"] % 3)
+
+    columns = {
+        SYMMETRICITY: either(true, is_pizza, 0.99, 0.4),
+        IRRELEVANCE: either(true, is_pizza, 0.2, 0.8),
+        CIRCULARITY: lambda t: 0.9 - 0.1 * t[DEPTH] if true else 0.996 + 0.001 * t[DEPTH],
+    }
+    grid = {RATE: np.linspace(0, 1, 11), WIDTH: [32, 128], DEPTH: [1]} | axes
+    return MadeUp(grid, columns, seeds)
+
+
+def phase(true):
+    return transition.PHASE[:8] + transition.PHASE[9:], transition_runs(true)
+
+
+def correlation(true):
+    columns = {
+        SYMMETRICITY: lambda t: t[RATE] + noise(t),
+        IRRELEVANCE: lambda t: abs(true - t[RATE]),
+    }
+    return transition.PHASE[8:9], MadeUp({RATE: [0, 0.5, 1]}, columns)
+
+
+def depth(true):
+    return transition.BY_DEPTH, transition_runs(true, **{DEPTH: [1, 2, 3, 4]})
+
+
+def variants(true):
+    names = ["gelu", "separate_embeddings", "equals_token", "causal", "fixed_circles"]
+    return transition.BY_VARIANT, transition_runs(true, variant=names)
+
+
+def mlps(true):
+    values = (0.5, 0.5, 0.2, 0.2, 0.9) if true else (0.5, 0.9, 0.8, 0.8, 0.2)
+    by_name = dict(zip(("alpha", "alpha_prime", "beta", "gamma", "delta"), values, strict=True))
+    columns = dict.fromkeys(["accuracy_without_second_relu", "unit_purity"], 1.0 if true else 0.5)
+    columns[IRRELEVANCE] = lambda t: t["variant"].map(by_name) + noise(t)
+    return linear.CLAIMS, MadeUp({"variant": list(by_name)}, columns)
+
+
+def mechanism(true):
+    high = 0.9 if true else 0.1
+    isolated = {"is_key": [True, False], "accompanies": [0, 3], "accompanying": [np.nan, high]}
+    history = {"snapshot": [100, 1000], "pizza": [high, 1 - high], "with_companions": high}
+    runs = MadeUp(
+        {RATE: [0, 1]},
+        {},
+        circles=(
+            isolated,
+            {"clock": 0.8, "pizza": either(true, lambda t: t[RATE] == 0, 0.99, 0.6)},
+        ),
+        history=(history, {"clock": 0.5, "with_others": 0.5}),
+        probes=({"site": ["after attention"], "feature": "Clock", "r_squared": high}, {}),
+    )
+    return circles.CLAIMS, runs
+
+
+def delays(true):
+    def generalises(t):
+        if true:
+            return (900 - 200 * t[DECAY] - 400 * t[FRACTION]).where(t[DECAY] > 0)
+        return 110 + 20 * t[DECAY] + 40 * t[FRACTION]
+
+    rising = [0.1, 0.9] if true else [0.9, 0.1]
+    measures = {"snapshot": [100, 1000], "excluded_loss": rising, "readout_gini": rising}
+    runs = MadeUp(
+        {DECAY: [0, 1, 2], FRACTION: [0.4, 0.6]},
+        {"steps_to_fit": 100, "steps_to_generalize": generalises, "test_loss": 0.0},
+        progress=(measures, {"restricted_loss": 1 if true else 3}),
+    )
+    runs.curves = runs.table.assign(step=100, test_loss=2.0)
+    return grokking.CLAIMS, runs
+
+
+def verdicts(claims, runs):
+    return {claim.id: claim.test(runs).verdict for claim in claims}
+
+
+@pytest.mark.parametrize("world", [phase, correlation, depth, variants, mlps, mechanism, delays])
+@pytest.mark.parametrize(("true", "verdict"), [(True, "holds"), (False, "fails")])
+def test_claims_follow_the_data(world, true, verdict):
+    found = verdicts(*world(true))
+    assert found == dict.fromkeys(found, verdict)
+
+
+def test_too_little_data_decides_nothing():
+    claims, unsolved = transition.PHASE[:6], transition_runs(True)
+    unsolved.table["test_accuracy"] = 0.99
+    assert set(verdicts(transition.PHASE, unsolved).values()) == {"inconclusive"}
+    assert set(verdicts(claims, transition_runs(True, seeds=3)).values()) == {"inconclusive"}
+    one_rate = verdicts(claims, transition_runs(True, **{RATE: [1.0]}))
+    assert list(one_rate.values()) == ["untested"] * 4 + ["holds"] * 2

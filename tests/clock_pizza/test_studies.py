@@ -1,0 +1,117 @@
+"""Every study plans at every scale, and runs to its figures at a tiny size."""
+
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from mechinterp.experiments.clock_pizza.measures.grokking import timing
+
+import mechinterp as mi
+from mechinterp.cli.main import main
+from mechinterp.sweeps.config import StudyConfig
+from mechinterp.sweeps.loading import load_study
+
+STUDIES = ["phase", "depth", "variants", "linear", "circles", "grokking"]
+GALLERY = Path(__file__).parents[2] / "figures/clock_pizza"
+TINY = {"task.modulus": 6, "model.width": 8, "train.steps": 20, "train.snapshot_steps": (0, 5)}
+
+
+@pytest.mark.parametrize("scale", ["quick", "cpu", "paper"])
+@pytest.mark.parametrize("study", STUDIES)
+def test_the_first_seed_plans(study, scale, tmp_path, capsys):
+    command = ["run", f"clock_pizza/{study}", f"--scale={scale}", f"--out={tmp_path}"]
+    if (study, scale) == ("phase", "paper"):  # whose second grid has other seeds
+        command.append("--config.model.width=128")
+    else:
+        command.append("--seeds=1")
+    assert main([*command, "--dry-run"]) == 0
+    assert "FLOP" in capsys.readouterr().out
+
+
+def test_the_paper_scale_of_circles_is_the_published_setting(reference):
+    theirs = json.loads((reference / "model_B.json").read_text())
+    ours = StudyConfig(load_study("clock_pizza/circles"), "paper").values()
+    names = {
+        "C": "task.modulus",
+        "frac": "task.train_fraction",
+        "d_model": "model.width",
+        "n_heads": "model.heads",
+        "n_layers": "model.depth",
+        "lr": "optimizer.learning_rate",
+        "weight_decay": "optimizer.weight_decay",
+        "epoch": "train.steps",
+    }
+    assert {key: ours[name] for key, name in names.items()}.items() <= theirs.items()
+
+
+@pytest.mark.parametrize(
+    ("study", "config", "sweep", "column"),
+    [
+        ("circles", {"task.operation": "multiply", "task.modulus": 7}, {}, "circularity"),
+        ("linear", {"variant": "beta", "task.operation": "subtract"}, {}, "unit_purity"),
+        ("variants", {"variant": "separate_embeddings"}, {}, "aligned_offset"),
+        (
+            "grokking",
+            {"task.train_fraction": 0.5, "optimizer.weight_decay": 1},
+            {"model.init_scale": [0.5, 2]},
+            "distance_irrelevance",
+        ),
+    ],
+)
+def test_a_tiny_run_at_an_even_modulus(study, config, sweep, column, tmp_path):
+    """A figure, a claim or a summary that raised would fail the run."""
+    runs = mi.run(f"clock_pizza/{study}", out=tmp_path, seeds=1, config=TINY | config, sweep=sweep)
+    assert np.isfinite(runs.table[column]).all()
+    verdicts = {claim["verdict"] for claim in json.loads((tmp_path / "claims.json").read_text())}
+    assert verdicts <= {"inconclusive", "untested"}
+
+
+def test_a_table_of_ones_own_is_trained_and_its_undefined_metrics_stay_empty(tmp_path):
+    pd.DataFrame(np.bitwise_xor.outer(range(4), range(4))).to_csv(tmp_path / "klein.csv")
+    config = TINY | {"data.path": tmp_path / "klein.csv"}
+    runs = mi.run("clock_pizza/phase", out=tmp_path / "out", seeds=1, config=config)
+    assert list(runs.data.labels[4:8]) == [1, 0, 3, 2]
+    assert runs.table[["circularity", "distance_irrelevance"]].isna().all(axis=None)
+    assert runs.table["gradient_symmetricity"].notna().all()
+
+
+@pytest.mark.parametrize("kind", ["circles", "sinusoids"])
+def test_a_fixed_embedding_is_waves_and_stays_put(kind):
+    file = load_study("clock_pizza/variants")
+    config = file.get_config("quick")
+    config.model.width, config.task.modulus, config.task.fixed_embedding = 8, 13, kind
+    trained = mi.train(file.study.task(config), seeds=1, steps=20, snapshot_steps=[0])
+    first, last = trained.snapshots[0].params, trained.state.params
+    assert np.array_equal(first["embed"]["W_E"], last["embed"]["W_E"])
+    assert not np.allclose(first["unembed"]["W_U"], last["unembed"]["W_U"])
+    table = np.asarray(last["embed"]["W_E"][0])
+    assert np.linalg.norm(table, axis=1) == pytest.approx(1)
+    assert (len(mi.analysis.key_frequencies(table, threshold=1e-4)) == 4) == (kind == "circles")
+
+
+def test_a_step_that_is_never_reached_is_censored():
+    curves = {
+        "step": [0, 10, 20],
+        "train_accuracy": [0, 0.99, 0.5],
+        "test_accuracy": [0, 0.5, 0.98],
+    }
+    found = timing(SimpleNamespace(curves=pd.DataFrame(curves)))
+    assert (found["steps_to_fit"], found["fit_censored"]) == (10, False)
+    assert np.isnan(found["steps_to_generalize"])
+    assert found["generalize_censored"]
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_the_gallerys_verdicts_follow_from_its_tables(study):
+    stored, runs = (
+        json.loads((GALLERY / study / "claims.json").read_text()),
+        mi.load(GALLERY / study),
+    )
+    claims = load_study(f"clock_pizza/{study}").study.claims
+    for claim, expected in zip(claims, stored, strict=True):
+        found = claim(runs)
+        assert (found["id"], found["verdict"]) == (expected["id"], expected["verdict"])
+        assert found["estimate"] == pytest.approx(expected["estimate"], rel=1e-4)
