@@ -20,6 +20,7 @@ lint: .venv/.installed-dev
 benchmark: .venv/.installed
 	$(BIN)/python benchmarks/fast_form.py
 	$(BIN)/python benchmarks/packing.py
+	$(BIN)/python benchmarks/cache.py
 
 # Debian's Python comes without ensurepip, so there the outer pip installs the inner one.
 .venv/.created:

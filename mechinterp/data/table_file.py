@@ -45,7 +45,7 @@ def checked_table(table: ArrayLike, source: str) -> Int[np.ndarray, "a b"]:
 
 
 def _grid(path: Path) -> list[Row]:
-    """The rows of the table itself, without titles above it or empty columns beside it."""
+    """The rows of the table itself, without titles above it and without empty columns."""
     text = read_text(path, "operation table")
     for separator in sorted(SEPARATORS, key=lambda each: each in ", "):  # these also occur in cells
         rows = split_rows(path, text, separator)
@@ -57,8 +57,8 @@ def _grid(path: Path) -> list[Row]:
         raise UsageError(
             f"{path} holds no table. It needs a row for each a, with a cell for each b."
         )
-    margin = min(next(i for i, cell in enumerate(cells) if cell) for _, cells in rows)
-    return [(line, _without_empty_end(cells[margin:])) for line, cells in rows]
+    used = sorted({i for _, cells in rows for i, cell in enumerate(cells) if cell})
+    return [(line, [cells[i] for i in used if i < len(cells)]) for line, cells in rows]
 
 
 def _from_rows(path: Path, rows: list[Row]) -> list[list[float]]:
@@ -75,26 +75,28 @@ def _from_rows(path: Path, rows: list[Row]) -> list[list[float]]:
     if _is_number(first[0]):  # so the corner is an entry, and there are no headers
         return [[_number(path, line, cell) for cell in cells] for line, cells in rows]
 
-    names = [_name(cell) for cell in first[1:]]
+    return _by_names(path, first, body)
+
+
+def _by_names(path: Path, header: list[str], body: list[Row]) -> list[list[float]]:
+    why = f"Its corner, {header[0]!r}, is no number, so its first row and column are headers."
+    index = {_name(cell): number for number, cell in enumerate(header[1:])}
     by_name = {_name(cells[0]): (line, cells[1:]) for line, cells in body}
-    if len(set(names)) < len(names) or len(body) != len(names) or by_name.keys() != set(names):
+    if not len(index) == len(body) == len(header) - 1 or by_name.keys() != index.keys():
+        odd = sorted(map(str, by_name.keys() ^ index.keys()))[:5]
         raise UsageError(
-            f"{path}: the header row and the first column must name the same elements, once each."
+            f"{path}: {why} They must name the same elements, once each"
+            + (f"; only one has {', '.join(odd)}." if odd else ".")
         )
-    index = {name: number for number, name in enumerate(names)}
     for line, cells in by_name.values():
         for cell in cells:
             if _name(cell) not in index:
-                raise UsageError(f"{path}, line {line}: {cell!r} is not an element of the header.")
-    return [[index[_name(cell)] for cell in by_name[name][1]] for name in names]
+                raise UsageError(f"{path}, line {line}: {cell!r} is not an element. {why}")
+    return [[index[_name(cell)] for cell in by_name[name][1]] for name in index]
 
 
 def _filled(row: Row) -> int:
     return sum(map(bool, row[1]))
-
-
-def _without_empty_end(cells: list[str]) -> list[str]:
-    return cells[: max(i for i, cell in enumerate(cells) if cell) + 1]
 
 
 def _is_number(cell: str) -> bool:

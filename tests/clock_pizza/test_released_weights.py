@@ -82,7 +82,8 @@ def test_isolated_circles(name, released, golden):
     for span, accuracy in expected["accuracy_keeping_pcs"].items():
         first, last = map(int, span.split("-"))
         kept = opened.keep_components(range(first, last + 1))
-        assert opened.accuracy(kept) == pytest.approx(accuracy, abs=1e-4)
+        # To within one pair: on Model A's first four components, one is a tie to 2e-6.
+        assert opened.accuracy(kept) == pytest.approx(accuracy, abs=1.5 / 59**2)
 
 
 @pytest.mark.parametrize("name", ["model_A", "model_B"])

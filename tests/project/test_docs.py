@@ -31,6 +31,19 @@ def test_the_python_page():
     assert list(names["undecayed"].table["parent.step"]) == [20] * 4
 
 
+def test_the_analysis_page():
+    names = {"__name__": "example"}
+    for block in blocks("docs/analysis.md", "python"):
+        exec(block, names)
+    assert names["final"]["neurons"].shape == (4, 121, 2, 64)
+    assert names["history"]["patched"][:, -1] == pytest.approx(names["final"]["patched"])
+    assert not names["silent"].any()
+    assert set(names["progress"]["step"]) == {50, 100}
+    assert names["report"].distance_irrelevance == pytest.approx(
+        names["found"].distance_irrelevance
+    )
+
+
 def test_the_studies_page(capsys):
     study, task = blocks("docs/studies.md", "python")
     Path("decay.py").write_text(study)
@@ -52,4 +65,6 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub(r"[^\w ]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]

@@ -46,6 +46,7 @@ def titled(title: str, aspect: float) -> Callable[[Draw], Draw]:
                 figure.suptitle(f"{title}\n{_facts(runs)}", wrap=True)
             except NoDataError as missing:
                 figure.clear()
+                figure.set_layout_engine("none")
                 figure.set_figheight(1)
                 figure.suptitle(f"{title}\n{missing}", wrap=True, parse_math=False)
 
