@@ -23,7 +23,7 @@ from ..selection import (
     solved,
 )
 from ..settings import RATE, WIDTH
-from .frame import bare_circle, spaced, titled
+from .frame import bare_circle, titled
 
 _COLUMNS = 5
 
@@ -92,9 +92,11 @@ def _examples(
     table = table.sort_values(["seed", WIDTH], ascending=[True, False]).drop_duplicates(
         ["seed", RATE]
     )
-    columns = [rows.head(seeds) for _, rows in table.groupby(answers.rate_ranges(table))]
-    grid = figure.add_gridspec(views * max(map(len, columns)), len(columns))
-    for column, examples in enumerate(spaced(columns, _COLUMNS)):
+    columns = [each.head(seeds) for _, each in table.groupby(answers.rate_ranges(table))]
+    rows = views * max(map(len, columns))
+    figure.set_figheight(0.7 + 1.1 * rows / max(len(columns), 3) * figure.get_figwidth())
+    grid = figure.add_gridspec(rows, len(columns))
+    for column, examples in enumerate(columns):
         for row, (_, run) in enumerate(examples.iterrows()):
             axes = [figure.add_subplot(grid[views * row + view, column]) for view in range(views)]
             axes[0].set_title(_name(run), fontsize=8)

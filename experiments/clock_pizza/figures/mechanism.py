@@ -89,18 +89,14 @@ def through_training(runs: mi.Runs, figure: Figure) -> None:
     fits = {"pizza": "Pizza", "clock": "Clock"}
     for (upper, lower), (rate, rows) in zip(axes.T, groups, strict=True):
         for (column, name), colour in zip((kept | fits).items(), mi.plot.PALETTE, strict=False):
-            band(
-                upper if column in kept else lower,
-                rows,
-                "snapshot",
-                column,
-                color=colour,
-                label=name,
-            )
+            ax, line = upper if column in kept else lower, ":" if column == "with_others" else "-"
+            band(ax, rows, "snapshot", column, color=colour, label=name, linestyle=line)
         upper.set(title=f"rate {rate:.2g}", xscale="log")
         lower.set_xlabel("step")
-    axes[0, 0].set(ylabel="accuracy on all pairs", ylim=(0, 1.03))
-    axes[1, 0].set(ylabel="variance explained\n(largest circle, isolated)", ylim=(-1, 1.05))
+    axes[0, 0].set(ylabel="accuracy on all pairs")
+    axes[1, 0].set(ylabel="variance explained\n(largest circle, isolated)")
+    for ax, least in zip(axes[:, 0], (0, -1), strict=True):
+        ax.set_ylim(max(ax.get_ylim()[0], least), 1.01)
     legend_below(figure, *axes[:, 0], columns=3, title=_ON_SOLVED)
 
 
