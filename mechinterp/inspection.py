@@ -22,6 +22,7 @@ from .sweeps.run import Run
 
 MAX_MODULUS = 400  # all p³ logits are held at once, several times over
 
+Checkpoint = str | Path | Mapping[str, Any]
 ModelConfig = str | Path | Mapping[str, Any] | None
 
 _MEANINGS = {
@@ -32,15 +33,15 @@ _MEANINGS = {
     "non-circular": "The leading components are not pure circles, so the paper gives no label. "
     "PCA also mixes clean circles of similar size: see them apart in the figure.",
     "not solved": "Some pairs are wrong, so the paper gives no label. If you expected none, check "
-    "the operation, the attention rate and the activation.",
+    "the operation, the attention rate, the activation and the mask.",
     "undefined": "The metrics need addition under some names, and four embedding components.",
 }
 
 
 def load_network(
-    checkpoint: str | Path, model_config: ModelConfig = None
+    checkpoint: Checkpoint, model_config: ModelConfig = None
 ) -> tuple[Network, Dataset]:
-    """A network from a .npz, .safetensors or .pt file, and all pairs of its operation.
+    """A network from a .npz, .safetensors or .pt file or a state dict, and all its pairs.
 
     The keys may be those of the Clock/Pizza release, of Nanda et al., or of TransformerLens without
     LayerNorm. `model_config`, a JSON file or a dict, gives what the weights cannot reveal.
@@ -49,16 +50,15 @@ def load_network(
     return network, data
 
 
-def inspect(source: str | Path | Run, model_config: ModelConfig = None) -> "Inspection":
+def inspect(source: Checkpoint | Run, model_config: ModelConfig = None) -> "Inspection":
     """Diagnose a checkpoint, as read by `load_network`, or a run."""
     if isinstance(source, Run):
         if model_config is not None:
             raise UsageError("A run knows its own settings: leave out the model config.")
         name, imported = f"run {source.id} at step {source.step:,}", _of_run(source)
-    elif isinstance(source, str | Path):
-        name, imported = Path(source).name, _imported(source, model_config)
     else:
-        raise UsageError(f"inspect takes a path, or one run: next(iter(runs)). Got {source!r}.")
+        imported = _imported(source, model_config)
+        name = "state dict" if isinstance(source, Mapping) else Path(source).name
     if len(imported.data.labels) > MAX_MODULUS**2:
         raise UsageError(f"inspect takes a modulus of at most {MAX_MODULUS}.")
     with jax.default_matmul_precision("highest"):
@@ -118,10 +118,10 @@ class Inspection(analysis.Diagnosis):
                 self.distance_irrelevance_wrong_logit,
                 f"Pizza below {analysis.PIZZA_DISTANCE_IRRELEVANCE}",
             ),
-            ("circularity", self.operand_circularity, f"circular from {analysis.CIRCULAR}"),
+            ("operand circularity", self.operand_circularity, f"circular from {analysis.CIRCULAR}"),
         ]
         if abs(self.circularity - self.operand_circularity) > 1e-9:
-            rows.append(("  with the extra tokens", self.circularity, "as in the authors' code"))
+            rows.append(("circularity", self.circularity, "of all tokens, as the authors code it"))
         lines = [f"{self.name}: {self.verdict}", _MEANINGS[self.verdict], ""]
         lines += [f"{name:<26}{_shown(value, 5):<11}{note}".rstrip() for name, value, note in rows]
         lines.append(
@@ -129,7 +129,8 @@ class Inspection(analysis.Diagnosis):
         )
         lines += [f"{'assumed':<26}{key} = {value}" for key, value in self.assumed.items()]
         if self.circles:
-            lines += ["", f"Each circle alone, by {self._isolated_by}, and the variance explained:"]
+            lines += ["", f"Each circle alone, by {self._isolated_by}."]
+            lines.append("The variance that a formula explains is 1 at best, and −1 if unrelated.")
             lines.append("frequency   accuracy      Clock      Pizza")
             lines += map(_circle_row, self.circles)
         return "\n".join(lines)
@@ -139,10 +140,17 @@ class Inspection(analysis.Diagnosis):
         return "components" if self.operand_circularity >= analysis.CIRCULAR else "frequency"
 
 
-def _imported(checkpoint: str | Path, model_config: ModelConfig) -> Imported:
+def _imported(checkpoint: Checkpoint, model_config: ModelConfig) -> Imported:
     if isinstance(model_config, str | Path):
         model_config = Path(model_config).expanduser()
-    return import_network(Path(checkpoint).expanduser(), model_config)
+    if isinstance(checkpoint, str | Path):
+        return import_network(Path(checkpoint).expanduser(), model_config)
+    if not isinstance(checkpoint, Mapping):
+        raise UsageError(
+            f"A checkpoint is a path or a state dict; got a {type(checkpoint).__name__}. inspect "
+            "also takes one run, as from next(iter(runs)). For a Network, use analysis.diagnose."
+        )
+    return import_network(checkpoint, model_config)
 
 
 def _of_run(run: Run) -> Imported:
@@ -159,9 +167,8 @@ def _circle_row(circle: analysis.Circle) -> str:
     values = (circle.accuracy, explained["clock"], explained["pizza"])
     row = f"{circle.frequency:>9}" + "".join(f"{_shown(value, 4):>11}" for value in values)
     if circle.accompanies:
-        row += (
-            f"   as the companion of {circle.accompanies}: {_shown(explained['accompanying'], 4)}"
-        )
+        fit = _shown(explained["accompanying"], 4)
+        row += f"   twice {circle.accompanies}; as its accompanying pizza {fit}"
     return row
 
 

@@ -117,7 +117,11 @@ def depth(runs: mi.Runs, table: pd.DataFrame) -> Summary:
 
 @_with_counts
 def variants(runs: mi.Runs, table: pd.DataFrame) -> Summary:
-    return {"by_variant": _by(table, "variant")}
+    found = {"by_variant": _by(table, "variant")}
+    if RATE in table:
+        ranges = table.assign(rate=rate_ranges(table))
+        found["by_variant_and_rate"] = _means(ranges, ["variant", "rate"], _METRICS)
+    return found
 
 
 @_with_counts
@@ -144,8 +148,14 @@ def circles(runs: mi.Runs, table: pd.DataFrame) -> Summary:
 
 @_with_counts
 def grokking(runs: mi.Runs, table: pd.DataFrame) -> Summary:
-    cells = table.groupby([DECAY, FRACTION])
-    return {"by_decay_and_fraction": {f"{d}, {f}": timing(rows) for (d, f), rows in cells}}
+    keys = settings_of(runs)
+    cells = {", ".join(map(str, values)): timing(rows) for values, rows in table.groupby(keys)}
+    return {"keys": keys, "by_setting": cells}
+
+
+def settings_of(runs: mi.Runs) -> list[str]:
+    """Weight decay, train fraction, and whatever else is swept."""
+    return list(dict.fromkeys([DECAY, FRACTION, *runs.swept]))
 
 
 def timing(rows: pd.DataFrame) -> Summary:
@@ -159,17 +169,16 @@ def timing(rows: pd.DataFrame) -> Summary:
 
 
 def _boundary(table: pd.DataFrame, metric: str) -> Summary:
-    found: Summary = {
-        f"width_{width}": boundaries.position(table[table[WIDTH] == width], metric)._asdict()
-        for width in main_widths(table)
-    }
-    for name, rows in (("line", table), ("line_of_circular_runs", circular(table))):
+    """The authors keep circular runs only. Few of ours are, so we fit all solved runs as well."""
+    found: Summary = {"authors_at_width_128": boundaries.AUTHORS_AT_128[metric]}
+    for name, rows in (("solved", table), ("solved_and_circular", circular(table))):
+        found[name] = {"runs": len(rows)}
+        for width in main_widths(table):
+            estimate = boundaries.position(rows[rows[WIDTH] == width], metric)
+            found[name][f"width_{width}"] = estimate._asdict()
         if rows[WIDTH].nunique() > 1:
-            found[name] = {
-                "runs": len(rows),
-                "at_width_32": boundaries.position(rows, metric)._asdict(),
-                "per_doubling": boundaries.slope(rows, metric)._asdict(),
-            }
+            found[name]["line_at_width_32"] = boundaries.position(rows, metric)._asdict()
+            found[name]["line_per_doubling"] = boundaries.slope(rows, metric)._asdict()
     return found
 
 

@@ -20,7 +20,13 @@ _RESAMPLES = 400
 
 def position(table: pd.DataFrame, metric: str) -> mi.analysis.Estimate:
     """The boundary of one metric's label: at width 32, or at the width that all runs share."""
-    return _estimate(_rows(table, metric), "position")
+    found = _estimate(_rows(table, metric), "position")
+    # Where the rate separates the labels, resamples agree, but the boundary is anywhere in the gap.
+    rates, is_pizza = table[RATE], pizza_labels(table)[metric]
+    last_pizza, first_clock = rates[is_pizza].max(), rates[~is_pizza].min()
+    if table[WIDTH].nunique() == 1 and last_pizza < first_clock:
+        return found._replace(low=min(found.low, last_pizza), high=max(found.high, first_clock))
+    return found
 
 
 def slope(table: pd.DataFrame, metric: str) -> mi.analysis.Estimate:

@@ -15,7 +15,13 @@ from . import fourier
 from .circles import Components, embedding_components
 from .cyclic import cyclic_order
 from .formulas import FORMULAS, formula_logits, variance_explained
-from .modular_addition import by_pair, correct_logits, distance_irrelevance, modulus_of
+from .modular_addition import (
+    by_pair,
+    correct_logits,
+    distance_irrelevance,
+    modulus_of,
+    require_all_pairs,
+)
 
 if TYPE_CHECKING:
     from ..data.dataset import Dataset
@@ -38,18 +44,20 @@ class Circle:
     variance_explained: dict[str, float]
     """By each of `formula_logits`; by "accompanying" only where `accompanies` is set."""
     accompanies: int | None
-    """The frequency of a larger circle that is half of this one's, modulo p."""
+    """The frequency of a larger circle that is half of this one's, modulo p, however it fits."""
 
 
 class Adder:
-    """A network with a `hook_embed` site, on all pairs of an operation that has a `cyclic_order`.
+    """A network with a `hook_embed` site, seen as one that adds, on all pairs of its operation.
 
-    Every array here is in that order, so row i * p + j of `inputs` has the answer i + j.
+    That must have a `cyclic_order`. Every array here is in that order,
+    so row i * p + j of `inputs` has the answer i + j.
     """
 
     def __init__(self, network: Network, data: Dataset) -> None:
         from .embedded import embed  # here, so that figures and claims need no JAX
 
+        require_all_pairs(data.inputs)
         if (order := cyclic_order(data.labels)) is None:
             raise UsageError(
                 "This operation is not addition under any names, so it has no circles."
@@ -80,11 +88,11 @@ class Adder:
 
     @cached_property
     def readout(self) -> Float[np.ndarray, "row residue"]:
-        """The model's neuron-to-logit map W_L; for a model without a `readout`, its logits."""
+        """W_L, from the model's `neuron_to_logit_map`. Without that, or after edits, the logits."""
         module = self.network.module
-        if not hasattr(type(module), "readout"):
+        if self.network.edits or not hasattr(type(module), "neuron_to_logit_map"):
             return self.logits()[:, : self.modulus]
-        return np.asarray(module.readout(self.network.params))[:, self._answers]
+        return np.asarray(module.neuron_to_logit_map(self.network.params))[:, self._answers]
 
     @property
     def key_frequencies(self) -> list[int]:
@@ -100,22 +108,22 @@ class Adder:
         first, second = np.fft.fft(self.embeddings, axis=1)[:, frequency]
         return 0.0 if self._shares_tokens else float(np.angle(np.vdot(second, first)))
 
-    def keep_components(self, indices: Sequence[int]) -> Embeddings:
+    def isolate_components(self, indices: Sequence[int]) -> Embeddings:
         """The mean embedding plus these principal components, counted from 0: the paper's way."""
         for index in indices:
             require_integer("Each component", index, 0, len(self.components.directions) - 1)
         directions, mean = self.components.directions[list(indices)], self.embeddings.mean((0, 1))
         return np.asarray(mean + (self.embeddings - mean) @ directions.T @ directions)
 
-    def keep_frequencies(self, frequencies: Sequence[int]) -> Embeddings:
+    def isolate_frequencies(self, frequencies: Sequence[int]) -> Embeddings:
         """The mean embedding plus these frequencies. Unlike PCA, this parts circles of one size."""
         return fourier.keep_frequencies(self.embeddings, [0, *frequencies], axis=1)
 
-    def circle(self, frequency: int, larger: Sequence[int] = ()) -> Circle:
-        """One frequency, isolated. It may accompany one of the `larger` ones."""
-        isolated = self.keep_frequencies([frequency])
+    def circle(self, frequency: int, main: Sequence[int] = ()) -> Circle:
+        """One frequency, isolated. It is tried as the companion of one in `main` that it doubles."""
+        isolated = self.isolate_frequencies([frequency])
         plane = embedding_components(isolated[0], self.modulus, 2).directions
-        return self._circle(frequency, isolated, plane, larger)
+        return self._circle(frequency, isolated, plane, main)
 
     def circles(self, count: int = 6, by: str = "components") -> list[Circle]:
         """The largest circles, isolated by pairs of principal "components" or by "frequency"."""
@@ -124,22 +132,22 @@ class Adder:
             frequencies = self.frequencies_by_size[:count]
             return [self.circle(k, frequencies[:rank]) for rank, k in enumerate(frequencies)]
         _, frequency, _, directions = self.components
-        return [
-            self._circle(
-                int(frequency[i]),
-                self.keep_components([i, i + 1]),
-                directions[i : i + 2],
-                frequency[:i:2].tolist(),
-            )
-            for i in range(0, len(directions) - 1, 2)[:count]
-        ]
+        circles, first = list[Circle](), 0
+        while len(circles) < count and first < len(directions) - 1:
+            k = int(frequency[first])
+            size = 1 if 2 * k == self.modulus else 2  # frequency p/2 has no sine
+            isolated = self.isolate_components(range(first, first + size))
+            larger = [each.frequency for each in circles]
+            circles.append(self._circle(k, isolated, directions[first : first + 2], larger))
+            first += size
+        return circles
 
     def _circle(
-        self, frequency: int, embeddings: Embeddings, plane: np.ndarray, larger: Sequence[int]
+        self, frequency: int, embeddings: Embeddings, plane: np.ndarray, main: Sequence[int]
     ) -> Circle:
         p, logits = self.modulus, self.logits(embeddings)
-        main = next((k for k in larger if frequency in (2 * k % p, -2 * k % p)), None)
-        at = dict.fromkeys(FORMULAS, frequency) | {"accompanying": main}
+        halved = next((k for k in main if frequency in (2 * k % p, -2 * k % p)), None)
+        at = dict.fromkeys(FORMULAS, frequency) | {"accompanying": halved}
         explained = {
             name: variance_explained(logits, formula_logits(name, p, k, self.offset(k)))
             for name, k in at.items()
@@ -148,7 +156,7 @@ class Adder:
         points = (self.embeddings[0] - self.embeddings[0].mean(axis=0)) @ plane.T
         correct = correct_logits(logits)
         irrelevance = distance_irrelevance(correct)
-        return Circle(frequency, points, correct, _accuracy(logits), irrelevance, explained, main)
+        return Circle(frequency, points, correct, _accuracy(logits), irrelevance, explained, halved)
 
     def _in_order(self, logits: np.ndarray) -> np.ndarray:
         others = np.setdiff1d(np.arange(logits.shape[1]), self._answers)

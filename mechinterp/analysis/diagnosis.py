@@ -15,6 +15,7 @@ from .modular_addition import (
     correct_logits,
     distance_irrelevance,
     gradient_symmetricity,
+    require_all_pairs,
     top_wrong_logits,
 )
 
@@ -48,11 +49,11 @@ class Diagnosis:
 def classify(
     *,
     accuracy: float,
-    circularity: float,
+    operand_circularity: float,
     gradient_symmetricity: float,
-    distance_irrelevance: float,
+    distance_irrelevance_wrong_logit: float,
 ) -> str:
-    """The first of these that applies, with the wrong-logit distance irrelevance:
+    """The first of these that applies:
 
     - "not solved": some pair is wrong.
     - "non-circular": circularity is below 0.995.
@@ -62,12 +63,12 @@ def classify(
     """
     if accuracy != 1:
         return "not solved"
-    if circularity < CIRCULAR:
+    if operand_circularity < CIRCULAR:
         return "non-circular"
-    if math.isnan(circularity) or math.isnan(gradient_symmetricity):
+    if math.isnan(operand_circularity) or math.isnan(gradient_symmetricity):
         return "undefined"
     symmetric = gradient_symmetricity > PIZZA_SYMMETRICITY
-    if symmetric != (distance_irrelevance < PIZZA_DISTANCE_IRRELEVANCE):
+    if symmetric != (distance_irrelevance_wrong_logit < PIZZA_DISTANCE_IRRELEVANCE):
         return "metrics disagree"
     return "Pizza" if symmetric else "Clock"
 
@@ -81,6 +82,8 @@ def diagnose(network: Network, data: Dataset) -> Diagnosis:
     from .embedded import embed, logits_of  # here, so that figures and claims need no JAX
 
     inputs = np.asarray(data.inputs)
+    require_all_pairs(inputs)
+    network.check(inputs)
     symmetricity = float(gradient_symmetricity(network, inputs))
     adder = Adder(network, data) if cyclic_order(data.labels) else None
     if adder is None or len(adder.inputs) < len(inputs):
@@ -99,9 +102,9 @@ def diagnose(network: Network, data: Dataset) -> Diagnosis:
     return Diagnosis(
         verdict=classify(
             accuracy=accuracy,
-            circularity=roundness,
+            operand_circularity=roundness,
             gradient_symmetricity=symmetricity,
-            distance_irrelevance=irrelevance,
+            distance_irrelevance_wrong_logit=irrelevance,
         ),
         accuracy=accuracy,
         gradient_symmetricity=symmetricity,

@@ -7,7 +7,7 @@ mask that broadcasts against a site's activation without its example axis; by de
 """
 
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -31,6 +31,7 @@ __all__ = [
     "project",
     "prune",
     "replace_weights",
+    "stack",
     "zero_ablate",
 ]
 
@@ -40,8 +41,19 @@ Mask = Bool[ArrayLike, "..."] | None
 Names = str | Iterable[str]
 
 
+def stack(networks: Sequence[Network]) -> Network:
+    """Networks of one model and shape as one population, for `over_runs` or `jax.vmap`."""
+    each = [network.replace(index=index) for index, network in enumerate(networks)]
+    kinds = [(jax.tree.structure(n), list(map(np.shape, jax.tree.leaves(n)))) for n in each]
+    if not kinds or kinds.count(kinds[0]) < len(kinds):
+        raise UsageError("A stack needs one or more networks, all of the same model and shapes.")
+    stacked: Network = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
+    return stacked
+
+
 def outputs(network: Network, inputs: Any, *, chunk_size: int = _CHUNK) -> Any:
     """`network(inputs)`, for `chunk_size` examples at a time."""
+    network.check(inputs)
     return map_examples(network, inputs, chunk_size)
 
 
@@ -49,6 +61,7 @@ def cache(
     network: Network, inputs: Any, sites: Names | None = None, *, chunk_size: int = _CHUNK
 ) -> dict[str, Float[Array, "example ..."]]:
     """The activations at `sites`, all of them by default. No other is kept beyond its chunk."""
+    network.check(inputs)
     names = sites if sites is None or isinstance(sites, str) else list(sites)
     return dict(map_examples(lambda rows: network.with_sites(rows, names)[1], inputs, chunk_size))
 
@@ -58,6 +71,7 @@ def edit(network: Network, site: str, function: Callable[..., Array], *arrays: A
 
     `arrays` become leaves of the network, so they may be traced, and may differ between runs.
     """
+    network.check()
     step = jax.tree_util.Partial(function, *arrays)
     return network.replace(edits={**network.edits, site: (*network.edits.get(site, ()), step)})
 
@@ -71,6 +85,7 @@ def mean_ablate(
     network: Network, site: str, inputs: Any, where: Mask = None, *, chunk_size: int = _CHUNK
 ) -> Network:
     """Set an activation to its mean over `inputs`, taken apart for each position and unit."""
+    network.check(inputs)
     mean = mean_over_examples(lambda x: network.with_sites(x, site)[1][site], inputs, chunk_size)
     return edit(network, site, _overwrite, _mask(where), mean)
 
@@ -90,6 +105,8 @@ def patch(
     The activation comes from the same network, or from `source`: another snapshot, say.
     """
     donor, mask = network if source is None else source, _mask(where)
+    network.check(inputs)
+    donor.check(source_inputs)
 
     def patched(rows: tuple[Any, Any]) -> Any:
         taken = donor.with_sites(rows[1], site)[1][site]
@@ -120,7 +137,7 @@ def prune(network: Network, share: Float[ArrayLike, ""], weights: Names = "*") -
         rank = jnp.argsort(jnp.argsort(jnp.abs(weight), axis=None)).reshape(weight.shape)
         return jnp.where(rank < jnp.round(share * weight.size), 0, weight)
 
-    return network.replace(params=map_weights(pruned, network.params, weights))
+    return _with_weights(network, pruned, weights)
 
 
 def add_noise(
@@ -132,19 +149,26 @@ def add_noise(
         own_key = jax.random.fold_in(key, zlib.crc32(path.encode()))
         return weight + deviation * jax.random.normal(own_key, weight.shape, weight.dtype)
 
-    return network.replace(params=map_weights(noisy, network.params, weights))
+    return _with_weights(network, noisy, weights)
 
 
 def replace_weights(network: Network, values: Mapping[str, ArrayLike]) -> Network:
     """Put these arrays in place of the weights at their paths."""
+    network.check()
     old = by_path(network.params)
     for path, value in values.items():
         if path not in old:
             raise unknown_name("weight", path, old)
         if np.shape(value) != old[path].shape:
             raise UsageError(f"{path} has shape {old[path].shape}; got {np.shape(value)}.")
-    replaced = map_weights(lambda path, _: jnp.asarray(values[path]), network.params, values)
-    return network.replace(params=replaced)
+    return _with_weights(network, lambda path, _: jnp.asarray(values[path]), values)
+
+
+def _with_weights(
+    network: Network, change: Callable[[str, Array], Array], weights: Names
+) -> Network:
+    network.check()
+    return network.replace(params=map_weights(change, network.params, weights))
 
 
 def _mask(where: Mask) -> Array | None:

@@ -67,16 +67,28 @@ def distance_irrelevance(logit: Float[np.ndarray, "a b"]) -> float:
 
     The paper defines it with L = `correct_logits`; its sweep tables use `top_wrong_logits`. A
     Pizza's logits depend on a − b, and score near 0. The authors index L by (a + b, a − b), which
-    needs an odd modulus. Grouping by a − b gives the same number there, and is also defined for an
-    even one. NaN if L is constant, as in a perfect Clock: what varies then is float32 rounding.
+    needs an odd modulus. Grouping by a − b gives the same number there. For an even one, a − b and
+    a + b share their parity, so we first take out what the parity explains. NaN if L is constant,
+    as in a perfect Clock: what varies then is float32 rounding.
     """
     table = np.asarray(logit, np.float64)
     if table.ndim != 2 or table.shape[0] != table.shape[1]:
         raise UsageError(f"distance_irrelevance takes a p × p table; got shape {table.shape}.")
     a = np.arange(len(table))[:, None]
     by_distance = table[a, (a - a.T) % len(table)]
-    varies = table.std() > _ROUNDING * np.abs(table).max()
-    return float(by_distance.std(axis=0).mean() / table.std()) if varies else math.nan
+    for parity in (0, 1) if len(table) % 2 == 0 else ():
+        by_distance[:, parity::2] -= by_distance[:, parity::2].mean()
+    varies = by_distance.std() > _ROUNDING * np.abs(table).max()
+    return float(by_distance.std(axis=0).mean() / by_distance.std()) if varies else math.nan
+
+
+def require_all_pairs(inputs: ArrayLike) -> None:
+    tokens = np.asarray(inputs)
+    if tokens.ndim == 2 and tokens.shape[1] >= 2:
+        a, b = tokens.T[:2].reshape(2, modulus_of(len(tokens)), -1)
+        if (a == a[:, :1]).all() and (b == b[:1]).all():
+            return
+    raise UsageError("The data must hold all pairs in order, with (a, b) at row a * p + b.")
 
 
 def modulus_of(pairs: int) -> int:

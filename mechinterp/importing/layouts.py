@@ -134,6 +134,7 @@ def _checked_sizes(weights: Weights, layout: Mapping[str, str]) -> Sizes:
         due = tuple(math.prod(sizes[part] for part in axis.split("*")) for axis in axes.split())
         if weights[key].shape != due:
             raise UsageError(
-                f"{key} has shape {weights[key].shape}, but the other weights call for {due}."
+                f"{key} has shape {weights[key].shape}, but its axes are [{axes}], "
+                f"for which the other weights call for {due}."
             )
     return sizes

@@ -1,12 +1,14 @@
 """A model's settings, under our names or those of Zhong et al., Nanda et al. or TransformerLens."""
 
+import difflib
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ..data.text_files import read_text
-from ..errors import Bounds, UsageError, require_integer
+from ..errors import Bounds, UsageError, require_choice, require_integer
+from ..models.parts import ACTIVATIONS
 
 # Each setting's names, ours first. Any other key, such as a learning rate, changes no output.
 _NAMES = {
@@ -65,6 +67,10 @@ class ModelConfig:
         self.assumed: dict[str, Any] = {}
         self._missing: list[str] = []
         self._values = {k: v for source in sources for k, v in _settings(source).items()}
+        unset = [key for name, keys in _NAMES.items() if name not in self._values for key in keys]
+        for key in self.raw.keys() - {key for keys in _NAMES.values() for key in keys}:
+            if near := difflib.get_close_matches(str(key).lower(), unset, 1, cutoff=0.88):
+                raise UsageError(f"The model config has {key!r}. Did you mean {near[0]!r}?")
         for key, harmless in _UNSUPPORTED.items():
             if self.raw.get(key) not in (None, *harmless):
                 raise UsageError(f"Models with {key} = {self.raw[key]!r} are not supported.")
@@ -75,7 +81,9 @@ class ModelConfig:
 
     @property
     def is_nandas(self) -> bool:
-        return not self.is_zhongs and not {"act_type", "fn_name"}.isdisjoint(self.raw)
+        """Their model has no attention rate."""
+        has_their_keys = not {"act_type", "fn_name"}.isdisjoint(self.raw)
+        return has_their_keys and self.get("attention_rate") is None
 
     def get(self, name: str) -> Any:
         return self._values.get(name)
@@ -132,8 +140,10 @@ def _checked(name: str, key: str, value: Any) -> Any:
             raise UsageError(f"{key} must be true or false; got {value!r}.")
         return bool(value)
     elif isinstance(value, str):
-        text = value.strip()
-        return text.upper() if name == "model_type" else _SYNONYMS.get(text.lower(), text.lower())
+        text = _SYNONYMS.get(value.strip().lower(), value.strip().lower())
+        if name == "activation":
+            require_choice(key, text, ACTIVATIONS)
+        return text.upper() if name == "model_type" else text
     else:
         raise UsageError(f"{key} must be text; got {value!r}.")
     return value

@@ -41,7 +41,18 @@ def read_weights(path: Path) -> tuple[Weights, Mapping[str, Any]]:
         raise UsageError(
             f"{path} is truncated, damaged, or not a {path.suffix} file ({cause})."
         ) from error
-    return {_WRAPPERS.sub("", str(key)): np.asarray(array) for key, array in arrays.items()}, config
+    return as_weights(arrays), config
+
+
+def as_weights(state: Mapping[str, Any]) -> Weights:
+    """A state dict of arrays or PyTorch tensors, without its wrappers' prefixes."""
+
+    def array(value: Any) -> np.ndarray:
+        if hasattr(value, "detach"):
+            return np.asarray(value.detach().cpu().float())
+        return np.asarray(value) if hasattr(value, "shape") else np.empty(0)
+
+    return {_WRAPPERS.sub("", str(key)): array(value) for key, value in state.items()}
 
 
 def _unpacked_bytes(path: Path) -> int:
@@ -76,7 +87,8 @@ def _read_torch(path: Path) -> Contents:
             f'Reading {path.name} needs PyTorch: pip install "mechinterp-jax[torch]".'
         ) from error
     try:
-        saved = torch.load(path, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals(_numpy_numbers()):
+            saved = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         if not (named := re.search(r"GLOBAL (\S+)", str(error))):
             raise pickle.UnpicklingError("it cannot be unpickled") from error
@@ -89,11 +101,14 @@ def _read_torch(path: Path) -> Contents:
     # Nanda et al. keep a list of snapshots, of which the last is the trained network.
     inner = [saved.get(key) for key in _STATE_KEYS] + list(saved.get("state_dicts", []))[-1:]
     state = next((each for each in inner if isinstance(each, Mapping)), saved)
-    arrays = {
-        key: value.detach().float().numpy() if isinstance(value, torch.Tensor) else np.empty(0)
-        for key, value in state.items()
-    }
-    return arrays, config if isinstance(config := saved.get("config"), Mapping) else {}
+    return state, config if isinstance(config := saved.get("config"), Mapping) else {}
+
+
+def _numpy_numbers() -> list[Any]:
+    """What it takes to unpickle plain NumPy scalars, as found in logs of losses."""
+    scalar = np.float64().__reduce__()[0]
+    kinds = [type(np.dtype(code)) for code in "?ilfd"]
+    return [scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype, *kinds]
 
 
 _READERS: dict[str, Callable[[Path], Contents]] = {

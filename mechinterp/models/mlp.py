@@ -70,7 +70,7 @@ class MLP(nn.Module):
         return Unembed(self.classes or self.vocabulary, width, scale, name="unembed")(x)
 
     @nn.nowrap
-    def readout(self, params: PyTree) -> Float[Array, "neuron class"]:
+    def neuron_to_logit_map(self, params: PyTree) -> Float[Array, "neuron class"]:
         """What each neuron of the last layer adds to the logits."""
         return jnp.asarray(params["unembed"]["W_U"])
 

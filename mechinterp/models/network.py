@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import flax.linen as nn
 import jax
+import numpy as np
 from jaxtyping import Array, ArrayLike, PyTree
 
 from ..errors import UsageError
@@ -37,7 +38,8 @@ class Network:
     `attributes` holds the model's fields that may differ between runs of one shape, such as the
     attention rate. They are leaves, like the weights, so a function of a network compiles once
     for a whole sweep, and a network with a leading run axis goes straight through `jax.vmap`.
-    `edits` holds the changes to sites that `mechinterp.interventions` has made.
+    `edits` holds the changes to sites that `mechinterp.interventions` has made. `index` is its
+    place in a stack, if it comes from one: a number inside `jax.vmap`, and an array outside.
     """
 
     module: nn.Module = field(metadata={"static": True})
@@ -45,6 +47,7 @@ class Network:
     extras: Mapping[str, PyTree] = field(default_factory=dict)
     attributes: Mapping[str, ArrayLike] = field(default_factory=dict)
     edits: Mapping[str, Sequence[Edit]] = field(default_factory=dict)
+    index: ArrayLike | None = None
 
     def __call__(self, inputs: Any, **arguments: Any) -> Any:
         if self.edits:
@@ -76,7 +79,21 @@ class Network:
             lambda site: self._apply(inputs, site=site, **arguments), read, edits
         )
 
+    def check(self, inputs: Any = None) -> None:
+        """Refuse to treat a stack as one network, and inputs that the model would misread."""
+        if shape := getattr(self.index, "shape", ()):
+            raise UsageError(
+                f"This is a stack of networks, of shape {shape}. Write a function of one network, "
+                "and apply it with mechinterp.interventions.over_runs or jax.vmap."
+            )
+        is_known = isinstance(inputs, np.ndarray | jax.Array) and not isinstance(
+            inputs, jax.core.Tracer
+        )
+        if is_known and hasattr(type(self.module), "check_inputs"):
+            self.module.check_inputs(np.asarray(inputs))
+
     def _apply(self, inputs: Any, **arguments: Any) -> Any:
+        self.check(inputs)
         model = self.module.clone(**dict[str, Any](self.attributes))
         arguments = mode_arguments(model, training=False) | arguments
         return model.apply({"params": self.params, **self.extras}, inputs, **arguments)

@@ -8,6 +8,7 @@ A model takes a `site` argument and passes each activation through it:
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..errors import UsageError, unknown_name
@@ -37,7 +38,7 @@ def call_with_sites(
             raise UsageError(f"The model uses the site name {name!r} twice.")
         seen[name] = activation
         for edit in edits.get(name, ()):
-            seen[name] = edit(seen[name])
+            seen[name] = jnp.asarray(edit(seen[name]))
         if seen[name].shape != activation.shape:
             raise UsageError(
                 f"The edit of {name!r} changed its shape from {activation.shape} "

@@ -30,7 +30,7 @@ class Transformer(nn.Module):
     Args:
         vocabulary: the number of tokens.
         width, depth, heads: of the residual stream; layers; heads in each.
-        activation: "relu", "gelu" (exact), "gelu_tanh" or "silu".
+        activation: "relu", "gelu" (exact), "gelu_tanh", "silu" or "tanh".
         attention_rate: α.
         init_scale: multiplies every initial weight.
         causal: a position attends only to itself and earlier ones, in both parts of the mix.
@@ -79,8 +79,8 @@ class Transformer(nn.Module):
     ) -> Float[Array, "batch class"]:
         if self.attention_rate is None:
             raise UsageError(
-                "These runs differ in attention rate, so no one model serves them all. "
-                "Use runs.networks(), or model.clone(attention_rate=...)."
+                "This model stands for networks that may differ in attention rate. "
+                "Call a Network, which has its own, or use model.clone(attention_rate=...)."
             )
         width, scale, classes = self.width, self.init_scale, self.classes or self.vocabulary
         embed = Weight("W_E", (self.vocabulary, width), width, scale, name="embed")
@@ -94,7 +94,7 @@ class Transformer(nn.Module):
         return Unembed(classes, classes, scale, self.biases, name="unembed")(x[:, -1])
 
     @nn.nowrap
-    def readout(self, params: PyTree) -> Float[Array, "neuron class"]:
+    def neuron_to_logit_map(self, params: PyTree) -> Float[Array, "neuron class"]:
         """W_L = W_out W_U: what each neuron of the last layer adds to the logits."""
         W_out = params[f"blocks_{self.depth - 1}"]["mlp"]["W_out"]
         return jnp.matmul(W_out, params["unembed"]["W_U"])

@@ -162,7 +162,10 @@ class Runs:
     def networks(self, step: int | Literal["all"] | None = None) -> Network:
         """Model, weights and per-run model settings, ready for `jax.vmap`."""
         module = self._representative()._task.model
-        networks: Network = self._stack(lambda run: run.network.replace(module=module), step)
+        places = {spec.id: index for index, spec in enumerate(self._specs)}
+        networks: Network = self._stack(
+            lambda run: run.network.replace(module=module, index=places[run.id]), step
+        )
         return networks
 
     def measure(

@@ -48,7 +48,8 @@ class Trained:
             key: np.full(len(self.table), self.table.get(key, default))
             for key, default in self.task.settings.items()
         }
-        return self.task.network(self.state if step is None else self.snapshots[step], settings)
+        state = self.state if step is None else self.snapshots[step]
+        return self.task.network(state, settings).replace(index=np.arange(len(self.table)))
 
 
 def train(

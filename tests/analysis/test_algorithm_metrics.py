@@ -34,6 +34,12 @@ def test_distance_irrelevance_is_a_ratio_of_deviations():
     assert analysis.distance_irrelevance(table) == pytest.approx(3 / 5)
 
 
+def test_the_parity_of_the_sum_is_not_taken_for_a_distance():
+    total = np.add.outer(range(12), range(12)) % 12
+    assert analysis.distance_irrelevance(10 * (total % 2) + (total == 3)) > 0.7
+    assert np.isnan(analysis.distance_irrelevance(10 + total % 2))
+
+
 def test_wrong_logits_include_tokens_beyond_the_modulus():
     logits = np.array([[9, 1, 2], [3, 8, 0], [-2, 7, -1], [6, 5, 4]], float)
     assert analysis.correct_logits(logits).tolist() == [[9, 8], [7, 6]]

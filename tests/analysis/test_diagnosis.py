@@ -3,6 +3,7 @@
 import itertools
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -67,6 +68,24 @@ def test_a_mixture_shows_in_its_circles(by):
     assert np.hypot(*pizza.points.T) == pytest.approx(RADII[0])
 
 
+def test_frequency_p_over_two_takes_one_component_not_two():
+    t = 2 * np.pi * np.arange(12) / 12
+    waves = [3 * np.cos(6 * t), 2 * np.cos(t), 2 * np.sin(t), np.cos(5 * t), np.sin(5 * t)]
+    model, data = mi.MLP(12, 5), mi.modular_arithmetic(12)
+    params = model.init(jax.random.key(0), data.inputs)["params"]
+    network = mi.Network(model, params | {"embed": {"W_E": np.stack(waves, axis=1)}})
+    _, first, second = analysis.Adder(network, data).circles(3)
+    assert (first.frequency, second.frequency) == (1, 5)
+    assert np.hypot(*second.points.T) == pytest.approx(1, abs=1e-5)
+
+
+def test_pairs_out_of_order_are_refused():
+    inputs, labels = mi.modular_arithmetic(13)
+    shuffled = mi.Dataset(np.roll(inputs, 1, axis=0), np.roll(labels, 1))
+    with pytest.raises(mi.UsageError, match="all pairs in order"):
+        analysis.diagnose(hand_built(13, "pizza", "pizza"), shuffled)
+
+
 def test_multiplication_is_read_by_its_logarithms():
     powers = tuple(pow(2, i, 13) for i in range(12))
     network = mi.Network(HandBuilt(powers, ("clock", "clock"), 13), {})
@@ -96,7 +115,12 @@ def test_a_table_without_circles_has_undefined_metrics():
     ],
 )
 def test_the_other_verdicts(metrics, verdict):
-    names = ("accuracy", "circularity", "gradient_symmetricity", "distance_irrelevance")
+    names = (
+        "accuracy",
+        "operand_circularity",
+        "gradient_symmetricity",
+        "distance_irrelevance_wrong_logit",
+    )
     assert analysis.classify(**dict(zip(names, metrics, strict=True))) == verdict
 
 

@@ -25,6 +25,7 @@ class Own(nn.Module):
 
 
 NETWORK = mi.Network(Own(), {"one": {"kernel": W1}, "two": {"kernel": W2}})
+STACK, TOKENS = iv.stack([NETWORK] * 2), mi.Network(mi.MLP(5), {})
 
 
 def same(found, expected):
@@ -135,6 +136,13 @@ def test_every_site_moves_the_output_of_a_warm_program(model, count):
         (lambda: iv.prune(NETWORK, 50), "at most 1"),
         (lambda: iv.prune(NETWORK, 0.5, "one/kernal"), "Did you mean 'one/kernel'"),
         (lambda: iv.replace_weights(NETWORK, {"one/kernel": W2}), r"has shape \(3, 6\)"),
+        (lambda: iv.prune(STACK, 0.5), r"a stack of networks, of shape \(2,\)"),
+        (lambda: iv.zero_ablate(STACK, "hidden"), "a stack of networks"),
+        (lambda: iv.cache(STACK, X), "a stack of networks"),
+        (lambda: STACK(X), "a stack of networks"),
+        (lambda: iv.stack([NETWORK, TOKENS]), "the same model and shapes"),
+        (lambda: iv.cache(TOKENS, np.array([[3, 5]] * 9), chunk_size=2), "vocabulary is 5"),
+        (lambda: iv.edit(NETWORK, "hidden", lambda _: 0.0)(X), "changed its shape"),
         (lambda: iv.over_runs(abs, NETWORK), "same leading run axis"),
     ],
 )

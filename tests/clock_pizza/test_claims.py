@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from mechinterp.experiments.clock_pizza import boundaries
 from mechinterp.experiments.clock_pizza.claims import circles, grokking, linear, transition
 from mechinterp.experiments.clock_pizza.selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY
 from mechinterp.experiments.clock_pizza.settings import DECAY, DEPTH, FRACTION, RATE, WIDTH
@@ -66,7 +67,14 @@ def depth(true):
 
 
 def variants(true):
-    names = ["gelu", "separate_embeddings", "equals_token", "causal", "fixed_circles"]
+    names = [
+        "gelu",
+        "separate_embeddings",
+        "equals_token",
+        "causal",
+        "fixed_circles",
+        "fixed_sinusoids",
+    ]
     return transition.BY_VARIANT, transition_runs(true, variant=names)
 
 
@@ -90,7 +98,10 @@ def mechanism(true):
             {"clock": 0.8, "pizza": either(true, lambda t: t[RATE] == 0, 0.99, 0.6)},
         ),
         history=(history, {"clock": 0.5, "with_others": 0.5}),
-        probes=({"site": ["after attention"], "feature": "Clock", "r_squared": high}, {}),
+        probes=(
+            {"site": "after attention", "feature": ["Clock", "Pizza"], "r_squared": [high, 0.5]},
+            {},
+        ),
     )
     return circles.CLAIMS, runs
 
@@ -105,10 +116,9 @@ def delays(true):
     measures = {"snapshot": [100, 1000], "excluded_loss": rising, "readout_gini": rising}
     runs = MadeUp(
         {DECAY: [0, 1, 2], FRACTION: [0.4, 0.6]},
-        {"steps_to_fit": 100, "steps_to_generalize": generalises, "test_loss": 0.0},
-        progress=(measures, {"restricted_loss": 1 if true else 3}),
+        {"steps_to_fit": 100, "steps_to_generalize": generalises},
+        progress=(measures, {"restricted_loss": 1 if true else 3, "control_loss": 2}),
     )
-    runs.curves = runs.table.assign(step=100, test_loss=2.0)
     return grokking.CLAIMS, runs
 
 
@@ -121,6 +131,11 @@ def verdicts(claims, runs):
 def test_claims_follow_the_data(world, true, verdict):
     found = verdicts(*world(true))
     assert found == dict.fromkeys(found, verdict)
+
+
+def test_a_boundary_is_no_sharper_than_the_grid():
+    table = transition_runs(True, **{RATE: [0, 0.25, 0.75, 1], WIDTH: [32]}).table
+    assert boundaries.position(table, SYMMETRICITY)[1:3] == (0.25, 0.75)
 
 
 def test_too_little_data_decides_nothing():

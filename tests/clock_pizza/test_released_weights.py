@@ -81,7 +81,7 @@ def test_isolated_circles(name, released, golden):
         assert ours.accompanies == theirs.get("accompanies_k", ours.accompanies)
     for span, accuracy in expected["accuracy_keeping_pcs"].items():
         first, last = map(int, span.split("-"))
-        kept = opened.keep_components(range(first, last + 1))
+        kept = opened.isolate_components(range(first, last + 1))
         # To within one pair: on Model A's first four components, one is a tie to 2e-6.
         assert opened.accuracy(kept) == pytest.approx(accuracy, abs=1.5 / 59**2)
 
@@ -117,8 +117,15 @@ def test_separate_embeddings_are_pizzas_once_their_offset_is_allowed_for(release
     circle = opened.circles(2)[1]
     assert circle.variance_explained["pizza"] > 0.99
     unturned = analysis.formula_logits("pizza", 59, circle.frequency)
-    logits = opened.logits(opened.keep_components([2, 3]))
+    logits = opened.logits(opened.isolate_components([2, 3]))
     assert analysis.variance_explained(logits, unturned) < 0.5
+
+
+def test_imported_networks_stack_with_their_own_rates(released):
+    (a, b), iv = map(released, ("model_A", "model_B")), mi.interventions
+    stacked = iv.stack([a.network, b.network])
+    accuracies = iv.over_runs(lambda one: mi.accuracy(one(a.data.inputs), a.data.labels), stacked)
+    assert list(accuracies) == [1, 1]
 
 
 def test_the_released_pytorch_file(reference, released, capsys):
@@ -150,7 +157,9 @@ def test_trajectories(names, reference, golden, tmp_path):
     optimizer = mi.Optimizer(
         "adamw", config["lr"], config["weight_decay"], beta2=0.98, warmup_steps=10
     )
-    task = mi.supervised(network.module, data, optimizer, train_fraction=config["frac"])
+    task = mi.supervised(
+        network.module.clone(attention_rate=1.0), data, optimizer, train_fraction=config["frac"]
+    )
 
     def planted(context):
         run = jnp.argmax(context.settings["model.attention_rate"] == jnp.array(rates))

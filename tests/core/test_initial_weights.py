@@ -61,7 +61,7 @@ def test_the_mlps_published_scales(combine, embedding_width):
         ({"width": 3}, "model.width must be at least 4"),
         ({"width": 8.0}, "model.width must be a whole number"),
         ({"depth": 0}, "model.depth must be at least 1"),
-        ({"activation": "tanh"}, "model.activation must be one of relu, gelu"),
+        ({"activation": "solu"}, "model.activation must be one of relu, gelu"),
     ],
 )
 def test_impossible_models_are_refused(fields, cause):

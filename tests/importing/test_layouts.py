@@ -82,7 +82,11 @@ def test_the_five_mlps_and_their_fast_forms(kind, tmp_path):
 def test_nandas_training_record_brings_its_own_config(tmp_path):
     weights = foreign.column_weights(8, 3, 2)
     untrained = tensors({key: 0 * value for key, value in weights.items()})
-    record = {"state_dicts": [untrained, tensors(weights)], "config": NANDA, "epochs": [0, 100]}
+    record = {
+        "state_dicts": [untrained, tensors(weights)],
+        "config": NANDA,
+        "losses": [np.float32(2)],
+    }
     torch.save(record, tmp_path / "full_run_data.pth")
     loaded = mi.load_network(tmp_path / "full_run_data.pth")
     assert_same_function(loaded, weights, causal=True)
@@ -95,6 +99,6 @@ def test_formats_wrappers_and_number_types(dtype, tmp_path):
     safetensors.torch.save_file(state, tmp_path / "w.safetensors")
     wrapped = {f"module._orig_mod.{key}": torch.nn.Parameter(value) for key, value in state.items()}
     torch.save({"model": wrapped, "epoch": 3}, tmp_path / "w.pt")
-    for name in ("w.safetensors", "w.pt"):
-        network, _ = mi.load_network(tmp_path / name, ZHONG)
+    for source in (tmp_path / "w.safetensors", tmp_path / "w.pt", wrapped):
+        network, _ = mi.load_network(source, ZHONG)
         assert np.array_equal(network.params["embed"]["W_E"], state["embed.W_E"].float().T)

@@ -41,20 +41,15 @@ def _companions_help(runs: mi.Runs) -> Evidence:
 
 def _pizza_fades(runs: mi.Runs) -> Evidence:
     early, note = _early(runs, full_attention)
-    history = measured(runs, "history")
-    last = history[
-        (history["snapshot"] == history["step"]) & history["run_id"].isin(early["run_id"])
-    ]
-    both = pd.concat([early.assign(early=True), last.assign(early=False)])
-    return paired(
-        both.assign(lead=both["pizza"] - both["clock"]), note, "lead", "early", True, False
-    )
+    last = measured(runs, "history").query("snapshot == step").set_index("run_id")
+    lead, final_lead = early["pizza"] - early["clock"], last["pizza"] - last["clock"]
+    return mean(early, note, lead - early["run_id"].map(final_lead).clip(lower=0))
 
 
-def _probe(runs: mi.Runs, end: End) -> Evidence:
-    table, note = only_solved(end(measured(runs, "probes")))
-    chosen = table[(table["site"] == "after attention") & (table["feature"] == "Clock")]
-    return mean(chosen, note, "r_squared")
+def _probe(runs: mi.Runs) -> Evidence:
+    table, note = only_solved(full_attention(measured(runs, "probes")))
+    before_mlp = table[table["site"] == "after attention"]
+    return paired(before_mlp, note, "r_squared", "feature", "Clock", "Pizza")
 
 
 CLAIMS = [
@@ -89,17 +84,17 @@ CLAIMS = [
     ),
     claim(
         "early_pizza_fades",
-        "With full attention, the largest circle is more like a Pizza early than at the end.",
+        "With full attention, the largest circle is a Pizza early on, and less so at the end.",
         "the Pizza's lead over the Clock in variance explained in the first quarter of training, "
-        "minus that at the end",
+        "minus any lead that it has at the end",
         _pizza_fades,
         above=0,
     ),
     claim(
         "attention_multiplies",
-        "With full attention, the Clock's features are there before the MLP.",
-        "the held-out R² of a linear probe for cos and sin of w(a + b) after attention",
-        partial(_probe, end=full_attention),
-        above=0.5,
+        "With full attention, the MLP's input holds the Clock's features more than the Pizza's.",
+        "a linear probe's held-out R² for the Clock's features minus that for the Pizza's",
+        _probe,
+        above=0,
     ),
 ]

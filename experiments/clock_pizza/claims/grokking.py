@@ -53,10 +53,10 @@ def _since_fit(runs: mi.Runs, metric: str, log: bool = False) -> Evidence:
 def _restricted_leads(runs: mi.Runs) -> Evidence:
     table, note = _generalised(measured(runs, "progress"))
     waiting = table["snapshot"].between(table["steps_to_fit"], table["steps_to_generalize"], "left")
-    logged = runs.curves[["run_id", "step", "test_loss"]].rename(columns={"step": "snapshot"})
-    rows = table[waiting].drop(columns="test_loss").merge(logged)
-    rows = required(rows, "No snapshot lies between a run's fit and its generalisation.")
-    return mean(rows, note, rows["restricted_loss"] - rows["test_loss"])
+    rows = required(table[waiting], "No snapshot lies between a run's fit and its generalisation.")
+    controlled = rows.dropna(subset="control_loss")["run_id"].nunique()
+    note += f" Of those, {controlled} have such a snapshot, and enough other frequencies."
+    return mean(rows, note, rows["restricted_loss"] - rows["control_loss"])
 
 
 CLAIMS = [
@@ -86,8 +86,9 @@ CLAIMS = [
     ),
     claim(
         "restricted_loss_leads",
-        "Before a network generalises, its key frequencies alone already do better than it does.",
-        "restricted loss minus test loss, over snapshots between the fit and generalisation",
+        "Before a network generalises, its key frequencies already do better than others.",
+        "restricted loss minus that with as many other frequencies, "
+        "over snapshots between the fit and generalisation",
         _restricted_leads,
         below=0,
     ),

@@ -1,7 +1,8 @@
 """The transition from Pizza to Clock: in `phase`, and again by depth and by variant.
 
-The thresholds are the paper's. So is the filter to runs at 100% test accuracy. The paper's main
-figure also keeps only circular embeddings; small networks rarely reach that bar, so we do not.
+The thresholds are the paper's. So is the filter to runs at 100% test accuracy, which we lower to
+95% for deep networks, since few small ones get further. The paper's main figure also keeps
+only circular embeddings; small networks rarely reach that bar, so we do not.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ from ..selection import (
     little_attention,
     pizza_labels,
     required,
+    solved,
     varying,
 )
 from ..settings import DEPTH, RATE, WIDTH
@@ -37,7 +39,7 @@ _LOGIT_LIMIT = mi.analysis.PIZZA_DISTANCE_IRRELEVANCE
 
 def _trend(runs: mi.Runs, metric: str, within: tuple[str, object] | None = None) -> Evidence:
     table = having(finished(runs), *within) if within else finished(runs)
-    if within and within[0] == DEPTH:  # few small, deep networks reach 100%
+    if within and within[0] == DEPTH:
         kept = varying(table, RATE)[table["test_accuracy"] >= 0.95]
         note = f"Uses the {len(kept)} of {len(table)} runs that reached 95% test accuracy."
         return slope(kept, note, metric, RATE)
@@ -58,9 +60,9 @@ def _correlation(runs: mi.Runs) -> Evidence:
     return Evidence(answers.rank_correlation(table), len(table), note)
 
 
-def _pizza_with_attention(runs: mi.Runs) -> Evidence:
+def _pizza_with_attention(runs: mi.Runs, metric: str) -> Evidence:
     table, note = only_solved(full_attention(_with_circles(runs)))
-    return share(table, note, pizza_labels(table)[IRRELEVANCE])
+    return share(table, note, pizza_labels(table)[metric])
 
 
 def _non_circular(runs: mi.Runs) -> Evidence:
@@ -71,7 +73,8 @@ def _non_circular(runs: mi.Runs) -> Evidence:
 def _circularity_by_depth(runs: mi.Runs) -> Evidence:
     table = varying(_with_circles(runs), DEPTH)
     table = table.assign(deeper=table[DEPTH] > table[DEPTH].min())
-    note = f"Uses all {len(table)} runs, solved or not, as the paper does here."
+    note = f"Uses all {len(table)} runs, solved or not, as the paper does here. "
+    note += f"{len(solved(table))} are solved, so unfinished learning may add to the effect."
     return paired(table, note, CIRCULARITY, "deeper", True, False)
 
 
@@ -80,18 +83,19 @@ def _with_circles(runs: mi.Runs) -> pd.DataFrame:
 
 
 def _trends(suffix: str, setting: str, within: tuple[str, object] | None) -> list[mi.Claim]:
+    kept = f"runs at {95 if within and within[0] == DEPTH else 100}% test accuracy or more"
     return [
         claim(
             f"symmetricity_falls_with_attention{suffix}",
             f"Gradient symmetricity falls as the attention rate rises{setting}.",
-            f"the least-squares slope of {SYMMETRICITY} on the rate",
+            f"the least-squares slope of {SYMMETRICITY} on the rate, over {kept},",
             partial(_trend, metric=SYMMETRICITY, within=within),
             below=0,
         ),
         claim(
             f"irrelevance_rises_with_attention{suffix}",
             f"Distance irrelevance rises as the attention rate rises{setting}.",
-            f"the least-squares slope of {IRRELEVANCE} on the rate",
+            f"the least-squares slope of {IRRELEVANCE} on the rate, over {kept},",
             partial(_trend, metric=IRRELEVANCE, within=within),
             above=0,
         ),
@@ -117,9 +121,9 @@ PHASE = [
     claim(
         "clock_gradients_with_attention",
         "With full attention, gradients are asymmetric, as in a Clock.",
-        f"mean {SYMMETRICITY} at rates from {HIGH}",
-        partial(_at_end, end=full_attention, metric=SYMMETRICITY),
-        below=_GRADIENT_LIMIT,
+        f"the share with {SYMMETRICITY} above {_GRADIENT_LIMIT} at rates from {HIGH}",
+        partial(_pizza_with_attention, metric=SYMMETRICITY),
+        below=0.5,
     ),
     claim(
         "clock_logits_with_attention",
@@ -149,7 +153,7 @@ PHASE = [
         "few_pizzas_with_attention",
         "With full attention, a Pizza is the exception.",
         f"the share with {IRRELEVANCE} below {_LOGIT_LIMIT} at rates from {HIGH}",
-        _pizza_with_attention,
+        partial(_pizza_with_attention, metric=IRRELEVANCE),
         below=0.5,
     ),
     claim(
@@ -174,6 +178,13 @@ BY_DEPTH = [
 
 BY_VARIANT = [
     each
-    for name in ("gelu", "separate_embeddings", "equals_token", "causal", "fixed_circles")
+    for name in (
+        "gelu",
+        "separate_embeddings",
+        "equals_token",
+        "causal",
+        "fixed_circles",
+        "fixed_sinusoids",
+    )
     for each in _trends(f"_{name}", f", in the variant {name}", ("variant", name))
 ]

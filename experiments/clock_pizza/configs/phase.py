@@ -6,7 +6,7 @@ Expect gradient symmetricity to fall from 0.99 to about 0.5, and distance irrele
 
 quick   20 runs at p = 31, under 2 minutes on 2 CPU cores
 cpu     180 runs at p = 31 and three widths, about 25 minutes
-paper   3,575 runs at the published settings: for an accelerator
+paper   3,583 runs at the published settings: for an accelerator
 """
 
 from ml_collections import ConfigDict
@@ -46,7 +46,8 @@ def get_config(scale: str) -> ConfigDict:
         rates = list(enumerate(mi.sample(0, 1, count=3575, seed=0)))
         widths = mi.sample(32, 512, count=1194, seed=1, log=True, integer=True)
         varied = [(*row, width) for row, width in zip(rates[2381:], widths, strict=True)]
-        config.sweep = [{("seed", RATE): rates[:2381]}, {("seed", RATE, WIDTH): varied}]
+        widest = {"seed": range(3575, 3583), RATE: [1.0], WIDTH: [1024]}  # the paper's figure 17
+        config.sweep = [{("seed", RATE): rates[:2381]}, {("seed", RATE, WIDTH): varied}, widest]
     elif scale == "cpu":
         shrink(config, steps=3_000)
         config.sweep = [{WIDTH: [32, 64, 128], **spread_rates(60)}]

@@ -65,7 +65,7 @@ def _isolated(runs: mi.Runs, figure: Figure, candidates: pd.DataFrame) -> None:
         left, right = (figure.add_subplot(grid[row, 2 * half + side]) for side in (0, 1))
         k, main = int(circle["frequency"]), int(circle["accompanies"])
         bare_circle(left, run["circle_points"][rank], "embedding plane", "")
-        role = ", key" if circle["is_key"] else f", with {main}" if main else ""
+        role = ", key" if circle["is_key"] else f", twice {main}" if main else ""
         left.set_title(f"k = {k}{role}\naccuracy {circle['circle_accuracy']:.0%}")
         is_companion = main and not circle["is_key"]
         mi.plot.logit_map(logits[rank].astype(float), main if is_companion else k, ax=right)

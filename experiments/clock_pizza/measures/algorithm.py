@@ -59,9 +59,9 @@ def aligned_circles(run: mi.Run) -> dict[str, object]:
     if not run.config.task.separate_embeddings or (adder := adder_of(run)) is None:
         return {}
     k = adder.frequencies_by_size[0]
-    waves = adder.keep_frequencies([k]) - adder.keep_frequencies([])
+    waves = adder.isolate_frequencies([k]) - adder.isolate_frequencies([])
     plane = mi.analysis.embedding_components(waves[0], adder.modulus, 2).directions
-    centred = adder.embeddings - adder.keep_frequencies([])
+    centred = adder.embeddings - adder.isolate_frequencies([])
     return {
         "aligned_points": np.array([plane_points(each) for each in centred @ plane.T]),
         "aligned_frequency": k,

@@ -25,18 +25,26 @@ def timing(run: mi.Run) -> dict[str, object]:
 
 
 def progress(run: mi.Run) -> dict[str, object]:
-    """At every snapshot, with the key frequencies of the last one."""
+    """At every snapshot, with the key frequencies of the last one.
+
+    Restricting to any frequencies averages memorised pairs into the others, and so lowers the loss.
+    `control_loss` shows by how much: it restricts to as many others, drawn from the seed.
+    """
     import jax  # here, so that figures and claims need no JAX
 
     if (final := adder_of(run)) is None:
         return {}
     key_frequencies, training = final.key_frequencies, np.isin(final.rows, run.split.train)
+    unused = sorted(set(range(1, final.modulus // 2 + 1)) - set(key_frequencies))
+    others = np.random.default_rng(run.seed).permutation(unused)[: len(key_frequencies)].tolist()
+    has_control = len(others) == len(key_frequencies)
     rows = []
     for step in run.steps:
         adder = mi.analysis.Adder(run.at(step).network, run.data)
         logits, weights = adder.logits(), jax.tree.leaves(adder.network.params)
         measures = {
             "restricted_loss": mi.analysis.restricted_loss(logits, key_frequencies),
+            "control_loss": mi.analysis.restricted_loss(logits, others) if has_control else np.nan,
             "excluded_loss": mi.analysis.excluded_loss(logits, key_frequencies, training),
             "embedding_gini": mi.analysis.fourier_gini(adder.embeddings[0]),
             "readout_gini": mi.analysis.fourier_gini(adder.readout, axis=1),

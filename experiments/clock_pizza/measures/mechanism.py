@@ -85,7 +85,11 @@ def through_training(run: mi.Run) -> dict[str, object]:
     for step in run.steps:
         adder = mi.analysis.Adder(run.at(step).network, run.data)
         circles.append(circle := adder.circle(largest))
-        accuracies = {name: adder.accuracy(adder.keep_frequencies(ks)) for name, ks in kept.items()}
+        accuracies = {
+            name: adder.accuracy(adder.isolate_frequencies(ks)) for name, ks in kept.items()
+        }
+        if len(others) < len(companions):  # too few are left for a fair control
+            accuracies["with_others"] = np.nan
         explained = {name: circle.variance_explained[name] for name in ("clock", "pizza")}
         rows.append({"snapshot": step, "whole": adder.accuracy(), **accuracies, **explained})
     return {

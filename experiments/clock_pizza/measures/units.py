@@ -63,5 +63,5 @@ def _in_plane(table: np.ndarray, frequency: int) -> np.ndarray:
 def _response(adder: mi.analysis.Adder, frequency: int) -> np.ndarray:
     """With both operands at angle t = wa of one circle, the logits' coefficient on cos wc."""
     p = adder.modulus
-    diagonal = adder.logits(adder.keep_frequencies([frequency]))[:: p + 1, :p]
+    diagonal = adder.logits(adder.isolate_frequencies([frequency]))[:: p + 1, :p]
     return np.asarray(diagonal @ np.cos(2 * np.pi * frequency * np.arange(p) / p) * 2 / p)

@@ -76,7 +76,7 @@ def isolated_circles(circles: Sequence[Circle], figure: FigureBase) -> None:
         axes = figure.subplots(2, len(circles), squeeze=False)
         for each, (upper, lower) in zip(circles, axes.T, strict=True):
             circle(each.points, ax=upper)
-            role = f", with {each.accompanies}" if each.accompanies else ""
+            role = f", twice {each.accompanies}" if each.accompanies else ""
             upper.set_title(f"k = {each.frequency}{role}\naccuracy {each.accuracy:.1%}")
             upper.set(xlabel="embedding plane", ylabel="", xticks=[], yticks=[])
             order = each.accompanies or each.frequency
