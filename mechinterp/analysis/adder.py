@@ -116,11 +116,11 @@ class Adder:
         return np.asarray(mean + (self.embeddings - mean) @ directions.T @ directions)
 
     def isolate_frequencies(self, frequencies: Sequence[int]) -> Embeddings:
-        """The mean embedding plus these frequencies. Unlike PCA, this parts circles of one size."""
+        """The mean embedding plus these frequencies. Unlike PCA, it parts equal circles."""
         return fourier.keep_frequencies(self.embeddings, [0, *frequencies], axis=1)
 
     def circle(self, frequency: int, main: Sequence[int] = ()) -> Circle:
-        """One frequency, isolated. It is tried as the companion of one in `main` that it doubles."""
+        """One frequency, isolated. It may be the companion of one in `main` that it doubles."""
         isolated = self.isolate_frequencies([frequency])
         plane = embedding_components(isolated[0], self.modulus, 2).directions
         return self._circle(frequency, isolated, plane, main)

@@ -82,7 +82,9 @@ def _two_views(components: Axes, turned: Axes, run: pd.Series[Any]) -> None:
     angle = 2 * np.pi * k * np.arange(len(scores)) / len(scores)
     plane, _ = np.linalg.qr(scores.T @ np.stack([np.cos(angle), np.sin(angle)], axis=1))
     bare_circle(components, scores[:, :2], "PC 1", "PC 2", annotate=False)
-    bare_circle(turned, scores @ plane, f"cosine, k = {k}", "sine")
+    bare_circle(
+        turned, scores @ plane, f"cosine, k = {k}", "sine", annotate=run[CIRCULARITY] > 0.75
+    )
 
 
 def _examples(

@@ -65,9 +65,9 @@ def _isolated(runs: mi.Runs, figure: Figure, candidates: pd.DataFrame) -> None:
         left, right = (figure.add_subplot(grid[row, 2 * half + side]) for side in (0, 1))
         k, main = int(circle["frequency"]), int(circle["accompanies"])
         bare_circle(left, run["circle_points"][rank], "embedding plane", "")
-        role = ", key" if circle["is_key"] else f", twice {main}" if main else ""
+        role = ", key" * bool(circle["is_key"]) + f", twice {main}" * bool(main)
         left.set_title(f"k = {k}{role}\naccuracy {circle['circle_accuracy']:.0%}")
-        is_companion = main and not circle["is_key"]
+        is_companion = circle["accompanying"] > max(circle["clock"], circle["pizza"])
         mi.plot.logit_map(logits[rank].astype(float), main if is_companion else k, ax=right)
         fits = f"Clock {circle['clock']:.2f}, Pizza {circle['pizza']:.2f}"
         fits = f"accompanying {circle['accompanying']:.2f}" if is_companion else fits

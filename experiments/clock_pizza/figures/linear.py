@@ -20,6 +20,7 @@ def by_model(runs: mi.Runs, figure: Figure) -> None:
     for ax, metric in zip(axes, (SYMMETRICITY, IRRELEVANCE, CIRCULARITY), strict=True):
         metric_panel(ax, table, metric, x="variant")
         ax.tick_params(axis="x", labelrotation=45)
+        ax.margins(x=0.1)
         ax.set_xlabel("model")
     legend_below(figure, *axes)
 
@@ -40,7 +41,8 @@ def unit_weights(runs: mi.Runs, figure: Figure) -> None:
     into = run["weights_in"]
     served = np.linalg.norm(into, axis=1).argmax(axis=0)
     phase = np.arctan2(*into[served, :, np.arange(len(served))].T)
-    order = np.lexsort((phase, served))
+    size = np.linalg.norm(into, axis=(0, 1))
+    order = np.lexsort((phase, served, size < 0.1 * size.max(initial=0)))  # other circles' last
     names = [f"{wave} k = {k}" for k in run["frequencies"][: len(into)] for wave in ("cos", "sin")]
     axes = figure.subplots(2, sharex=True)
     for ax, (column, name) in zip(
