@@ -50,7 +50,7 @@ def phase_diagram(runs: mi.Runs, figure: Figure) -> None:
         part.colorbar(right.images[0], ax=axes, label="steps")
 
 
-@titled("Progress measures, with the key frequencies of the last step", aspect=0.62)
+@titled("Progress measures, with the key frequencies of the last step", aspect=0.7)
 def progress_measures(runs: mi.Runs, figure: Figure) -> None:
     table, setting = _longest_wait(runs, "progress")
     logged = runs.curves[["run_id", "step", "train_loss", "test_loss"]]
@@ -85,7 +85,7 @@ def progress_measures(runs: mi.Runs, figure: Figure) -> None:
                     label=None if index else label,
                 )
         ax.set(xlabel="step", ylabel=name, yscale=scale)
-        ax.legend()
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
     figure.supxlabel(f"A line for each run. {setting}", wrap=True, parse_math=False)
 
 
