@@ -63,8 +63,8 @@ def phase(
 ) -> Axes:
     """The final `metric` against the swept key `x`, which may be left out if there is only one.
 
-    Each run is a dot, with the mean and its 95% interval over seeds (in ten ranges of `x`, if that
-    has many values). With `y`, a phase diagram over both keys, coloured by the mean.
+    Each run is a dot, with the mean and its 95% interval over seeds (in up to ten ranges of `x`,
+    if that has many values). With `y`, a phase diagram over both keys, coloured by the mean.
     """
     if x is None:
         swept = [key for key in runs.swept if key != y] if isinstance(runs, Runs) else []
@@ -135,7 +135,8 @@ def _dots_and_means(ax: Axes, frame: pd.DataFrame, x: str, metric: str) -> None:
     size = 16 if len(frame) < 300 else 5
     ax.scatter(frame[x], frame[metric], s=size, color=PALETTE[0], alpha=0.5, lw=0, label="one run")
     many = numeric and frame[x].nunique() > _MAX_GROUPS
-    bins = pd.qcut(frame[x], 10, duplicates="drop") if many else frame[x]
+    ranges = int(np.clip(len(frame.drop_duplicates(["seed", x])) // 5, 1, 10))
+    bins = pd.qcut(frame[x], ranges, duplicates="drop") if many else frame[x]
     groups = [rows for _, rows in frame.groupby(bins, observed=True)]
     means = [over_seeds(rows[metric], rows["seed"]) for rows in groups]
     ax.errorbar(
