@@ -3,6 +3,8 @@
 from .adder import Adder, Circle
 from .boundary import Boundary, fit_boundary
 from .circles import circularity, embedding_components
+from .clusters import Clusters
+from .cosets import approximate_coset, cayley_distance, is_approximate_coset, remap, step_size
 from .cyclic import cyclic_order
 from .diagnosis import (
     CIRCULAR,
@@ -31,6 +33,7 @@ from .modular_addition import (
     operand_gradients,
     top_wrong_logits,
 )
+from .neurons import NeuronFits, fit_neurons
 from .probes import linear_probe
 from .statistics import Estimate, bootstrap_over_seeds, over_seeds, share_over_seeds
 
@@ -42,9 +45,13 @@ __all__ = [
     "Adder",
     "Boundary",
     "Circle",
+    "Clusters",
     "Diagnosis",
     "Estimate",
+    "NeuronFits",
+    "approximate_coset",
     "bootstrap_over_seeds",
+    "cayley_distance",
     "circularity",
     "classify",
     "correct_logits",
@@ -54,19 +61,23 @@ __all__ = [
     "embedding_components",
     "excluded_loss",
     "fit_boundary",
+    "fit_neurons",
     "formula_logits",
     "fourier_basis",
     "fourier_gini",
     "gini",
     "gradient_symmetricity",
+    "is_approximate_coset",
     "keep_frequencies",
     "key_frequencies",
     "linear_probe",
     "operand_gradients",
     "over_seeds",
+    "remap",
     "restricted_loss",
     "share_over_seeds",
     "spectrum",
+    "step_size",
     "top_wrong_logits",
     "variance_explained",
 ]

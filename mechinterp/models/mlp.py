@@ -1,4 +1,4 @@
-"""A ReLU network on token embeddings: the "linear" models of Zhong et al. (2023)."""
+"""An MLP on tokens: the "linear" models of Zhong et al. (2023), and those of McCracken et al."""
 
 import math
 from typing import ClassVar
@@ -10,12 +10,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
 from ..errors import Bounds, require_choice, require_integer
-from .parts import Unembed, Weight, check_tokens
+from .parts import ACTIVATIONS, Unembed, Weight, check_tokens, normal_weight, zero_bias
 from .sites import Site, no_sites
 
 
 class MLP(nn.Module):
-    """Maps token sequences to logits through an embedding, ReLU layers and an unembedding.
+    """Maps token sequences to logits through an embedding, hidden layers and an unembedding.
 
     Args:
         vocabulary: the number of tokens.
@@ -25,9 +25,12 @@ class MLP(nn.Module):
         classes: by default the vocabulary.
         embedding_width: by default `width`, or half of it to concatenate.
         init_scale: multiplies every initial weight.
-
-    The embedding starts normal with variance 2 / width, the unembedding with 1 / width, and each
-    layer's weights and biases uniform on ±1 / √fan-in.
+        activation: as in `Transformer`.
+        one_hot: the embeddings are one-hot vectors, and there is no table to learn.
+        biases, output_bias: whether the hidden layers have biases; whether the logits do.
+        initializer: under "uniform", the embedding starts normal with variance 2 / width, the
+            unembedding with 1 / width, and each layer's weights and biases uniform on
+            ±1 / √fan-in. Under "he", weights are normal with variance 2 / fan-in, and biases zero.
     """
 
     vocabulary: int
@@ -37,6 +40,11 @@ class MLP(nn.Module):
     classes: int | None = None
     embedding_width: int | None = None
     init_scale: float = 1.0
+    activation: str = "relu"
+    one_hot: bool = False
+    biases: bool = True
+    output_bias: bool = False
+    initializer: str = "uniform"
 
     VMAPPABLE: ClassVar[dict[str, Bounds]] = {"init_scale": Bounds(0)}
 
@@ -45,6 +53,8 @@ class MLP(nn.Module):
         require_integer("model.width", self.width, 2, 2**20)
         require_integer("model.depth", self.depth, 1, 64)
         require_choice("model.combine", self.combine, ("sum", "sum_after", "concatenate"))
+        require_choice("model.activation", self.activation, ACTIVATIONS)
+        require_choice("model.initializer", self.initializer, ("uniform", "he"))
         for name in ("classes", "embedding_width"):
             if (size := getattr(self, name)) is not None:
                 require_integer(f"model.{name}", size, 1, 2**22)
@@ -56,18 +66,25 @@ class MLP(nn.Module):
     def __call__(
         self, tokens: Int[Array, "batch position"], site: Site = no_sites
     ) -> Float[Array, "batch class"]:
-        width, scale, concatenates = self.width, self.init_scale, self.combine == "concatenate"
-        shape = (self.vocabulary, self.embedding_width or (width // 2 if concatenates else width))
-        W_E = Weight("W_E", shape, width / 2, scale, name="embed")()
+        width, scale, is_he = self.width, self.init_scale, self.initializer == "he"
+        concatenates = self.combine == "concatenate"
+        if self.one_hot:
+            embedded = jax.nn.one_hot(tokens, self.vocabulary, dtype=jnp.float32)
+        else:
+            size = self.embedding_width or (width // 2 if concatenates else width)
+            fan = (self.vocabulary if is_he else width) / 2
+            W_E = Weight("W_E", (self.vocabulary, size), fan, scale, name="embed")()
+            embedded = jnp.asarray(W_E)[tokens]
 
-        x = site("hook_embed", jnp.asarray(W_E)[tokens])
+        x = site("hook_embed", embedded)
         if self.combine != "sum_after":
             x = x.reshape(len(x), -1) if concatenates else x.sum(axis=1)
         for layer in range(self.depth):
-            pre = _Affine(width, scale, name=f"layers_{layer}")(x)
+            pre = _Affine(width, scale, self.biases, is_he, name=f"layers_{layer}")(x)
             pre = site(f"layers.{layer}.hook_pre", pre.sum(axis=1) if pre.ndim == 3 else pre)
-            x = site(f"layers.{layer}.hook_post", jax.nn.relu(pre))
-        return Unembed(self.classes or self.vocabulary, width, scale, name="unembed")(x)
+            x = site(f"layers.{layer}.hook_post", ACTIVATIONS[self.activation](pre))
+        classes, fan = self.classes or self.vocabulary, width / 2 if is_he else width
+        return Unembed(classes, fan, scale, self.output_bias, name="unembed")(x)
 
     @nn.nowrap
     def neuron_to_logit_map(self, params: PyTree) -> Float[Array, "neuron class"]:
@@ -80,37 +97,61 @@ class MLP(nn.Module):
 
     @nn.nowrap
     def has_fast_form(self, batch_size: int) -> bool:
-        return batch_size >= self.vocabulary
+        """Tables pay when tokens repeat within a batch, and always beat multiplying by one-hots."""
+        return self.one_hot or batch_size > self.vocabulary
+
+    @nn.nowrap
+    def first_layer_tables(
+        self, params: PyTree, positions: int = 2
+    ) -> tuple[Float[Array, "position token neuron"], Float[Array, "neuron"]]:
+        """The first preactivation is the bias plus tables[t, token at t], summed over positions."""
+        first = params["layers_0"]
+        concatenates = self.combine == "concatenate"
+        blocks = jnp.reshape(first["W"], (positions if concatenates else 1, -1, self.width))
+        tables = blocks if self.one_hot else params["embed"]["W_E"] @ blocks
+        bias = jnp.asarray(first["b"]) if self.biases else jnp.zeros(self.width, tables.dtype)
+        copies = positions if self.combine == "sum_after" else 1
+        return jnp.broadcast_to(tables, (positions, *tables.shape[1:])), copies * bias
+
+    @nn.nowrap
+    def after_first_layer(
+        self, params: PyTree, preactivation: Float[Array, "batch neuron"]
+    ) -> Float[Array, "batch class"]:
+        """The logits, from the first layer's preactivation."""
+        activation = ACTIVATIONS[self.activation]
+        x = activation(preactivation)
+        for layer in (params[f"layers_{index}"] for index in range(1, self.depth)):
+            x = activation(x @ layer["W"] + layer.get("b", 0))
+        logits: Array = x @ params["unembed"]["W_U"] + params["unembed"].get("b_U", 0)
+        return logits
 
     @nn.nowrap
     def fast_form(
         self, params: PyTree, tokens: Int[Array, "batch position"]
     ) -> Float[Array, "batch class"]:
         """The same function as `__call__`, with the first layer as a sum of rows of tables."""
-        W_E, first, positions = params["embed"]["W_E"], params["layers_0"], tokens.shape[1]
-        if self.combine == "concatenate":
-            tables = [W_E @ block for block in jnp.split(first["W"], positions)]
-        else:
-            tables = [W_E @ first["W"]] * positions
-        bias = first["b"] * (positions if self.combine == "sum_after" else 1)
-        x = jax.nn.relu(sum(table[tokens[:, t]] for t, table in enumerate(tables)) + bias)
-        for layer in (params[f"layers_{index}"] for index in range(1, self.depth)):
-            x = jax.nn.relu(x @ layer["W"] + layer["b"])
-        return jnp.matmul(x, params["unembed"]["W_U"])
+        tables, bias = self.first_layer_tables(params, tokens.shape[1])
+        rows = [table[tokens[:, t]] for t, table in enumerate(tables)]
+        return self.after_first_layer(params, sum(rows, bias))
 
 
 class _Affine(nn.Module):
     width: int
     scale: float
+    has_bias: bool
+    is_he: bool
 
     @nn.compact
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch width"]:
-        def draw(key: Array, shape: tuple[int, ...]) -> Array:
-            limit = self.scale / math.sqrt(x.shape[-1])
-            return jax.random.uniform(key, shape, jnp.float32, -1, 1) * limit
+        fan, shape = x.shape[-1], (x.shape[-1], self.width)
+        if self.is_he:
+            y = x @ normal_weight(self, "W", shape, fan / 2, self.scale)
+            return y + zero_bias(self, "b", shape[1:]) if self.has_bias else y
 
-        W, b = (
-            self.param("W", draw, (x.shape[-1], self.width)),
-            self.param("b", draw, (self.width,)),
-        )
-        return x @ W + b
+        def draw(key: Array, shape: tuple[int, ...]) -> Array:
+            return jax.random.uniform(key, shape, jnp.float32, -1, 1) * (
+                self.scale / math.sqrt(fan)
+            )
+
+        y = x @ self.param("W", draw, shape)
+        return y + self.param("b", draw, shape[1:]) if self.has_bias else y

@@ -30,7 +30,7 @@ class Transformer(nn.Module):
     Args:
         vocabulary: the number of tokens.
         width, depth, heads: of the residual stream; layers; heads in each.
-        activation: "relu", "gelu" (exact), "gelu_tanh", "silu" or "tanh".
+        activation: "relu", "gelu" (exact), "gelu_tanh", "silu", "tanh" or "square".
         attention_rate: α.
         init_scale: multiplies every initial weight.
         causal: a position attends only to itself and earlier ones, in both parts of the mix.

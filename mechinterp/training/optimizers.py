@@ -22,7 +22,8 @@ class Optimizer:
     - "sgd": v ← momentum · v + g + λθ, then θ ← θ − ηv.
 
     η rises from 0 as step / warmup_steps. After that the schedule keeps it "constant", or takes it
-    to 0 at the last step along a "linear" or a half-"cosine" path.
+    to 0 at the last step along a "linear" or a half-"cosine" path. "drop" divides it by ten for
+    the last quarter.
     """
 
     name: str = "adamw"
@@ -42,7 +43,9 @@ class Optimizer:
 
     def __post_init__(self) -> None:
         require_choice("optimizer.name", self.name, ("adamw", "adam", "sgd"))
-        require_choice("optimizer.schedule", self.schedule, ("constant", "linear", "cosine"))
+        require_choice(
+            "optimizer.schedule", self.schedule, ("constant", "linear", "cosine", "drop")
+        )
         require_integer("optimizer.warmup_steps", self.warmup_steps, 0)
         for name in ("beta1", "beta2", "momentum"):
             Bounds(0, 1, include_high=False).check(f"optimizer.{name}", getattr(self, name))
@@ -82,6 +85,8 @@ class Optimizer:
         if context.total_steps is None:
             raise TypeError(f"A {self.schedule} schedule needs Task(reads_total_steps=True).")
         elapsed = jnp.clip((step - warmup) / jnp.maximum(context.total_steps - warmup, 1), 0, 1)
+        if self.schedule == "drop":
+            return rise * jnp.where(elapsed < 0.75, 1, 0.1)
         fall = 1 - elapsed if self.schedule == "linear" else (1 + jnp.cos(jnp.pi * elapsed)) / 2
         return rise * fall
 

@@ -36,6 +36,7 @@ def supervised(
     *,
     train_fraction: float = 0.8,
     batch_size: int | None = None,
+    evaluation_size: int | None = None,
     loss: Score = cross_entropy,
     metrics: Mapping[str, Score] | None = None,
     vmappable: Sequence[str] = (),
@@ -53,6 +54,8 @@ def supervised(
         train_fraction: the share of examples to train on, rounded down. The rest are the test set.
         batch_size: the full training set by default. Minibatches are reshuffled every epoch, and
             the remainder is left out.
+        evaluation_size: evaluate on at most this many training examples and as many test examples,
+            the same ones each time, where the whole data set would not fit in memory.
         loss: a function of outputs and labels. Its mean is minimised, and logged as `train_loss`
             and `test_loss`.
         metrics: more such functions by name, logged in the same way. Accuracy by default, where
@@ -70,6 +73,8 @@ def supervised(
     train_count = _train_count(len(dataset.labels), train_fraction)
     if batch_size is not None:
         require_integer("batch_size", batch_size, 1, train_count)
+    if evaluation_size is not None:
+        require_integer("evaluation_size", evaluation_size, 1)
     if hasattr(type(model), "check_inputs"):
         model.check_inputs(dataset.inputs)
     if loss is cross_entropy:
@@ -83,7 +88,7 @@ def supervised(
     for name in fields.keys() - vars(model).keys():
         raise unknown_name("model field", name, model.__dataclass_fields__)
     scores = {"loss": loss, **metrics}
-    fit = _Fit(model, optimizer, train_count, batch_size, scores, frozen, fast)
+    fit = _Fit(model, optimizer, train_count, batch_size, evaluation_size, scores, frozen, fast)
     return Task(
         fit.init,
         fit.step,
@@ -102,6 +107,7 @@ class _Fit:
     optimizer: Optimizer
     train_count: int
     batch_size: int | None
+    evaluation_size: int | None
     scores: Mapping[str, Score]
     frozen: Sequence[str]
     fast: bool
@@ -141,11 +147,18 @@ class _Fit:
         return State(params, (moments, order), extras, state.split)
 
     def evaluate(self, state: State, context: Context) -> dict[str, Float[Array, ""]]:
-        outputs, _ = self._forward(state, context, context.data.inputs, training=False)
+        inputs, labels = context.data
+        split = state.split
+        if self.evaluation_size:  # a split is in random order, so its head is a fair sample
+            train, test = (rows[: self.evaluation_size] for rows in split)
+            sample = jnp.concatenate([train, test])
+            inputs, labels = inputs[sample], labels[sample]
+            split = Split(*jnp.split(jnp.arange(len(sample)), [len(train)]))
+        outputs, _ = self._forward(state, context, inputs, training=False)
         return {
-            f"{part}_{name}": jnp.mean(score(outputs[rows], context.data.labels[rows]))
+            f"{part}_{name}": jnp.mean(score(outputs[rows], labels[rows]))
             for name, score in self.scores.items()
-            for part, rows in state.split._asdict().items()
+            for part, rows in split._asdict().items()
         }
 
     def _forward(

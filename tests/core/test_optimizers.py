@@ -50,6 +50,7 @@ def test_update_rules(name):
         ("constant", 0, lambda t: 1),
         ("constant", 4, lambda t: min(t / 4, 1)),
         ("linear", 4, lambda t: min(t / 4, (STEPS - t) / (STEPS - 4))),
+        ("drop", 0, lambda t: 1 if t < 0.75 * STEPS else 0.1),
         ("cosine", 0, lambda t: np.cos(np.pi / 2 * t / STEPS) ** 2),
         ("cosine", 4, lambda t: t / 4 if t < 4 else np.cos(np.pi / 2 * (t - 4) / (STEPS - 4)) ** 2),
     ],

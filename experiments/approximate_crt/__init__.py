@@ -1,0 +1,1 @@
+"""Modular addition as an approximate Chinese Remainder Theorem (McCracken et al. 2025)."""
