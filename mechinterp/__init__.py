@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from . import analysis as analysis
+    from . import evidence as evidence
     from .analysis import interventions as interventions
     from .data.dataset import Dataset as Dataset
     from .data.modular import modular_arithmetic as modular_arithmetic
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "analysis": ".analysis",
+    "evidence": ".evidence",
     "interventions": ".analysis.interventions",
     "plot": ".reporting.plot",
 }

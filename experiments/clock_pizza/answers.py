@@ -11,20 +11,10 @@ import pandas as pd
 from scipy import stats
 
 import mechinterp as mi
+from mechinterp.evidence import NoDataError, finished, measured
 
 from . import boundaries
-from .selection import (
-    CIRCULARITY,
-    HIGH,
-    IRRELEVANCE,
-    SYMMETRICITY,
-    NoDataError,
-    circular,
-    finished,
-    measured,
-    pizza_labels,
-    solved,
-)
+from .selection import CIRCULARITY, HIGH, IRRELEVANCE, SYMMETRICITY, circular, pizza_labels, solved
 from .settings import DECAY, DEPTH, FRACTION, RATE, WIDTH
 
 Summary = dict[str, Any]

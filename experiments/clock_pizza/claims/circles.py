@@ -8,9 +8,9 @@ from functools import partial
 import pandas as pd
 
 import mechinterp as mi
+from mechinterp.evidence import Evidence, claim, mean, measured, paired, required
 
-from ..selection import full_attention, little_attention, measured, required
-from .rules import Evidence, claim, mean, only_solved, paired
+from ..selection import full_attention, little_attention, only_solved
 
 End = Callable[[pd.DataFrame], pd.DataFrame]
 _EARLY = 0.25  # of training

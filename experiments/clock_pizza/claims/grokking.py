@@ -8,10 +8,21 @@ import numpy as np
 import pandas as pd
 
 import mechinterp as mi
+from mechinterp.evidence import (
+    Evidence,
+    claim,
+    finished,
+    having,
+    mean,
+    measured,
+    paired,
+    required,
+    share,
+    slope,
+    varying,
+)
 
-from ..selection import finished, having, measured, required, varying
 from ..settings import DECAY, FRACTION
-from .rules import Evidence, claim, mean, paired, share, slope
 
 
 def _generalised(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 import mechinterp as mi
+from mechinterp.evidence import Evidence, claim, finished, having, mean, paired, required
 
-from ..selection import IRRELEVANCE, finished, having, required
-from .rules import Evidence, claim, mean, only_solved, paired
+from ..selection import IRRELEVANCE, only_solved
 
 
 def _against_alpha(runs: mi.Runs, variant: str) -> Evidence:

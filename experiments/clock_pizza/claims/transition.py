@@ -13,6 +13,18 @@ from functools import partial
 import pandas as pd
 
 import mechinterp as mi
+from mechinterp.evidence import (
+    Evidence,
+    claim,
+    finished,
+    having,
+    mean,
+    paired,
+    required,
+    share,
+    slope,
+    varying,
+)
 
 from .. import answers, boundaries
 from ..selection import (
@@ -21,17 +33,13 @@ from ..selection import (
     IRRELEVANCE,
     LOW,
     SYMMETRICITY,
-    finished,
     full_attention,
-    having,
     little_attention,
+    only_solved,
     pizza_labels,
-    required,
     solved,
-    varying,
 )
 from ..settings import DEPTH, RATE, WIDTH
-from .rules import Evidence, claim, mean, only_solved, paired, share, slope
 
 _GRADIENT_LIMIT = mi.analysis.PIZZA_SYMMETRICITY
 _LOGIT_LIMIT = mi.analysis.PIZZA_DISTANCE_IRRELEVANCE

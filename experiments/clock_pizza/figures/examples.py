@@ -11,17 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import mechinterp as mi
+from mechinterp.evidence import measured, required
 
 from .. import answers
-from ..selection import (
-    CIRCULARITY,
-    IRRELEVANCE,
-    SYMMETRICITY,
-    full_attention,
-    measured,
-    required,
-    solved,
-)
+from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY, full_attention, solved
 from ..settings import RATE, WIDTH
 from .frame import bare_circle, titled
 

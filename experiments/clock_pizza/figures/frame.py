@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 import mechinterp as mi
+from mechinterp.evidence import finished
 
-from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY, NoDataError, finished, solved
+from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY, solved
 from ..settings import RATE, WIDTH
-
-Draw = Callable[[mi.Runs, Figure], None]
 
 NAMES = {
     SYMMETRICITY: "gradient symmetricity",
@@ -34,37 +32,6 @@ GUIDE: dict[str, Any] = {"color": "grey", "linestyle": "--", "linewidth": 0.8}
 BAND = "Lines: mean, with a 95% interval over seeds"
 
 
-def titled(title: str, aspect: float) -> Callable[[Draw], Draw]:
-    """Size and title a figure. If there is nothing to draw, it says why."""
-
-    def decorate(draw: Draw) -> Draw:
-        @functools.wraps(draw)
-        def framed(runs: mi.Runs, figure: Figure) -> None:
-            figure.set_figheight(0.5 + aspect * figure.get_figwidth())
-            try:
-                draw(runs, figure)
-                figure.suptitle(f"{title}\n{_facts(runs)}", wrap=True)
-            except NoDataError as missing:
-                figure.clear()
-                figure.set_layout_engine("none")
-                figure.set_figheight(1)
-                figure.suptitle(f"{title}\n{missing}", wrap=True, parse_math=False)
-
-        return framed
-
-    return decorate
-
-
-def legend_below(figure: Figure, *axes: Axes, columns: int = 4, title: str | None = None) -> None:
-    entries = {
-        name: handle
-        for ax in axes
-        for handle, name in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
-    columns = columns if figure.get_figwidth() >= 7.5 else 2
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, title=title)
-
-
 def metric_panel(ax: Axes, table: pd.DataFrame, metric: str, x: str = RATE) -> None:
     """Every run, solved or not, with the paper's threshold."""
     mi.plot.phase(table, metric, x=x, legend=False, ax=ax)
@@ -78,28 +45,6 @@ def metric_panel(ax: Axes, table: pd.DataFrame, metric: str, x: str = RATE) -> N
     ax.set(ylabel=NAMES[metric], ylim=(min(0, table[metric].min()) - 0.03, 1.05))
     if x == RATE:
         ax.set(xlim=(-0.05, 1.05), xscale="linear")
-
-
-def band(
-    ax: Axes, table: pd.DataFrame, x: str, y: str, *, share: bool = False, **style: Any
-) -> None:
-    """The mean of y at each x, or the share of runs at which it is true, with its interval."""
-    estimate = mi.analysis.share_over_seeds if share else mi.analysis.over_seeds
-    groups = table.dropna(subset=y).groupby(x)
-    if points := {place: estimate(rows[y], rows["seed"])[:3] for place, rows in groups}:
-        value, low, high = np.transpose(list(points.values()))
-        places = np.array(list(points))
-        (line,) = ax.plot(places, value, **{"marker": ".", **style})
-        ax.fill_between(places, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
-
-
-def coloured(table: pd.DataFrame, key: str) -> list[tuple[Any, pd.DataFrame, str]]:
-    """Each value of a key, its rows, and its colour."""
-    values = sorted(set(table[key].tolist()))
-    return [
-        (value, table[table[key] == value], colour)
-        for value, colour in zip(values, mi.plot.colours(values), strict=True)
-    ]
 
 
 def first_seed(table: pd.DataFrame) -> pd.Series[Any]:
@@ -130,3 +75,6 @@ def _facts(runs: mi.Runs) -> str:
         f"{len(table)} of {len(runs)} runs finished, {len(solved(table))} at 100% test accuracy"
     )
     return f"{', '.join(facts)}; {counts}"
+
+
+titled = functools.partial(mi.evidence.titled, facts=_facts)

@@ -9,11 +9,11 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure, SubFigure
 
 import mechinterp as mi
+from mechinterp.evidence import finished, measured
 
 from .. import answers
-from ..selection import finished, measured
 from ..settings import DECAY, FRACTION
-from .frame import GUIDE, coloured, first_seed, legend_below, spaced, titled
+from .frame import GUIDE, first_seed, spaced, titled
 
 _CHOICE = "of the settings in which most runs generalise, the one with the longest wait"
 _NO_CHOICE = "in no setting do most runs generalise"
@@ -26,7 +26,7 @@ def delayed_generalisation(runs: mi.Runs, figure: Figure) -> None:
         groups = spaced(list(table.groupby(FRACTION)), 5)
         axes = part.subplots(2, len(groups), sharex=True, sharey=True, squeeze=False)
         for column, (fraction, cell) in zip(axes.T, groups, strict=True):
-            for decay, rows, colour in coloured(cell, DECAY):
+            for decay, rows, colour in mi.plot.coloured(cell, DECAY):
                 for _, one in curves[curves["run_id"].isin(rows["run_id"])].groupby("run_id"):
                     for ax, metric in zip(column, ("train_accuracy", "test_accuracy"), strict=True):
                         ax.plot(one["step"], one[metric], color=colour, lw=0.7, label=f"{decay:g}")
@@ -34,7 +34,7 @@ def delayed_generalisation(runs: mi.Runs, figure: Figure) -> None:
             column[1].set_xlabel("step")
         axes[0, 0].set_ylabel("training accuracy")
         axes[1, 0].set_ylabel("test accuracy")
-    legend_below(figure, *axes[0], columns=6, title="A line for each run, by weight decay")
+    mi.plot.legend_below(figure, *axes[0], columns=6, title="A line for each run, by weight decay")
 
 
 @titled("Median steps to 99% accuracy. Grey: half or more never got there", aspect=0.42)

@@ -7,10 +7,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import mechinterp as mi
+from mechinterp.evidence import finished, having, measured
 
-from ..selection import finished, full_attention, having, little_attention, measured
+from ..selection import full_attention, little_attention
 from ..settings import RATE
-from .frame import bare_circle, first_seed, legend_below, spaced, titled
+from .frame import bare_circle, first_seed, spaced, titled
 
 _ALONE = "each circle alone, and the correct logit (colour) that it gives"
 _THROUGH = "the circle that ends up largest, alone, and its correct logit (colour)"
@@ -52,7 +53,7 @@ def angle_doubling(runs: mi.Runs, figure: Figure) -> None:
     ax.plot(t, np.abs(np.cos(t)) - np.abs(np.sin(t)), label="|cos t| − |sin t|")
     ax.plot(t, np.cos(2 * t), "--", label="cos 2t")
     ax.set(xlabel="t (radians)", ylabel="value")
-    legend_below(figure, ax)
+    mi.plot.legend_below(figure, ax)
 
 
 def _isolated(runs: mi.Runs, figure: Figure, candidates: pd.DataFrame) -> None:

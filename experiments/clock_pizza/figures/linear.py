@@ -9,9 +9,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import mechinterp as mi
+from mechinterp.evidence import finished, having, measured
 
-from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY, finished, having, measured
-from .frame import bare_circle, first_seed, legend_below, metric_panel, titled
+from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY
+from .frame import bare_circle, first_seed, metric_panel, titled
 
 
 @titled("The metrics of the five MLPs", aspect=0.42)
@@ -22,7 +23,7 @@ def by_model(runs: mi.Runs, figure: Figure) -> None:
         ax.tick_params(axis="x", labelrotation=45)
         ax.margins(x=0.1)
         ax.set_xlabel("model")
-    legend_below(figure, *axes)
+    mi.plot.legend_below(figure, *axes)
 
 
 @titled("Model beta: its embedding and its unembedding hold the same circles", aspect=0.6)
@@ -84,7 +85,7 @@ def response(runs: mi.Runs, figure: Figure) -> None:
             title=f"k = {k}, seed {run['seed']}: A = {abs(fit):.1f}, φ = {np.angle(fit):.2f}",
         )
     axes[0].set_ylabel("logits' coefficient\non cos wc")
-    legend_below(figure, axes[0])
+    mi.plot.legend_below(figure, axes[0])
 
 
 def _beta(runs: mi.Runs, *arrays: str) -> pd.Series[Any]:

@@ -8,18 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import mechinterp as mi
+from mechinterp.evidence import measured, required
 
-from ..selection import IRRELEVANCE, SYMMETRICITY, measured, required, solved
+from ..selection import IRRELEVANCE, SYMMETRICITY, solved
 from ..settings import RATE
 from .frame import (
     BAND,
     GUIDE,
     NAMES,
     THRESHOLDS,
-    band,
-    coloured,
     first_seed,
-    legend_below,
     spaced,
     titled,
 )
@@ -46,7 +44,7 @@ def gradients(runs: mi.Runs, figure: Figure) -> None:
             ax.tick_params(labelleft=index == 0)
             ax.locator_params(nbins=2)
         row[0].set_ylabel(f"rate {run[RATE]:.2g}, seed {run['seed']}\non b")
-    legend_below(figure, figure.axes[0])
+    mi.plot.legend_below(figure, figure.axes[0])
 
 
 @titled("Does gradient symmetricity depend on how many principal components are kept?", 0.4)
@@ -58,7 +56,7 @@ def symmetricity_by_components(runs: mi.Runs, figure: Figure) -> None:
     counts = sorted(set(table["components"]))
     ax.set_xticks(counts, map(str, counts))
     ax.minorticks_off()
-    legend_below(figure, ax, title=_ON_SOLVED)
+    mi.plot.legend_below(figure, ax, title=_ON_SOLVED)
 
 
 @titled(
@@ -66,13 +64,13 @@ def symmetricity_by_components(runs: mi.Runs, figure: Figure) -> None:
 )
 def variance_explained(runs: mi.Runs, figure: Figure) -> None:
     table, ax = _solved(runs, "circles"), figure.subplots()
-    for rate, rows, colour in coloured(table[table["is_key"].astype(bool)], RATE):
+    for rate, rows, colour in mi.plot.coloured(table[table["is_key"].astype(bool)], RATE):
         ax.scatter(rows["clock"], rows["pizza"], s=14, color=colour, label=f"rate {rate:.2g}")
         for _, one in rows.sort_values("clock").groupby("run_id"):
             ax.plot(one["clock"], one["pizza"], color=colour, lw=0.5, alpha=0.5)
     ax.axline((0, 0), slope=1, **GUIDE, label="equally well")
     ax.set(xlabel="variance explained by the Clock", ylabel="variance explained by the Pizza")
-    legend_below(figure, ax, title="Solved runs")
+    mi.plot.legend_below(figure, ax, title="Solved runs")
 
 
 @titled("Through training: do accompanying circles matter, and does an early Pizza fade?", 0.65)
@@ -90,14 +88,14 @@ def through_training(runs: mi.Runs, figure: Figure) -> None:
     for (upper, lower), (rate, rows) in zip(axes.T, groups, strict=True):
         for (column, name), colour in zip((kept | fits).items(), mi.plot.PALETTE, strict=False):
             ax, line = upper if column in kept else lower, ":" if column == "with_others" else "-"
-            band(ax, rows, "snapshot", column, color=colour, label=name, linestyle=line)
+            mi.plot.band(ax, rows, "snapshot", column, color=colour, label=name, linestyle=line)
         upper.set(title=f"rate {rate:.2g}", xscale="log")
         lower.set_xlabel("step")
     axes[0, 0].set(ylabel="accuracy on all pairs")
     axes[1, 0].set(ylabel="variance explained\n(largest circle, isolated)")
     for ax, least in zip(axes[:, 0], (0, -1), strict=True):
         ax.set_ylim(max(ax.get_ylim()[0], least), 1.01)
-    legend_below(figure, *axes[:, 0], columns=3, title=_ON_SOLVED)
+    mi.plot.legend_below(figure, *axes[:, 0], columns=3, title=_ON_SOLVED)
 
 
 @titled("Linear probes at the largest circle's frequency: whose features are there?", aspect=0.4)
@@ -106,7 +104,7 @@ def probes(runs: mi.Runs, figure: Figure) -> None:
     axes = figure.subplots(1, len(sites), sharey=True)
     for ax, (site, table) in zip(axes, sites, strict=True):
         place, features = pd.factorize(table["feature"])
-        groups = coloured(table.assign(place=place), RATE)
+        groups = mi.plot.coloured(table.assign(place=place), RATE)
         for index, (rate, rows, colour) in enumerate(groups):
             shifted = rows["place"] + 0.4 * (index + 0.5) / len(groups) - 0.2
             ax.scatter(
@@ -121,7 +119,7 @@ def probes(runs: mi.Runs, figure: Figure) -> None:
         ax.set_xticks(range(len(features)), features)
         ax.set(title=str(site), xlabel="feature", xlim=(-0.5, len(features) - 0.5))
     axes[0].set_ylabel("held-out R²")
-    legend_below(figure, axes[0], title="A dot for each solved run")
+    mi.plot.legend_below(figure, axes[0], title="A dot for each solved run")
 
 
 @titled("Magnitude pruning of every weight matrix, without retraining", aspect=0.38)
@@ -135,7 +133,7 @@ def pruning(runs: mi.Runs, figure: Figure) -> None:
     for ax, (column, name) in zip(axes, names.items(), strict=True):
         _by_rate(ax, table, "pruned", column)
         ax.set(xlabel="share of weights set to zero", ylabel=name, ylim=(0, 1.03))
-    legend_below(figure, axes[0], title=_ON_SOLVED)
+    mi.plot.legend_below(figure, axes[0], title=_ON_SOLVED)
 
 
 def _solved(runs: mi.Runs, name: str) -> pd.DataFrame:
@@ -143,5 +141,5 @@ def _solved(runs: mi.Runs, name: str) -> pd.DataFrame:
 
 
 def _by_rate(ax: Axes, table: pd.DataFrame, x: str, y: str) -> None:
-    for rate, rows, colour in coloured(table, RATE):
-        band(ax, rows, x, y, color=colour, label=f"rate {rate:.2g}")
+    for rate, rows, colour in mi.plot.coloured(table, RATE):
+        mi.plot.band(ax, rows, x, y, color=colour, label=f"rate {rate:.2g}")

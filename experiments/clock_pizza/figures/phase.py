@@ -9,20 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 import mechinterp as mi
+from mechinterp.evidence import finished, measured, required
 
 from .. import answers, boundaries
-from ..selection import (
-    CIRCULARITY,
-    IRRELEVANCE,
-    SYMMETRICITY,
-    circular,
-    finished,
-    measured,
-    required,
-    solved,
-)
+from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY, circular, solved
 from ..settings import RATE, WIDTH
-from .frame import BAND, GUIDE, NAMES, THRESHOLDS, band, legend_below, metric_panel, titled
+from .frame import BAND, GUIDE, NAMES, THRESHOLDS, metric_panel, titled
 
 _RED = mi.plot.PALETTE[1]
 
@@ -43,7 +35,9 @@ def transition(runs: mi.Runs, figure: Figure) -> None:
     pooled = [
         key.rpartition(".")[2] for key in runs.swept if key != RATE and key not in runs.config
     ]
-    legend_below(figure, axes[0], title=f"Pooled over {', '.join(pooled)}" if pooled else None)
+    mi.plot.legend_below(
+        figure, axes[0], title=f"Pooled over {', '.join(pooled)}" if pooled else None
+    )
 
 
 @titled("Attention rate × width, and the fitted boundary between Pizza and Clock", aspect=0.62)
@@ -69,7 +63,7 @@ def phase_diagram(runs: mi.Runs, figure: Figure) -> None:
     axes[0, 0].yaxis.set_minor_locator(NullLocator())
     for ax in axes[1]:
         ax.set_xlabel("attention rate")
-    legend_below(figure, *axes.ravel())
+    mi.plot.legend_below(figure, *axes.ravel())
 
 
 @titled("The two metrics against each other, on solved runs", aspect=0.5)
@@ -85,7 +79,7 @@ def two_metrics(runs: mi.Runs, figure: Figure) -> None:
     )
     ax.axhline(THRESHOLDS[IRRELEVANCE], **GUIDE)
     ax.set(xlabel=NAMES[SYMMETRICITY], ylabel=NAMES[IRRELEVANCE], ylim=(0, 1.02))
-    legend_below(figure, ax)
+    mi.plot.legend_below(figure, ax)
 
 
 @titled("Circular networks and their circles, on solved runs", aspect=0.4)
@@ -94,12 +88,12 @@ def circularity(runs: mi.Runs, figure: Figure) -> None:
     table, (left, middle, right) = solved(finished(runs)), figure.subplots(1, 3)
     table = table.assign(rate=answers.rate_ranges(table))
     flagged = table.assign(flag=table[CIRCULARITY] < mi.analysis.CIRCULAR)
-    band(left, flagged, "rate", "flag", share=True, color="black")
+    mi.plot.band(left, flagged, "rate", "flag", share=True, color="black")
     left.set(xlabel="attention rate", ylabel="share that is non-circular")
 
     gaps = np.geomspace(1e-3, 0.3, 20)
     each = pd.concat([table.assign(gap=g, flag=table[CIRCULARITY] >= 1 - g) for g in gaps])
-    band(middle, each, "gap", "flag", share=True, color="black", marker="")
+    mi.plot.band(middle, each, "gap", "flag", share=True, color="black", marker="")
     middle.axvline(1 - mi.analysis.CIRCULAR, **GUIDE, label="the paper's threshold")
     middle.set(xscale="log", xlabel="threshold of circularity", ylabel="share that is circular")
     middle.set_xticks([1e-3, 1e-2, 1e-1], ["0.999", "0.99", "0.9"])
@@ -109,11 +103,11 @@ def circularity(runs: mi.Runs, figure: Figure) -> None:
     kinds = answers.circle_kinds(main)
     for kind, colour in zip(("Pizza", "Clock", "neither"), mi.plot.PALETTE, strict=False):
         rows = main.assign(rate=answers.rate_ranges(main), flag=kinds == kind)
-        band(right, rows, "rate", "flag", share=True, color=colour, label=f"{kind} fits")
+        mi.plot.band(right, rows, "rate", "flag", share=True, color=colour, label=f"{kind} fits")
     right.set(xlabel="attention rate", ylabel="share of isolated key circles")
     for ax in (left, middle, right):
         ax.set_ylim(-0.02, 1.02)
-    legend_below(figure, middle, right, title=BAND)
+    mi.plot.legend_below(figure, middle, right, title=BAND)
 
 
 @titled("Learning curves", aspect=0.42)

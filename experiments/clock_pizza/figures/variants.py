@@ -7,11 +7,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import mechinterp as mi
+from mechinterp.evidence import finished, measured
 
 from .. import answers
-from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY, finished, measured
+from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY
 from ..settings import DEPTH, RATE
-from .frame import BAND, band, bare_circle, coloured, legend_below, metric_panel, spaced, titled
+from .frame import BAND, bare_circle, metric_panel, spaced, titled
 
 
 @titled("The metrics against the attention rate, by depth", aspect=0.7)
@@ -26,17 +27,17 @@ def non_circular_by_depth(runs: mi.Runs, figure: Figure) -> None:
     table = table.assign(
         rate=answers.rate_ranges(table), flag=table[CIRCULARITY] < mi.analysis.CIRCULAR
     )
-    band(left, table, DEPTH, "flag", share=True, color="black")
+    mi.plot.band(left, table, DEPTH, "flag", share=True, color="black")
     left.set(
         xlabel="depth",
         ylabel="share that is non-circular",
         xticks=table[DEPTH].unique(),
         ylim=(0, 1.02),
     )
-    for depth, rows, colour in coloured(table, DEPTH):
-        band(right, rows, "rate", CIRCULARITY, color=colour, label=f"depth {depth}")
+    for depth, rows, colour in mi.plot.coloured(table, DEPTH):
+        mi.plot.band(right, rows, "rate", CIRCULARITY, color=colour, label=f"depth {depth}")
     right.set(xlabel="attention rate", ylabel="circularity", ylim=(0, 1.02))
-    legend_below(figure, right, title=BAND)
+    mi.plot.legend_below(figure, right, title=BAND)
 
 
 @titled("The metrics against the attention rate, in variants whose embedding is learned", 0.5)
@@ -87,7 +88,7 @@ def aligned_embeddings(runs: mi.Runs, figure: Figure) -> None:
             fontsize=8,
         )
         lower.set_title(f"b turned by {np.degrees(run['aligned_offset']):.0f}°", fontsize=8)
-    legend_below(figure, axes[0, 0])
+    mi.plot.legend_below(figure, axes[0, 0])
 
 
 def _variants(runs: mi.Runs) -> dict[str, pd.DataFrame]:
@@ -108,4 +109,4 @@ def _side_by_side(
         for ax in row:
             ax.set_ylim(bottom=lowest)
             ax.label_outer()
-    legend_below(figure, *axes[:, 0])
+    mi.plot.legend_below(figure, *axes[:, 0])

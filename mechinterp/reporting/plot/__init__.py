@@ -2,15 +2,19 @@
 
 from ..style import PALETTE, colours
 from .networks import circle, heatmap, isolated_circles, logit_map
+from .panels import band, coloured, legend_below
 from .populations import curves, phase
 
 __all__ = [
     "PALETTE",
+    "band",
     "circle",
+    "coloured",
     "colours",
     "curves",
     "heatmap",
     "isolated_circles",
+    "legend_below",
     "logit_map",
     "phase",
 ]

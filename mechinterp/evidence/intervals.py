@@ -1,4 +1,4 @@
-"""One form for every claim: an interval over seeds, against limits fixed beforehand."""
+"""A common form of claim: an interval over seeds, against limits fixed beforehand."""
 
 from __future__ import annotations
 
@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-import mechinterp as mi
-
-from ..selection import NoDataError, solved
+from ..analysis.statistics import Estimate, over_seeds, share_over_seeds
+from ..reporting.claims import Claim, Finding
+from ..sweeps.runs import Runs
+from .tables import NoDataError
 
 
 class Evidence(NamedTuple):
-    estimate: mi.analysis.Estimate
+    """An estimate, the number of runs behind it, and a note of the filters with their counts."""
+
+    estimate: Estimate
     runs: int
     note: str
 
@@ -23,51 +26,43 @@ def claim(
     name: str,
     statement: str,
     quantity: str,
-    evidence: Callable[[mi.Runs], Evidence],
+    evidence: Callable[[Runs], Evidence],
     **limits: float,
-) -> mi.Claim:
+) -> Claim:
     """`limits` are `above` and `below`. The rule is written from them, so the two cannot part."""
 
-    def test(runs: mi.Runs) -> mi.Finding:
+    def test(runs: Runs) -> Finding:
         try:
             estimate, count, note = evidence(runs)
         except NoDataError as missing:
-            return mi.Finding("untested", note=str(missing))
-        return mi.Finding.from_interval(estimate, **limits, runs=count, note=note)
+            return Finding("untested", note=str(missing))
+        return Finding.from_interval(estimate, **limits, runs=count, note=note)
 
     side = " and ".join(f"{word} {limit:g}" for word, limit in limits.items())
     rule = (
         f"Holds if the 95% interval over seeds of {quantity} lies wholly {side}, and fails if it "
         "lies wholly outside that. At least four seeds."
     )
-    return mi.Claim(name, statement, rule, test)
-
-
-def only_solved(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """The paper's filter, and a note of its counts."""
-    kept = solved(table)
-    counts = f"{kept['run_id'].nunique()} of {table['run_id'].nunique()}"
-    return kept, f"Uses the {counts} runs that reached 100% test accuracy."
+    return Claim(name, statement, rule, test)
 
 
 def mean(table: pd.DataFrame, note: str, values: str | pd.Series[Any]) -> Evidence:
     """Of a column, or of a series over the same rows, where it is defined."""
     column = table[values] if isinstance(values, str) else values
     rows = table[column.notna()]
-    estimate = mi.analysis.over_seeds(column.dropna(), rows["seed"])
+    estimate = over_seeds(column.dropna(), rows["seed"])
     return Evidence(estimate, rows["run_id"].nunique(), note)
 
 
 def share(table: pd.DataFrame, note: str, flags: pd.Series[bool]) -> Evidence:
-    return Evidence(mi.analysis.share_over_seeds(flags, table["seed"]), len(table), note)
+    """Of the rows whose flag is set."""
+    return Evidence(share_over_seeds(flags, table["seed"]), len(table), note)
 
 
 def slope(table: pd.DataFrame, note: str, metric: str, key: str) -> Evidence:
     """By least squares, of a metric on a swept key."""
     rows = table.dropna(subset=metric)
-    return Evidence(
-        mi.analysis.over_seeds(rows[[key, metric]], rows["seed"], _slope), len(rows), note
-    )
+    return Evidence(over_seeds(rows[[key, metric]], rows["seed"], _slope), len(rows), note)
 
 
 def paired(
@@ -77,7 +72,7 @@ def paired(
     sides = [table[table[key] == value].groupby("seed")[metric].mean() for value in (first, second)]
     change = (sides[0] - sides[1]).dropna()
     used = table[table["seed"].isin(change.index) & table[key].isin([first, second])]
-    return Evidence(mi.analysis.over_seeds(change, change.index), used["run_id"].nunique(), note)
+    return Evidence(over_seeds(change, change.index), used["run_id"].nunique(), note)
 
 
 def _slope(rows: np.ndarray) -> float:

@@ -1,0 +1,47 @@
+"""Tables of finished runs. Each function raises `NoDataError` rather than return nothing."""
+
+import pandas as pd
+
+from ..sweeps.runs import Runs
+
+
+class NoDataError(Exception):
+    """These runs hold nothing for a figure or a claim. The message says what is missing."""
+
+
+def finished(runs: Runs) -> pd.DataFrame:
+    """A row for each finished run, with a column for every config key, swept or not."""
+    table = runs.table[runs.table["status"] == "done"]
+    if table.empty:
+        raise NoDataError("No run has finished.")
+    fixed = {k: v for k, v in runs.config.items() if k not in table and not isinstance(v, list)}
+    return table.assign(**fixed)
+
+
+def measured(runs: Runs, name: str) -> pd.DataFrame:
+    """`finished`, joined with an array or a table that was measured at the last step."""
+    table = finished(runs)
+    if name not in runs.outputs:
+        raise NoDataError(f"The measure {name} is undefined for these runs.")
+    values = runs.measured(name).drop(columns=["seed", *runs.swept])
+    shared = [column for column in values if column in table and column not in ("run_id", "step")]
+    return required(table.drop(columns=shared).merge(values), f"No finished run has {name}.")
+
+
+def having(table: pd.DataFrame, key: str, value: object) -> pd.DataFrame:
+    """The rows with this value, of which there must be some."""
+    return required(table[table[key] == value], f"No run has {key} = {value}.")
+
+
+def varying(table: pd.DataFrame, key: str) -> pd.DataFrame:
+    """The table, which must hold several values of the key."""
+    if table[key].nunique() < 2:
+        raise NoDataError(f"{key} is not swept.")
+    return table
+
+
+def required(table: pd.DataFrame, otherwise: str) -> pd.DataFrame:
+    """The table, which must have rows."""
+    if table.empty:
+        raise NoDataError(otherwise)
+    return table

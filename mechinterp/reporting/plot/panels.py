@@ -1,0 +1,44 @@
+"""Parts for figures of your own, drawn from tidy tables."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ...analysis.statistics import over_seeds, share_over_seeds
+from ..style import colours
+
+
+def legend_below(figure: Figure, *axes: Axes, columns: int = 4, title: str | None = None) -> None:
+    """One legend for these axes, with each label once."""
+    entries = {
+        name: handle
+        for ax in axes
+        for handle, name in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    columns = columns if figure.get_figwidth() >= 7.5 else 2
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, title=title)
+
+
+def band(
+    ax: Axes, table: pd.DataFrame, x: str, y: str, *, share: bool = False, **style: Any
+) -> None:
+    """The mean of y at each x, or the share of runs at which it is true, with its interval."""
+    estimate = share_over_seeds if share else over_seeds
+    groups = table.dropna(subset=y).groupby(x)
+    if points := {place: estimate(rows[y], rows["seed"])[:3] for place, rows in groups}:
+        value, low, high = np.transpose(list(points.values()))
+        places = np.array(list(points))
+        (line,) = ax.plot(places, value, **{"marker": ".", **style})
+        ax.fill_between(places, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+
+
+def coloured(table: pd.DataFrame, key: str) -> list[tuple[Any, pd.DataFrame, str]]:
+    """Each value of a key, its rows, and its colour."""
+    values = sorted(set(table[key].tolist()))
+    return [
+        (value, table[table[key] == value], colour)
+        for value, colour in zip(values, colours(values), strict=True)
+    ]
