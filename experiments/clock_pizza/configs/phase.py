@@ -44,7 +44,8 @@ def get_config(scale: str) -> ConfigDict:
     if scale == "paper":
         # As in the paper, every run has a rate and a seed of its own.
         rates = list(enumerate(mi.sample(0, 1, count=3575, seed=0)))
-        widths = mi.sample(32, 512, count=1194, seed=1, log=True, integer=True)
+        # Each width is a program to compile, so they are rounded to multiples of 16.
+        widths = [16 * round(w / 16) for w in mi.sample(32, 512, count=1194, seed=1, log=True)]
         varied = [(*row, width) for row, width in zip(rates[2381:], widths, strict=True)]
         widest = {"seed": range(3575, 3583), RATE: [1.0], WIDTH: [1024]}  # the paper's figure 17
         config.sweep = [{("seed", RATE): rates[:2381]}, {("seed", RATE, WIDTH): varied}, widest]
