@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from matplotlib.figure import Figure
 
 from . import analysis
 from .data.dataset import Dataset
+from .data.modular import modular_arithmetic
 from .errors import UsageError
 from .importing.networks import Imported, import_network
+from .models.mlp import MLP
 from .models.network import Network
 from .reporting import plot
 from .reporting.style import literal, style
@@ -84,11 +87,22 @@ class Inspection(analysis.Diagnosis):
         with jax.default_matmul_precision("highest"):
             return analysis.Adder(self.network, self.data).circles(6, self._isolated_by)
 
+    @cached_property
+    def clusters(self) -> analysis.Clusters | None:
+        """The first layer's neurons by frequency, for an MLP on addition."""
+        adds = np.array_equal(self.data.labels, modular_arithmetic(self._elements).labels)
+        is_mlp = isinstance(self.network.module, MLP)
+        takes_pairs = self.data.inputs.shape[1] == 2
+        return analysis.Clusters(self.network) if adds and is_mlp and takes_pairs else None
+
     def to_json(self) -> dict[str, Any]:
         """The verdict and the metrics, with None for what is undefined."""
         values = {f.name: getattr(self, f.name) for f in dataclasses.fields(analysis.Diagnosis)}
         undefined = [k for k, v in values.items() if isinstance(v, float) and math.isnan(v)]
-        return values | dict.fromkeys(undefined) | {"assumed": self.assumed}
+        extra: dict[str, Any] = {"assumed": self.assumed}
+        if self.clusters:
+            extra |= {"n_clusters": len(self.clusters.frequencies), "clusters": self._cluster_rows}
+        return values | dict.fromkeys(undefined) | extra
 
     def draw(self, figure: Figure | None = None) -> Figure:
         """Each of `circles`, above the correct logits that it gives alone."""
@@ -133,7 +147,33 @@ class Inspection(analysis.Diagnosis):
             lines.append("The variance that a formula explains is 1 at best, and −1 if unrelated.")
             lines.append("frequency   accuracy      Clock      Pizza")
             lines += map(_circle_row, self.circles)
+        if self.clusters:
+            lines += ["", "First-layer neurons, by the frequency of the sinusoid that fits best."]
+            lines.append("frequency    neurons importance  median R²")
+            row = "{frequency:>9}{neurons:>11}{share:>11.1%}{median_r_squared:>11.4f}"
+            lines += [row.format(**each) for each in self._cluster_rows]
+            lines.append(
+                f"Accuracy with fits for neurons: {self.clusters.substituted_accuracy():.4f}"
+            )
         return "\n".join(lines)
+
+    @property
+    def _elements(self) -> int:
+        return math.isqrt(len(self.data.labels))
+
+    @property
+    def _cluster_rows(self) -> list[dict[str, float]]:
+        if (clusters := self.clusters) is None:
+            return []
+        return [
+            {
+                "frequency": f,
+                "neurons": int(clusters.members(f).sum()),
+                "share": clusters.shares[f],
+                "median_r_squared": float(np.median(clusters.fits.r_squared[clusters.members(f)])),
+            }
+            for f in clusters.frequencies
+        ]
 
     @property
     def _isolated_by(self) -> str:

@@ -42,7 +42,7 @@ class Clusters:
         if not isinstance(network.module, MLP) or network.edits:
             raise UsageError("Clusters takes a mechinterp.MLP, without edits to its sites.")
         self._model, self._params = network.module, network.params
-        self._activation: Any = ACTIVATIONS[self._model.activation]
+        self.activation: Any = ACTIVATIONS[self._model.activation]
         n = self.modulus = self._model.classes or self._model.vocabulary
         if self._model.vocabulary not in (n, 2 * n):
             raise UsageError(f"For {n} classes, Clusters needs {n} or {2 * n} tokens.")
@@ -97,7 +97,7 @@ class Clusters:
         return np.asarray(self.live & (self.fits.frequency == frequency))
 
     def activations(self, pairs: Pairs | None = None) -> Float[np.ndarray, "pair neuron"]:
-        return np.asarray(self._activation(self._preactivations(self.tables, pairs)))
+        return np.asarray(self.activation(self._preactivations(self.tables, pairs)))
 
     def substituted_accuracy(self) -> float:
         """With each live first-layer neuron replaced by its fit, and all the others removed."""
@@ -130,7 +130,7 @@ class Clusters:
         """C_f(a, b, c): what one cluster adds to the logits, less its mean over c."""
         inside = self.members(frequency)
         pre = self._preactivations(self.tables[..., inside], pairs, self.bias[inside])
-        return np.asarray(self._activation(pre)) @ self._readout[inside]
+        return np.asarray(np.asarray(self.activation(pre)) @ self._readout[inside])
 
     def cosine_r_squared(self, frequency: int) -> float:
         """The share of Σ C_f² that the best multiple of cos(2πf(c − a − b)/n) explains."""

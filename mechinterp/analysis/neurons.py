@@ -36,7 +36,7 @@ class NeuronFits:
     @property
     def shift(self) -> Float[np.ndarray, "operand neuron"]:
         """The first point at which the wave peaks: the paper's s_A and s_B."""
-        return self.phase % (2 * np.pi) * self.modulus / (2 * np.pi * self.frequency)
+        return np.asarray(self.phase / (2 * np.pi) % 1 * self.modulus / self.frequency)
 
     @property
     def kind(self) -> np.ndarray:

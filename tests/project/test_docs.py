@@ -38,6 +38,7 @@ def test_the_analysis_page():
     assert names["final"]["neurons"].shape == (4, 121, 2, 64)
     assert names["history"]["patched"][:, -1] == pytest.approx(names["final"]["patched"])
     assert not names["silent"].any()
+    assert sorted(names["clusters"].frequencies) == [5, 11, 17]
     assert set(names["progress"]["step"]) == {50, 100}
     assert names["report"].distance_irrelevance == pytest.approx(
         names["found"].distance_irrelevance

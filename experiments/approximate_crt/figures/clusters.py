@@ -1,0 +1,152 @@
+"""Neurons, cosets and clusters: figures 1 to 3, 8 and part of 9 of the paper."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import mechinterp as mi
+from mechinterp.evidence import finished, measured, required
+
+from ..measures import EXAMPLE_B, EXAMPLE_PAIR, SHIFT
+from ..selection import only_solved, titled
+from ..task import MODULUS
+
+
+@titled(f"The best and the worst fitted live neuron of one network, at b = {EXAMPLE_B}", 0.5)
+def neurons(runs: mi.Runs, figure: Figure) -> None:
+    """Of the network with the worst neuron of all, at the smallest modulus."""
+    table = _solved(runs, "example_neurons")
+    table = table[table[MODULUS] == table[MODULUS].min()]
+    chosen = table[table["run_id"] == table.nsmallest(1, "r_squared")["run_id"].iloc[0]]
+    slices = _array(runs, chosen, "example_slices")
+    rows = zip(figure.subplots(2, 3), chosen.to_dict("records"), slices, strict=True)
+    for (raw, remapped, spectrum), neuron, values in rows:
+        f = neuron["frequency"]
+        raw.plot(values, ".-", lw=0.5)
+        raw.set(
+            xlabel="a",
+            ylabel="preactivation",
+            title=f"{neuron['kind']}, f = {f}, R² {neuron['r_squared']:.2f}",
+        )
+        remapped.plot(mi.analysis.remap(values, f), ".-", lw=0.5)
+        remapped.set(xlabel="place on the cycle of f", ylabel="preactivation", title="remapped")
+        norms = mi.analysis.spectrum(values)[1:]
+        spectrum.bar(range(1, len(norms) + 1), norms)
+        spectrum.set(xlabel="frequency", ylabel="norm", title="spectrum")
+    figure.supxlabel(
+        f"n = {neuron[MODULUS]}, seed {neuron['seed']}: the solved run with the worst neuron"
+    )
+
+
+@titled("Frequency 11 has exact cosets modulo 66, and none modulo 67. This needs no network", 0.55)
+def cayley_graphs(runs: mi.Runs, figure: Figure) -> None:
+    for (graph, raw, remapped), n in zip(figure.subplots(2, 3), (66, 67), strict=True):
+        distance, wave = (
+            mi.analysis.cayley_distance(n, 11),
+            np.cos(2 * np.pi * 11 * np.arange(n) / n),
+        )
+        around = mi.analysis.remap(distance, 11)
+        points = np.exp(2j * np.pi * np.arange(len(around) + 1) / len(around))
+        graph.plot(points.real, points.imag, color="grey", lw=0.6, zorder=0)
+        graph.scatter(points.real[:-1], points.imag[:-1], c=around, s=16)
+        graph.set(
+            aspect="equal",
+            title=f"n = {n}: {len(around)} cosets, step {mi.analysis.step_size(n, 11)}",
+        )
+        graph.set_axis_off()
+        raw.scatter(range(n), wave, c=distance, s=10)
+        raw.set(xlabel="a", ylabel=f"cos(2π · 11a / {n})")
+        dots = remapped.scatter(range(len(around)), mi.analysis.remap(wave, 11), c=around, s=10)
+        remapped.set(xlabel="place on the cycle", ylabel="remapped")
+        figure.colorbar(dots, label="steps from 0")
+
+
+@titled("Each cluster's logits, and their sum. Adding 2 to both operands moves them by 4", 0.75)
+def contributions(runs: mi.Runs, figure: Figure) -> None:
+    table = _solved(runs, "votes")
+    chosen = _first_run(table[table[MODULUS] == table[MODULUS].max()])
+    votes, n = _array(runs, chosen, "contributions")[:8], chosen[MODULUS].iloc[0]
+    total = _array(runs, chosen, "contributions").sum(axis=0)
+    names = [*(f"f = {f}" for f in chosen["frequency"][:8]), "sum"]
+    axes = figure.subplots(len(names), 2, sharex=True, sharey="row")
+    for side, column in enumerate(axes.T):
+        a, b = np.add(EXAMPLE_PAIR, side * SHIFT) % n
+        for ax, values in zip(column, [*votes, total], strict=True):
+            ax.plot(values[side], ".-", lw=0.5, ms=3, label="logit")
+            ax.axvline((a + b) % n, color=mi.plot.PALETTE[1], lw=0.8, label="the answer")
+        column[0].set_title(f"{a} + {b} mod {n}, seed {chosen['seed'].iloc[0]}")
+        column[-1].set_xlabel("class c")
+    for ax, name in zip(axes[:, 0], names, strict=True):
+        ax.set_ylabel(name)
+    mi.plot.legend_below(figure, axes[0, 0])
+
+
+@titled("Damage to one cluster at a time, in solved runs", aspect=0.6)
+def ablation_and_noise(runs: mi.Runs, figure: Figure) -> None:
+    table, axes = _solved(runs, "damage"), figure.subplots(2, 2, sharex="col", sharey="row")
+    names = {"ablation": "share of the cluster's neurons removed", "noise": "σ of the noise"}
+    for column, (kind, name) in zip(axes.T, names.items(), strict=True):
+        for count, rows, colour in mi.plot.coloured(table[table["kind"] == kind], "n_clusters"):
+            for ax, metric in zip(column, ("damaged_loss", "damaged_accuracy"), strict=True):
+                at = rows.groupby("amount")[metric]
+                ax.plot(at.median(), ".-", color=colour, label=f"{count:g}")
+                ax.fill_between(
+                    at.median().index,
+                    at.quantile(0.1),
+                    at.quantile(0.9),
+                    color=colour,
+                    alpha=0.15,
+                    lw=0,
+                )
+        column[1].set_xlabel(name)
+    axes[0, 0].set(ylabel="loss on all pairs", yscale="log")
+    axes[1, 0].set(ylabel="accuracy on all pairs")
+    title = "Median and 10–90% of clusters, by the number of clusters in the network"
+    mi.plot.legend_below(figure, axes[0, 0], columns=8, title=title)
+
+
+@titled("The input phases of the neurons in one network's largest cluster", aspect=0.36)
+def phases(runs: mi.Runs, figure: Figure) -> None:
+    groups = list(_solved(runs, "votes").groupby(MODULUS))[:4]
+    for ax, (n, rows) in zip(
+        figure.subplots(1, len(groups), squeeze=False)[0], groups, strict=True
+    ):
+        chosen = _first_run(rows)
+        ax.scatter(*_array(runs, chosen, "phases"), s=10)
+        ax.set(
+            xlabel="phase in a",
+            ylabel="phase in b",
+            xlim=(-3.3, 3.3),
+            ylim=(-3.3, 3.3),
+            aspect="equal",
+        )
+        ax.set_title(f"n = {n}, seed {chosen['seed'].iloc[0]}, f = {chosen['frequency'].iloc[0]}")
+
+
+@titled("Every finished run, solved or not", aspect=0.36)
+def census(runs: mi.Runs, figure: Figure) -> None:
+    table = finished(runs).astype({MODULUS: str})
+    names = {
+        "n_clusters": "clusters",
+        "median_r_squared": "median R² of live neurons",
+        "substituted_accuracy": "accuracy with fitted neurons",
+    }
+    for ax, (metric, name) in zip(figure.subplots(1, 3), names.items(), strict=True):
+        mi.plot.phase(table, metric, x=MODULUS, legend=False, ax=ax).set_ylabel(name)
+        ax.margins(x=0.2)
+        ax.ticklabel_format(axis="y", useOffset=False)
+    mi.plot.legend_below(figure, ax)
+
+
+def _solved(runs: mi.Runs, name: str) -> pd.DataFrame:
+    return required(only_solved(measured(runs, name))[0], "No run reached 100%.")
+
+
+def _first_run(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["run_id"] == table.nsmallest(1, "seed")["run_id"].iloc[0]]
+
+
+def _array(runs: mi.Runs, rows: pd.DataFrame, name: str) -> np.ndarray:
+    return np.asarray(measured(runs.where({"run_id": rows["run_id"].iloc[0]}), name)[name][0])

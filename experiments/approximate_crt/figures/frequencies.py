@@ -1,0 +1,95 @@
+"""Histograms of learned frequencies: figure 7 of the paper."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+import mechinterp as mi
+from mechinterp.evidence import measured, required
+
+from ..claims.frequencies import CONTROLS, is_prime, pair_ratio
+from ..co_occurrence import presence
+from ..selection import only_solved, titled
+from ..task import MODULUS
+
+_BARS = "Solved runs, with 95% intervals over seeds"
+
+
+@titled("How often each frequency is learned, and by how many neurons", aspect=0.55)
+def marginals(runs: mi.Runs, figure: Figure) -> None:
+    groups = _by_modulus(runs)
+    axes = figure.subplots(2, len(groups), sharex="col", sharey="row", squeeze=False)
+    for (upper, lower), (n, table) in zip(axes.T, groups.items(), strict=True):
+        present = presence(table, n)
+        exact = [f for f in range(1, n) if np.gcd(f, n) > 1]
+        _bars(upper, _rates(present), exact, "shares a factor with n")
+        sizes = {
+            f: mi.analysis.over_seeds(rows["neurons"], rows["seed"])
+            for f, rows in table.groupby("frequency")
+        }
+        _bars(lower, sizes, exact, "shares a factor with n")
+        upper.set_title(f"n = {n}, {len(present):,} runs")
+        lower.set(xlabel="frequency", ylim=(0, 1.1 * table["neurons"].max()))
+    axes[0, 0].set_ylabel("share of runs")
+    axes[1, 0].set_ylabel("neurons in its cluster")
+    mi.plot.legend_below(figure, *axes[0], title=_BARS)
+
+
+@titled("Given that one frequency is learned, how often is each other one?", aspect=0.55)
+def conditionals(runs: mi.Runs, figure: Figure) -> None:
+    groups = _by_modulus(runs)
+    axes = figure.subplots(2, len(groups), sharex="col", sharey=True, squeeze=False)
+    for column, (n, table) in zip(axes.T, groups.items(), strict=True):
+        present = presence(table, n)
+        for ax, given in zip(column, (min(7, n // 2), min(2, n // 2)), strict=True):
+            rows = present[present[given] == 1].drop(columns=given)
+            related = [
+                f for f in range(1, n) if (2 * f - given) % n == 0 or (2 * f + given) % n == 0
+            ]
+            _bars(ax, _rates(rows), [*related, 2 * given % n, -2 * given % n], "its double or half")
+            ax.set_title(f"n = {n}, given {given}: {len(rows):,} runs")
+        column[1].set_xlabel("frequency")
+    for ax in axes[:, 0]:
+        ax.set_ylabel("share of those runs")
+    mi.plot.legend_below(figure, *axes.ravel(), title=_BARS)
+
+
+@titled("Are a frequency and its multiple learned together? At prime moduli", aspect=0.36)
+def multiples(runs: mi.Runs, figure: Figure) -> None:
+    ax = figure.subplots()
+    primes = {n: table for n, table in _by_modulus(runs).items() if is_prime(n)}
+    for index, (n, table) in enumerate(primes.items()):
+        present, places = presence(table, n), np.array([2, *CONTROLS])
+        value, low, _, _ = np.transpose([pair_ratio(present, n, k) for k in places])
+        ax.errorbar(places + 0.1 * index, value, value - low, fmt="o", capsize=2, label=f"n = {n}")
+    ax.axhline(1, color="grey", ls="--", lw=0.8, label="chance")
+    ax.set(xlabel="multiple k", ylabel="pairs {f, kf}, found over expected", xticks=[2, *CONTROLS])
+    mi.plot.legend_below(figure, ax, title=_BARS)
+
+
+def _by_modulus(runs: mi.Runs) -> dict[int, pd.DataFrame]:
+    table = required(only_solved(measured(runs, "cluster_sizes"))[0], "No run reached 100%.")
+    return {n: rows for n, rows, _ in mi.plot.coloured(table, MODULUS)[:3]}
+
+
+def _rates(present: pd.DataFrame) -> dict[Any, mi.analysis.Estimate]:
+    seeds = present.index.get_level_values("seed")
+    return {f: mi.analysis.share_over_seeds(present[f], seeds) for f in present}
+
+
+def _bars(
+    ax: Axes, estimates: dict[Any, mi.analysis.Estimate], marked: list[Any], name: str
+) -> None:
+    for is_marked, colour in zip((False, True), mi.plot.PALETTE, strict=False):
+        if chosen := {f: each for f, each in estimates.items() if (f in marked) == is_marked}:
+            value, low, high, _ = np.transpose(list(chosen.values()))
+            errors = np.clip([value - low, high - value], 0, None)
+            label = name if is_marked else "other frequencies"
+            ax.bar(
+                list(chosen), value, yerr=errors, color=colour, label=label, error_kw={"lw": 0.6}
+            )
