@@ -21,6 +21,7 @@ benchmark: .venv/.installed
 	$(BIN)/python benchmarks/fast_form.py
 	$(BIN)/python benchmarks/packing.py
 	$(BIN)/python benchmarks/cache.py
+	$(BIN)/python benchmarks/cores.py
 
 # Debian's Python comes without ensurepip, so there the outer pip installs the inner one.
 .venv/.created:
