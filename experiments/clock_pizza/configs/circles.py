@@ -2,7 +2,7 @@
 
     mechinterp run clock_pizza/circles [--scale=quick|cpu|paper]
 
-Expect the Pizza's formula to explain over 90% of an isolated circle's logits at rate 0.
+Expect the Pizza's formula to explain over 90% of the largest circle's logits at rate 0.
 
 quick   8 runs at p = 31, under 2 minutes on 2 CPU cores
 cpu     24 runs at p = 59, about 12 minutes

@@ -6,7 +6,7 @@ Expect circularity to fall with depth. Small deep networks often stop short of 1
 
 quick   8 runs at p = 31, under 2 minutes on 2 CPU cores
 cpu     80 runs at p = 31, about 25 minutes
-paper   3,200 runs at the published settings: for an accelerator
+paper   3,200 runs at the published settings, 9.9e17 FLOP: for an accelerator
 """
 
 from ml_collections import ConfigDict

@@ -7,7 +7,7 @@ Add --sweep.model.init_scale=0.5,1,2 to vary the initial weights.
 
 quick   16 runs at p = 31, under 2 minutes on 2 CPU cores
 cpu     80 runs at p = 31, about 20 minutes
-paper   125 runs at the settings of Nanda et al. (2023): for an accelerator
+paper   125 runs at the settings of Nanda et al. (2023), 2.5e16 FLOP: for an accelerator
 """
 
 from ml_collections import ConfigDict

@@ -6,7 +6,7 @@ Expect beta and gamma to be the most like a Pizza, and delta, which concatenates
 
 quick   20 runs at p = 31, under 2 minutes on 2 CPU cores
 cpu     80 runs at p = 59, about 15 minutes
-paper   500 runs at the published settings: for an accelerator
+paper   500 runs at the published settings, 7.3e15 FLOP: for an accelerator
 """
 
 from ml_collections import ConfigDict

@@ -2,11 +2,11 @@
 
     mechinterp run clock_pizza/variants [--scale=quick|cpu|paper]
 
-Expect gradient symmetricity to fall with the attention rate in each.
+Expect gradient symmetricity to fall with the attention rate, unless the embedding is fixed.
 
-quick   14 runs at p = 31, about 2 minutes on 2 CPU cores
+quick   14 runs at p = 31, under 2 minutes on 2 CPU cores
 cpu     140 runs at p = 31, about 20 minutes
-paper   3,500 runs at the published settings: for an accelerator
+paper   3,500 runs at the published settings, 1.5e17 FLOP: for an accelerator
 """
 
 from ml_collections import ConfigDict

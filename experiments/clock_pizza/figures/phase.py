@@ -49,8 +49,9 @@ def phase_diagram(runs: mi.Runs, figure: Figure) -> None:
             row, ("solved", "solved and circular"), (table, circular(table)), strict=True
         ):
             colours = "viridis" if metric == SYMMETRICITY else "viridis_r"
+            heights = rows[WIDTH] * 0.97 ** rows.groupby([RATE, WIDTH]).cumcount()  # none is hidden
             dots = ax.scatter(
-                rows[RATE], rows[WIDTH], c=rows[metric], s=22, cmap=colours, vmin=0.1, vmax=1,
+                rows[RATE], heights, c=rows[metric], s=22, cmap=colours, vmin=0.1, vmax=1,
                 label="one run",
             )  # fmt: skip
             _boundary(ax, rows, metric, table[WIDTH])
@@ -63,7 +64,7 @@ def phase_diagram(runs: mi.Runs, figure: Figure) -> None:
     axes[0, 0].yaxis.set_minor_locator(NullLocator())
     for ax in axes[1]:
         ax.set_xlabel("attention rate")
-    mi.plot.legend_below(figure, *axes.ravel())
+    mi.plot.legend_below(figure, *axes.ravel()[::-1])
 
 
 @titled("The two metrics against each other, on solved runs", aspect=0.5)
