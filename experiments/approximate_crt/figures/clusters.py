@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import mechinterp as mi
-from mechinterp.evidence import finished, measured, required
+from mechinterp.evidence import finished, having, measured, required
 
 from ..measures import EXAMPLE_B, EXAMPLE_PAIR, SHIFT
 from ..selection import only_solved, titled
@@ -145,7 +145,7 @@ def _solved(runs: mi.Runs, name: str) -> pd.DataFrame:
 
 
 def _first_run(table: pd.DataFrame) -> pd.DataFrame:
-    return table[table["run_id"] == table.nsmallest(1, "seed")["run_id"].iloc[0]]
+    return having(table, "run_id", table.nsmallest(1, "seed")["run_id"].iloc[0])
 
 
 def _array(runs: mi.Runs, rows: pd.DataFrame, name: str) -> np.ndarray:
