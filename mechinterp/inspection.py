@@ -19,6 +19,7 @@ from .errors import UsageError
 from .importing.networks import Imported, import_network
 from .models.mlp import MLP
 from .models.network import Network
+from .models.transformer import Transformer
 from .reporting import plot
 from .reporting.style import literal, style
 from .sweeps.run import Run
@@ -89,11 +90,10 @@ class Inspection(analysis.Diagnosis):
 
     @cached_property
     def clusters(self) -> analysis.Clusters | None:
-        """The first layer's neurons by frequency, for an MLP on addition."""
+        """The first layer's neurons by frequency, for a network that adds."""
         adds = np.array_equal(self.data.labels, modular_arithmetic(self._elements).labels)
-        is_mlp = isinstance(self.network.module, MLP)
-        takes_pairs = self.data.inputs.shape[1] == 2
-        return analysis.Clusters(self.network) if adds and is_mlp and takes_pairs else None
+        is_ours = isinstance(self.network.module, MLP | Transformer)
+        return analysis.Clusters(self.network, self.data) if adds and is_ours else None
 
     def to_json(self) -> dict[str, Any]:
         """The verdict and the metrics, with None for what is undefined."""

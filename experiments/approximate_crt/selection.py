@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import NoDataError, finished
+from mechinterp.evidence import finished, measured, required
 
-from .task import MODULUS
+from .task import MODULUS, WIDTH
 
 
 def only_solved(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
@@ -20,33 +21,47 @@ def only_solved(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     return kept, f"Uses the {counts} runs that reached 100% on all pairs."
 
 
-def by_modulus(runs: mi.Runs) -> dict[Any, dict[str, Any]]:
-    """For each modulus, what became of its runs, and the number of clusters in the solved ones."""
-    try:
-        groups = finished(runs).groupby(MODULUS)
-    except NoDataError:
-        return {}
-    return {modulus: _outcomes(rows) for modulus, rows in groups}
+def solved(runs: mi.Runs, name: str | None = None) -> tuple[pd.DataFrame, str]:
+    """`only_solved` on the finished runs, or on their values of an array or a table."""
+    table, note = only_solved(measured(runs, name) if name else finished(runs))
+    return required(table, "No run reached 100%."), note
+
+
+def outcomes(runs: mi.Runs) -> dict[str, Any]:
+    """For each setting, what became of its runs, and the number of clusters in the solved ones."""
+    measures = ["accuracy", "live_neurons", "n_clusters", "median_r_squared"]
+    table = runs.table.assign(**{name: np.nan for name in measures if name not in runs.table})
+    groups = table.groupby(runs.swept, dropna=False) if runs.swept else [((), table)]
+    settings = [dict(zip(runs.swept, key, strict=True)) | _outcomes(rows) for key, rows in groups]
+    return _counts(table) | {"by_setting": settings}
 
 
 def _outcomes(rows: pd.DataFrame) -> dict[str, Any]:
-    solved, died = only_solved(rows)[0], int((rows["live_neurons"] == 0).sum())
+    kept = only_solved(rows)[0]
     return {
-        "finished": len(rows),
-        "solved": len(solved),
-        "died": died,
-        "short_of_100_percent": len(rows) - len(solved) - died,
-        "n_clusters": mi.analysis.over_seeds(solved["n_clusters"], solved["seed"])._asdict(),
-        "median_r_squared": solved["median_r_squared"].median(),
+        "runs": len(rows),
+        "diverged": (rows["status"] == "diverged").sum(),
+        **_counts(rows),
+        "n_clusters": mi.analysis.over_seeds(kept["n_clusters"], kept["seed"])._asdict(),
+        "median_r_squared": kept["median_r_squared"].median(),
     }
 
 
+def _counts(table: pd.DataFrame) -> dict[str, Any]:
+    """A run has died if none of its first layer's neurons is live."""
+    done = (table["status"] == "done").sum()
+    right, died = (table["accuracy"] == 1).sum(), (table["live_neurons"] == 0).sum()
+    return {"solved": right, "died": died, "short_of_100_percent": done - right - died}
+
+
 def _facts(runs: mi.Runs) -> str:
-    table, names = finished(runs), {MODULUS: "n =", "model.width": "width", "train.steps": "step"}
+    table, names = finished(runs), {MODULUS: "n =", WIDTH: "width", "train.steps": "step"}
     facts = [f"{name} {runs.config[key]:,}" for key, name in names.items() if key in runs.config]
-    solved, died = (table["accuracy"] == 1).sum(), (table["live_neurons"] == 0).sum()
-    counts = f"{len(table):,} of {len(runs):,} runs finished, {solved:,} at 100%, {died:,} died"
-    return f"{', '.join(facts)}; {counts}"
+    counts = "{solved:,} at 100%, {short_of_100_percent:,} short of it, {died:,} died"
+    return (
+        f"{', '.join(facts)}; {len(table):,} of {len(runs):,} runs finished: "
+        f"{counts.format(**_counts(table))}"
+    )
 
 
 titled = functools.partial(mi.evidence.titled, facts=_facts)

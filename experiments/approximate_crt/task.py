@@ -1,12 +1,23 @@
-"""Modular addition on the paper's MLP, and the settings that each study starts from."""
+"""Modular addition on the paper's networks, and the settings that each study starts from."""
 
 from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from ml_collections import ConfigDict
 
 import mechinterp as mi
 
-MODULUS = "task.modulus"
+if TYPE_CHECKING:
+    import flax.linen as nn
+
+MODULUS, WIDTH, DEPTH = "task.modulus", "model.width", "model.depth"
+RATE, PENALTY, BATCH = "optimizer.learning_rate", "optimizer.weight_decay", "train.batch_size"
+ONE_HOT, BIASES, ACTIVATION = "model.one_hot", "model.biases", "model.activation"
+ARCHITECTURE = "model.architecture"
+
+_ATTENTION_RATES = {"pizza": 0.0, "clock": 1.0}
+ARCHITECTURES = ("mlp", *_ATTENTION_RATES)
 
 
 def working_settings() -> ConfigDict:
@@ -30,7 +41,7 @@ def working_settings() -> ConfigDict:
         "schedule": "constant",
     }
     config.train = {"steps": 3_000, "eval_every": 500, "checkpoint_every": 10_000}
-    config.train.batch_size = config.task.get_ref("modulus") * 1  # follows it, until it is set
+    config.train.batch_size = config.task.get_ref("modulus") * 1  # until it is set; 0 is all pairs
     config.train.evaluation_size = 500  # pairs of each split; `accuracy` is measured on all
     return config
 
@@ -43,18 +54,31 @@ def use_published_sizes(config: ConfigDict) -> None:
 
 
 def addition_task(config: ConfigDict) -> mi.Task:
-    model = mi.MLP(
-        config.task.modulus,
-        combine="concatenate",
-        output_bias=config.model.biases,
-        initializer="he",
-        **config.model,
-    )
+    """The size of the training set is `task.train_pairs` or `task.train_fraction`."""
+    names = {"train_pairs": "train_size", "train_fraction": "train_fraction"}
     return mi.supervised(
-        model,
+        _model(config.task.modulus, **config.model),
         mi.modular_arithmetic(config.task.modulus),
         mi.Optimizer(**config.optimizer),
-        train_fraction=config.task.train_fraction,
-        batch_size=config.train.batch_size,
+        **{name: config.task[key] for key, name in names.items() if key in config.task},
+        batch_size=config.train.batch_size or None,
         evaluation_size=config.train.evaluation_size,
+    )
+
+
+def _model(modulus: int, architecture: str = "mlp", **fields: Any) -> nn.Module:
+    """`width` counts a layer's neurons, so a transformer's residual stream is a quarter of it."""
+    if architecture not in ARCHITECTURES:
+        raise mi.UsageError(
+            f"{ARCHITECTURE} must be one of {', '.join(ARCHITECTURES)}; got {architecture!r}."
+        )
+    if architecture == "mlp":
+        ends = {"combine": "concatenate", "output_bias": fields["biases"], "initializer": "he"}
+        return mi.MLP(modulus, **ends, **fields)
+    return mi.Transformer(
+        modulus,
+        width=fields["width"] // 4,
+        mlp_width=fields["width"],
+        attention_rate=_ATTENTION_RATES[architecture],
+        **{name: fields[name] for name in ("depth", "activation", "init_scale")},
     )

@@ -3,7 +3,7 @@
 from .adder import Adder, Circle
 from .boundary import Boundary, fit_boundary
 from .circles import circularity, embedding_components
-from .clusters import Clusters
+from .clusters import Clusters, LayerFit
 from .cosets import approximate_coset, cayley_distance, is_approximate_coset, remap, step_size
 from .cyclic import cyclic_order
 from .diagnosis import (
@@ -48,6 +48,7 @@ __all__ = [
     "Clusters",
     "Diagnosis",
     "Estimate",
+    "LayerFit",
     "NeuronFits",
     "approximate_coset",
     "bootstrap_over_seeds",

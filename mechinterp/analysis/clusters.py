@@ -1,4 +1,4 @@
-"""An MLP that adds modulo n, seen as clusters of neurons that share a frequency.
+"""A network that adds modulo n, seen as clusters of neurons that share a frequency.
 
 The account is that of McCracken et al. (2025). Arrays are n × H tables or have a row for each of a
 sample of pairs, so nothing grows as n² × H or as n³.
@@ -7,7 +7,7 @@ sample of pairs, so nothing grows as n² × H or as n³.
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -17,6 +17,7 @@ from .cosets import is_approximate_coset
 from .neurons import NeuronFits, Tables, fit_neurons, waves_at
 
 if TYPE_CHECKING:
+    from ..data.dataset import Dataset
     from ..models.network import Network
 
 _DEAD = 0.01  # the paper's limit on a neuron's largest preactivation
@@ -27,40 +28,48 @@ Pairs = Int[np.ndarray, "pair 2"]
 Neurons = Bool[np.ndarray, "neuron"]
 
 
-class Clusters:
-    """The first layer of a `mechinterp.MLP` trained on addition.
+class LayerFit(NamedTuple):
+    """The share of a layer's variance that a fit explains, and the accuracy with it in place."""
 
-    Averages are over all pairs, or over a seeded sample of `max_pairs` where there are more.
+    r_squared: float
+    accuracy: float
+
+
+class Clusters:
+    """The first layer of neurons in a `mechinterp.MLP` or `Transformer` trained on addition.
+
+    Give its `data` if the inputs are more than a and b, as with an equals token. Averages are over
+    all pairs, or over a seeded sample of `max_pairs` where there are more.
     """
 
-    def __init__(self, network: Network, max_pairs: int = 8192) -> None:
-        from ..models.mlp import MLP  # here, so that figures and claims need no JAX
-        from ..models.parts import ACTIVATIONS
+    def __init__(
+        self, network: Network, data: Dataset | None = None, *, max_pairs: int = 8192
+    ) -> None:
+        from .hidden_layers import HiddenLayers  # here, so that figures and claims need no JAX
 
-        network.check()
         require_integer("max_pairs", max_pairs, 1)
-        if not isinstance(network.module, MLP) or network.edits:
-            raise UsageError("Clusters takes a mechinterp.MLP, without edits to its sites.")
-        self._model, self._params = network.module, network.params
-        self.activation: Any = ACTIVATIONS[self._model.activation]
-        n = self.modulus = self._model.classes or self._model.vocabulary
-        if self._model.vocabulary not in (n, 2 * n):
-            raise UsageError(f"For {n} classes, Clusters needs {n} or {2 * n} tokens.")
-        tables, bias = self._model.first_layer_tables(network.params)
-        self.tables: Tables = np.array([tables[0, :n], tables[1, -n:]], np.float32)
-        self.bias = np.asarray(bias, np.float32)
+        self._layers = HiddenLayers(network, data)
+        self.activation = self._layers.activation
+        n = self.modulus = self._layers.modulus
         rows = np.arange(n * n) if n * n <= max_pairs else None
         rows = np.random.default_rng(0).choice(n * n, max_pairs, False) if rows is None else rows
         self.pairs: Pairs = np.stack(np.divmod(rows, n), axis=1)
-        self.fits: NeuronFits = fit_neurons(self.tables)
+        self.tables, self.bias = self._layers.tables(max_pairs)
+        interaction = np.zeros_like(self.bias)
+        if not self._layers.is_additive:
+            interaction = np.var(self.preactivations() - self._summed(self.tables), axis=0)
+        self.fits: NeuronFits = fit_neurons(self.tables, interaction)
 
     @cached_property
     def dead(self) -> Neurons:
         """The largest preactivation is below 0.01; in magnitude, unless the activation is ReLU."""
-        largest = self.tables.max(axis=1).sum(axis=0) + self.bias
-        if self._model.activation != "relu":
-            largest = np.maximum(largest, -(self.tables.min(axis=1).sum(axis=0) + self.bias))
-        return np.asarray(largest < _DEAD)
+        if self._layers.is_additive:
+            ends = np.array([self.tables.min(axis=1), self.tables.max(axis=1)])
+            values = ends.sum(axis=1) + self.bias
+        else:
+            values = self.preactivations()
+        is_relu = self._layers.model.activation == "relu"
+        return np.asarray((values if is_relu else np.abs(values)).max(axis=0) < _DEAD)
 
     @cached_property
     def importance(self) -> Float[np.ndarray, "neuron"]:
@@ -68,8 +77,8 @@ class Clusters:
 
         Weights into the logits are centred first, since a constant changes no prediction.
         """
-        outgoing = self._readout if self._model.depth == 1 else self._params["layers_1"]["W"]
-        return np.asarray(self.activations().std(axis=0) * np.linalg.norm(outgoing, axis=1))
+        outgoing = np.linalg.norm(self._layers.outgoing_weights(), axis=1)
+        return np.asarray(self.activations().std(axis=0) * outgoing)
 
     @cached_property
     def live(self) -> Neurons:
@@ -96,28 +105,44 @@ class Clusters:
     def members(self, frequency: int) -> Neurons:
         return np.asarray(self.live & (self.fits.frequency == frequency))
 
+    def preactivations(self, pairs: Pairs | None = None) -> Float[np.ndarray, "pair neuron"]:
+        if self._layers.is_additive:
+            return self._summed(self.tables, pairs)
+        return self._layers.preactivations(self.pairs if pairs is None else pairs, 0)
+
     def activations(self, pairs: Pairs | None = None) -> Float[np.ndarray, "pair neuron"]:
-        return np.asarray(self.activation(self._preactivations(self.tables, pairs)))
+        return np.asarray(self.activation(self.preactivations(pairs)))
 
     def substituted_accuracy(self) -> float:
         """With each live first-layer neuron replaced by its fit, and all the others removed."""
-        fitted = self._preactivations(self.fits.tables().astype(np.float32), None) * self.live
-        logits = self._model.after_first_layer(self._params, fitted)
-        return float(np.mean(np.argmax(logits, axis=1) == self.pairs.sum(axis=1) % self.modulus))
+        return self._accuracy(0, self._summed(self.fits.tables().astype(np.float32)) * self.live)
+
+    def fit_layer(self, layer: int, *, sums: bool = False) -> LayerFit:
+        """Replace each neuron of any layer by a sum of sinusoids at the clusters' `frequencies`.
+
+        The fit is by least squares on a constant and on sinusoids in a and in b; with `sums`, in
+        a + b too. Layers count from 0. R² is pooled over the layer's neurons.
+        """
+        values = self._layers.preactivations(self.pairs, layer)
+        arguments = np.column_stack([self.pairs, self.pairs.sum(axis=1)])[:, : 2 + sums]
+        turns = np.multiply.outer(arguments, self.frequencies).reshape(len(values), -1)
+        angles = 2 * np.pi * (turns % self.modulus) / self.modulus
+        basis = np.column_stack([np.ones(len(values)), np.cos(angles), np.sin(angles)])
+        fitted = (basis @ np.linalg.lstsq(basis, values)[0]).astype(np.float32)
+        total = values.var(axis=0, dtype=np.float64).sum() or np.nan
+        left = (values - fitted).var(axis=0, dtype=np.float64).sum()
+        return LayerFit(float(1 - left / total), self._accuracy(layer, fitted))
 
     def coset_share(self) -> float:
         """The share of (live neuron, b) whose active a are one approximate coset, or none.
 
         For a pure sinusoid it is 1. Of more than 64 values of b, an even spread is used.
         """
-        slices = self.tables[1, :: -(-self.modulus // _SLICES)] + self.bias
-        verdicts = [
-            is_approximate_coset(
-                self.tables[0, :, None, j] + slices[:, j] > 0, self.fits.frequency[j]
-            )
-            for j in np.flatnonzero(self.live)
-        ]
-        return float(np.mean(verdicts)) if verdicts else np.nan
+        residues, verdicts = np.arange(self.modulus), []
+        for b in residues[:: -(-self.modulus // _SLICES)]:
+            active = self.preactivations(np.column_stack([residues, np.full_like(residues, b)])) > 0
+            verdicts += [is_approximate_coset(active[:, self.members(f)], f) for f in self.shares]
+        return float(np.concatenate(verdicts).mean()) if verdicts else np.nan
 
     def phase_agreement(self) -> Float[np.ndarray, "neuron"]:
         """cos(output phase − sum of the two input phases), which is 1 for a simple neuron."""
@@ -129,7 +154,7 @@ class Clusters:
     ) -> Float[np.ndarray, "pair class"]:
         """C_f(a, b, c): what one cluster adds to the logits, less its mean over c."""
         inside = self.members(frequency)
-        pre = self._preactivations(self.tables[..., inside], pairs, self.bias[inside])
+        pre = self.preactivations(pairs)[:, inside]
         return np.asarray(np.asarray(self.activation(pre)) @ self._readout[inside])
 
     def cosine_r_squared(self, frequency: int) -> float:
@@ -145,16 +170,19 @@ class Clusters:
 
     @cached_property
     def _readout(self) -> Float[np.ndarray, "neuron class"]:
-        if self._model.depth > 1:
+        if self._layers.model.depth > 1:
             raise UsageError("Beyond one hidden layer, a cluster has no logits of its own.")
-        weights = np.asarray(self._params["unembed"]["W_U"], np.float32)
-        return np.asarray(weights - weights.mean(axis=1, keepdims=True))
+        return self._layers.outgoing_weights()
 
-    def _preactivations(
-        self, tables: Tables, pairs: Pairs | None, bias: np.ndarray | None = None
-    ) -> Any:
+    def _summed(
+        self, tables: Tables, pairs: Pairs | None = None
+    ) -> Float[np.ndarray, "pair neuron"]:
         a, b = np.transpose(self.pairs if pairs is None else pairs)
-        return tables[0, a] + tables[1, b] + (self.bias if bias is None else bias)
+        return np.asarray(tables[0, a] + tables[1, b] + self.bias)
+
+    def _accuracy(self, layer: int, preactivations: Float[np.ndarray, "pair neuron"]) -> float:
+        logits = self._layers.logits_with(self.pairs, layer, preactivations)
+        return float(np.mean(logits.argmax(axis=1) == self.pairs.sum(axis=1) % self.modulus))
 
 
 def _cosine(x: np.ndarray, y: np.ndarray) -> float:

@@ -56,11 +56,12 @@ class NeuronFits:
         return np.asarray(self.mean[:, None] + self.amplitude[:, None] * waves)
 
 
-def fit_neurons(tables: ArrayLike) -> NeuronFits:
+def fit_neurons(tables: ArrayLike, interaction: ArrayLike = 0.0) -> NeuronFits:
     """Least-squares fits to [operand, residue, neuron] tables, with one frequency for all operands.
 
     P(k) = Σ over operands of |DFT(k)|², halved at k = n/2. The frequency maximises P over
-    k = 1…⌊n/2⌋, and R² = P(frequency) / ΣP.
+    k = 1…⌊n/2⌋, and R² = P(frequency) / ΣP. Where a neuron is more than the sum of its tables, as
+    in a transformer, `interaction` is the variance of the rest, and counts as unexplained.
     """
     array = np.asarray(tables, np.float64)
     if array.ndim != 3 or array.shape[1] < 2:
@@ -71,7 +72,10 @@ def fit_neurons(tables: ArrayLike) -> NeuronFits:
     if modulus % 2 == 0:
         power[-1] /= 2
     ranked = np.argsort(-power, axis=0, kind="stable")[:2]
-    total = np.where(np.ptp(array, axis=1).any(axis=0), power.sum(axis=0), np.nan)
+    rest = np.asarray(interaction) * modulus**2 / 2  # in the units of P, by Parseval's theorem
+    total = np.where(
+        np.ptp(array, axis=1).any(axis=0) | (rest > 0), power.sum(axis=0) + rest, np.nan
+    )
     wave = waves_at(array, ranked[0] + 1, spectrum)
     return NeuronFits(
         modulus=modulus,

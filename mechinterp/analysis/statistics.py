@@ -12,6 +12,7 @@ from scipy import special
 from ..errors import UsageError
 
 CONFIDENCE = 0.95
+_MOST_REFITS = 1000
 
 
 class Estimate(NamedTuple):
@@ -34,7 +35,7 @@ def over_seeds(
     √((n − 1)/n · Σ(θᵢ − mean θ)²) and the interval is ± Student's t with n − 1 degrees of freedom
     (Efron and Tibshirani 1993, chapter 11). For a mean over equal groups it is the usual t
     interval, so it keeps its coverage at four seeds, where a bootstrap does not. It does not suit
-    medians.
+    medians. With a `statistic` and over 1,000 seeds, they are left out in 1,000 groups.
     """
     rows = np.asarray(values, np.float64)
     if np.shape(seeds) != rows.shape[:1] or rows.ndim == 0 or (rows.ndim > 1 and not statistic):
@@ -51,11 +52,13 @@ def over_seeds(
     if n == 1:
         return Estimate(value, math.nan, math.nan, 1)
     if statistic:
-        left_out = np.array([statistic(rows[group != seed]) for seed in range(n)])
+        group %= _MOST_REFITS
+        left_out = np.array([statistic(rows[group != i]) for i in range(group.max() + 1)])
     else:
         left_out = (rows.sum() - np.bincount(group, rows)) / (len(rows) - sizes)
-    error = math.sqrt((n - 1) * left_out.var())
-    margin = float(special.stdtrit(n - 1, (1 + CONFIDENCE) / 2)) * error
+    freedom = len(left_out) - 1
+    error = math.sqrt(freedom * left_out.var())
+    margin = float(special.stdtrit(freedom, (1 + CONFIDENCE) / 2)) * error
     return Estimate(value, value - margin, value + margin, n)
 
 

@@ -3,10 +3,12 @@
 from .figures import titled
 from .intervals import Evidence, claim, mean, paired, share, slope
 from .tables import NoDataError, finished, having, measured, required, varying
+from .verdicts import all_of, untested
 
 __all__ = [
     "Evidence",
     "NoDataError",
+    "all_of",
     "claim",
     "finished",
     "having",
@@ -17,5 +19,6 @@ __all__ = [
     "share",
     "slope",
     "titled",
+    "untested",
     "varying",
 ]

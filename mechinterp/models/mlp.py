@@ -114,25 +114,18 @@ class MLP(nn.Module):
         return jnp.broadcast_to(tables, (positions, *tables.shape[1:])), copies * bias
 
     @nn.nowrap
-    def after_first_layer(
-        self, params: PyTree, preactivation: Float[Array, "batch neuron"]
-    ) -> Float[Array, "batch class"]:
-        """The logits, from the first layer's preactivation."""
-        activation = ACTIVATIONS[self.activation]
-        x = activation(preactivation)
-        for layer in (params[f"layers_{index}"] for index in range(1, self.depth)):
-            x = activation(x @ layer["W"] + layer.get("b", 0))
-        logits: Array = x @ params["unembed"]["W_U"] + params["unembed"].get("b_U", 0)
-        return logits
-
-    @nn.nowrap
     def fast_form(
         self, params: PyTree, tokens: Int[Array, "batch position"]
     ) -> Float[Array, "batch class"]:
         """The same function as `__call__`, with the first layer as a sum of rows of tables."""
         tables, bias = self.first_layer_tables(params, tokens.shape[1])
         rows = [table[tokens[:, t]] for t, table in enumerate(tables)]
-        return self.after_first_layer(params, sum(rows, bias))
+        activation = ACTIVATIONS[self.activation]
+        x = activation(sum(rows, bias))
+        for layer in (params[f"layers_{index}"] for index in range(1, self.depth)):
+            x = activation(x @ layer["W"] + layer.get("b", 0))
+        logits: Array = x @ params["unembed"]["W_U"] + params["unembed"].get("b_U", 0)
+        return logits
 
 
 class _Affine(nn.Module):

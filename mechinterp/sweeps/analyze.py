@@ -30,6 +30,7 @@ def analyze(
                 results.folder.require_writable()
                 with batch.lock():
                     computed += sum(measure_batch(results, batch, measure, ids) for measure in due)
+                results.forget_states()
             bar.advance(1)
     results.forget_tables()
     return computed

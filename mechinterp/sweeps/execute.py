@@ -58,6 +58,7 @@ def _finish(plan: Plan, job: Job, results: Results, bar: Progress, label: str) -
         results.refresh(batch)
         for measure in plan.file.study.named_measures:
             measure_batch(results, batch, measure, batch.run_ids)
+        results.forget_states()  # so that memory does not grow with the number of batches
         bar.advance(0 if job.program else len(job.runs), label)
         finished_at = job.steps
     except Exception as failure:

@@ -101,16 +101,28 @@ def _grids(base: StudyConfig, pinned: Config, request: Request) -> tuple[list[Gr
 
     grids = [grid.overridden(pinned, added) for grid in grids]
     if request.seeds is not None:
-        grids = [_with_seeds(grid, request.seeds) for grid in grids]
+        grids = _with_seeds(grids, request.seeds)
     for key in {key for grid in grids for key in grid.keys} & set(CADENCE_KEYS):
         raise UsageError(f"Runs that differ only in {key} are the same run: set it with --config.")
     return grids, inherited
 
 
-def _with_seeds(grid: Grid, seeds: Sequence[int]) -> Grid:
+def _with_seeds(grids: list[Grid], seeds: Sequence[int]) -> list[Grid]:
     """Where points have seeds of their own, asking for seeds selects among them."""
-    axes = [axis for axis in grid.axes if axis.keys != ("seed",)]
-    return Grid([axis.selecting("seed", seeds) if "seed" in axis.keys else axis for axis in axes])
+    kept, found, tied = [], set(), None
+    for grid in grids:
+        axes = [axis for axis in grid.axes if "seed" not in axis.keys]
+        if own := [axis for axis in grid.axes if "seed" in axis.keys and len(axis.keys) > 1]:
+            tied = tied or own[0]
+            present = {row[own[0].keys.index("seed")] for row in own[0].rows}.intersection(seeds)
+            if not present:
+                continue
+            found |= present
+            axes = [a.selecting("seed", present) if a is own[0] else a for a in grid.axes]
+        kept.append(Grid(axes))
+    if tied and (missing := set(seeds) - found):
+        tied.selecting("seed", missing)  # raises, and lists the seeds that there are
+    return kept
 
 
 def _expand(

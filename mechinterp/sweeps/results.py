@@ -119,6 +119,9 @@ class Results:
         self.progress[batch.name] = batch.read_progress()
         self.forget_tables()
 
+    def forget_states(self) -> None:
+        self._states.clear()
+
     def forget_tables(self) -> None:
         for name in ("records", "curves", "table"):
             vars(self).pop(name, None)

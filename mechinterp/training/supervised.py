@@ -17,6 +17,7 @@ from ..models.network import mode_arguments
 from ..models.weights import by_path, map_weights
 from .losses import accuracy, cross_entropy
 from .optimizers import Optimizer
+from .shuffling import draw_shuffle, shuffled
 from .task import Context, State, Task, model_fields
 
 Score = Callable[[Array, Array], Array]
@@ -35,6 +36,7 @@ def supervised(
     optimizer: Optimizer | None = None,
     *,
     train_fraction: float = 0.8,
+    train_size: int | None = None,
     batch_size: int | None = None,
     evaluation_size: int | None = None,
     loss: Score = cross_entropy,
@@ -52,6 +54,8 @@ def supervised(
         data: inputs and labels, with examples along the first axis.
         optimizer: AdamW at a rate of 1e-3 by default.
         train_fraction: the share of examples to train on, rounded down. The rest are the test set.
+        train_size: their number, in place of the share. If it is all of them, no `test_` metric is
+            logged.
         batch_size: the full training set by default. Minibatches are reshuffled every epoch, and
             the remainder is left out.
         evaluation_size: evaluate on at most this many training examples and as many test examples,
@@ -70,7 +74,9 @@ def supervised(
     if not isinstance(optimizer := optimizer or Optimizer(), Optimizer):
         raise UsageError("The optimizer must be a mechinterp.Optimizer; for others, write a Task.")
     dataset = _checked_dataset(data)
-    train_count = _train_count(len(dataset.labels), train_fraction)
+    if train_size is not None:
+        require_integer("train_size", train_size, 1, len(dataset.labels))
+    train_count = train_size or _train_count(len(dataset.labels), train_fraction)
     if batch_size is not None:
         require_integer("batch_size", batch_size, 1, train_count)
     if evaluation_size is not None:
@@ -119,19 +125,20 @@ class _Fit:
         mode: dict[str, Any] = mode_arguments(model, training=False)
         extras = dict(model.init(context.key, context.data.inputs[:1], **mode))
         params = extras.pop("params")
-        epoch_order = split.train if self.batch_size else None
-        return State(params, (self.optimizer.init(params), epoch_order), extras, split)
+        shuffle = jnp.zeros_like(draw_shuffle(context.key)) if self.batch_size else None
+        return State(params, (self.optimizer.init(params), shuffle), extras, split)
 
     def step(self, state: State, context: Context) -> State:
-        moments, order = state.optimizer
+        moments, shuffle = state.optimizer
         shuffle_key, model_key = jax.random.split(context.key)
         rows = state.split.train
         if self.batch_size:
             position = context.step % (self.train_count // self.batch_size)
-            order = jax.lax.cond(
-                position == 0, lambda: jax.random.permutation(shuffle_key, rows), lambda: order
+            shuffle = jax.lax.cond(
+                position == 0, lambda: draw_shuffle(shuffle_key), lambda: shuffle
             )
-            rows = jax.lax.dynamic_slice_in_dim(order, position * self.batch_size, self.batch_size)
+            places = position * self.batch_size + jnp.arange(self.batch_size)
+            rows = rows[shuffled(shuffle, places, self.train_count)]
         inputs, labels = context.data.inputs[rows], context.data.labels[rows]
 
         def mean_loss(params: PyTree) -> tuple[Float[Array, ""], PyTree]:
@@ -144,7 +151,7 @@ class _Fit:
         if self.frozen:  # put back afterwards, since weight decay acts without a gradient
             before = by_path(state.params)
             params = map_weights(lambda path, _: before[path], params, self.frozen)
-        return State(params, (moments, order), extras, state.split)
+        return State(params, (moments, shuffle), extras, state.split)
 
     def evaluate(self, state: State, context: Context) -> dict[str, Float[Array, ""]]:
         inputs, labels = context.data
@@ -159,6 +166,7 @@ class _Fit:
             f"{part}_{name}": jnp.mean(score(outputs[rows], labels[rows]))
             for name, score in self.scores.items()
             for part, rows in split._asdict().items()
+            if len(rows)
         }
 
     def _forward(

@@ -52,3 +52,16 @@ def test_too_few_seeds_give_no_interval():
 def test_values_that_do_not_match_the_seeds_are_refused(values):
     with pytest.raises(mi.UsageError, match="one seed and one value"):
         over_seeds(values, [0, 1])
+
+
+def test_thousands_of_seeds_are_left_out_in_groups():
+    values, calls = np.random.default_rng(0).normal(size=5000), []
+
+    def counted_mean(rows):
+        calls.append(None)
+        return rows.mean()
+
+    exact = over_seeds(values, range(5000))
+    grouped = over_seeds(values, range(5000), counted_mean)
+    assert len(calls) == 1001
+    assert grouped.high - grouped.low == pytest.approx(exact.high - exact.low, rel=0.1)

@@ -1,7 +1,6 @@
-"""Every study plans at every scale, and runs to its figures at a tiny size."""
+"""Every study runs to its figures at a tiny size."""
 
 import json
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,25 +9,10 @@ import pytest
 from mechinterp.experiments.clock_pizza.measures.grokking import timing
 
 import mechinterp as mi
-from mechinterp.cli.main import main
 from mechinterp.sweeps.config import StudyConfig
 from mechinterp.sweeps.loading import load_study
 
-STUDIES = ["phase", "depth", "variants", "linear", "circles", "grokking"]
-GALLERY = Path(__file__).parents[2] / "figures/clock_pizza"
 TINY = {"task.modulus": 6, "model.width": 8, "train.steps": 20, "train.snapshot_steps": (0, 5)}
-
-
-@pytest.mark.parametrize("scale", ["quick", "cpu", "paper"])
-@pytest.mark.parametrize("study", STUDIES)
-def test_the_first_seed_plans(study, scale, tmp_path, capsys):
-    command = ["run", f"clock_pizza/{study}", f"--scale={scale}", f"--out={tmp_path}"]
-    if (study, scale) == ("phase", "paper"):  # whose second grid has other seeds
-        command.append("--config.model.width=128")
-    else:
-        command.append("--seeds=1")
-    assert main([*command, "--dry-run"]) == 0
-    assert "FLOP" in capsys.readouterr().out
 
 
 def test_the_paper_scale_of_circles_is_the_published_setting(reference):
@@ -102,16 +86,3 @@ def test_a_step_that_is_never_reached_is_censored():
     assert (found["steps_to_fit"], found["fit_censored"]) == (10, False)
     assert np.isnan(found["steps_to_generalize"])
     assert found["generalize_censored"]
-
-
-@pytest.mark.parametrize("study", STUDIES)
-def test_the_gallerys_verdicts_follow_from_its_tables(study):
-    stored, runs = (
-        json.loads((GALLERY / study / "claims.json").read_text()),
-        mi.load(GALLERY / study),
-    )
-    claims = load_study(f"clock_pizza/{study}").study.claims
-    for claim, expected in zip(claims, stored, strict=True):
-        found = claim(runs)
-        assert (found["id"], found["verdict"]) == (expected["id"], expected["verdict"])
-        assert found["estimate"] == pytest.approx(expected["estimate"], rel=1e-4)

@@ -69,3 +69,15 @@ def test_a_sampled_evaluation_bounds_the_memory():
         return estimate_cost(Trainer(task)).run_bytes
 
     assert run_bytes(1000) < run_bytes(None) / 10
+
+
+def test_an_exact_training_size_may_leave_nothing_to_test():
+    some, every = (
+        mi.train(mi.supervised(mi.MLP(7, 6), DATA, train_size=size), seeds=1, steps=1)
+        for size in (30, 49)
+    )
+    assert [rows.shape for rows in some.state.split] == [(1, 30), (1, 19)]
+    assert "train_loss" in every.table
+    assert "test_loss" not in every.table
+    with pytest.raises(mi.UsageError, match="train_size"):
+        mi.supervised(mi.MLP(7, 6), DATA, train_size=50)

@@ -78,7 +78,7 @@ def descent():
 @pytest.mark.parametrize(
     ("options", "chunk_seconds", "steps"),
     [
-        ({"eval_every": 45, "snapshot_steps": [1, 50]}, 1.0, [0, 45, 90, 100]),
+        ({"eval_every": 45, "snapshot_steps": [1, 50]}, 1.0, [0, 1, 45, 50, 90, 100]),
         ({"eval_per_decade": 2}, 1e-12, [0, 1, 3, 10, 32, 100]),  # a chunk for every step
     ],
 )

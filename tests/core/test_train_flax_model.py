@@ -66,7 +66,7 @@ def example_losses(network):
 
 
 def test_the_callback_sees_each_evaluation_once_and_in_order(trained, reports):
-    assert [list(rows.step) for rows in reports] == [[step] * 3 for step in (0, 40, 80, 100)]
+    assert [list(rows.step) for rows in reports] == [[step] * 3 for step in (0, 40, 50, 80, 100)]
     seen = pd.concat(reports).sort_values(["run", "step"], ignore_index=True)
     pd.testing.assert_frame_equal(seen, trained.curves)
 

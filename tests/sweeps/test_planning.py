@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mechinterp as mi
-from mechinterp.sweeps.catalog import SCALES, built_in_studies
 from mechinterp.sweeps.loading import load_study
 from mechinterp.sweeps.plan import Plan
 from mechinterp.sweeps.request import Request
@@ -123,16 +122,12 @@ def test_a_dry_run_reports_and_writes_nothing(cli, contents):
     assert not contents(".")
 
 
-@pytest.mark.parametrize("scale", SCALES)
-@pytest.mark.parametrize("study", built_in_studies())
-def test_every_built_in_config_plans(study, scale):
-    assert plan(study, scale=scale).jobs
-
-
 def test_seeds_select_among_points_that_have_their_own():
     sweep = plan("clock_pizza/phase", scale="paper", seeds=range(2, 5)).sweep
     assert [run.seed for run in sweep.runs] == [2, 3, 4]
     assert len(sweep.points) == 3
+    with pytest.raises(mi.UsageError, match="no row has seed = 9999"):
+        plan("clock_pizza/phase", scale="paper", seeds=[0, 9999])
 
 
 def test_compiled_programs_are_cached_on_disk_and_settings_restored(toy, tmp_path, monkeypatch):

@@ -1,24 +1,70 @@
-"""Which frequencies does training choose? The uniform null needs a prime modulus."""
+"""Which frequencies does training choose?"""
 
 from __future__ import annotations
 
-import math
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, claim, measured, paired, required
+from mechinterp.evidence import Evidence, NoDataError, claim, measured, paired, required
 
-from ..co_occurrence import presence, ratio, related_pairs, unevenness
-from ..selection import only_solved
+from ..co_occurrence import (
+    chi_square,
+    is_prime,
+    pair_counts,
+    presence,
+    ratio,
+    redraws,
+    related_pairs,
+    shuffles,
+    unevenness,
+)
+from ..selection import only_solved, solved
 from ..task import MODULUS
 
 CONTROLS = (3, 4, 5)
+_DRAWS = 999
 
 
-def is_prime(number: int) -> bool:
-    return all(number % divisor for divisor in range(2, math.isqrt(number) + 1))
+def significance(runs: mi.Runs) -> dict[int, Any]:
+    """For each modulus, one-sided Monte Carlo tests on the solved runs."""
+    try:
+        table, _ = solved(runs, "cluster_sizes")
+    except NoDataError:
+        return {}
+    return {
+        n: _tests(presence(rows, n).to_numpy(), n)
+        for n, rows, _ in mi.plot.coloured(table, MODULUS)
+    }
+
+
+def _tests(present: np.ndarray, modulus: int) -> dict[str, Any]:
+    def totals(table: np.ndarray) -> list[float]:
+        return [pair_counts(table, modulus, k).sum() for k in (2, *CONTROLS)]
+
+    null = redraws if is_prime(modulus) else shuffles
+    by_multiple = np.transpose([totals(table) for table in null(present, _DRAWS)])
+    even = np.array([chi_square(table) for table in redraws(present, _DRAWS)])
+    return {
+        "runs": len(present),
+        "chi_square": _against(chi_square(present), even, side=1),
+        "pairs_by_multiple": {
+            k: _against(found, draws, side=-1)
+            for k, found, draws in zip((2, *CONTROLS), totals(present), by_multiple, strict=True)
+        },
+    }
+
+
+def _against(found: float, draws: np.ndarray, side: int) -> dict[str, float]:
+    return {
+        "found": found,
+        "null_mean": draws.mean(),
+        "z": (found - draws.mean()) / (draws.std() or np.nan),
+        "p": float(1 + np.sum(side * draws >= side * found)) / (1 + len(draws)),
+    }
 
 
 def pair_ratio(present: pd.DataFrame, modulus: int, multiple: int) -> mi.analysis.Estimate:
@@ -47,8 +93,8 @@ def _uniform(runs: mi.Runs) -> Evidence:
     return Evidence(mi.analysis.over_seeds(present, seeds, unevenness), len(present), note)
 
 
-def _doubles(runs: mi.Runs) -> Evidence:
-    table, modulus, note = _largest(runs, prime=True)
+def _doubles(runs: mi.Runs, *, prime: bool) -> Evidence:
+    table, modulus, note = _largest(runs, prime=prime)
     present = presence(table, modulus)
     return Evidence(pair_ratio(present, modulus, 2), len(present), note)
 
@@ -92,7 +138,14 @@ CLAIMS = [
         "doubles_are_avoided",
         "A frequency and its double are learned together less often than by chance.",
         "the number of such pairs over that in uniform sets of the same sizes",
-        _doubles,
+        partial(_doubles, prime=True),
+        below=1,
+    ),
+    claim(
+        "doubles_are_avoided_at_composite_n",
+        "The same is so at a composite modulus.",
+        "the number of such pairs over that in shuffles which keep each frequency's count",
+        partial(_doubles, prime=False),
         below=1,
     ),
     claim(

@@ -15,13 +15,16 @@ import mechinterp as mi
 
 from ..claims.clusters import CLAIMS
 from ..figures import clusters
-from ..measures import census, damage, mechanism, pictures
-from ..selection import by_modulus
-from ..task import MODULUS, addition_task, use_published_sizes, working_settings
+from ..measures.census import census, substitution
+from ..measures.mechanism import damage, mechanism, pictures
+from ..selection import outcomes
+from ..task import MODULUS, PENALTY, RATE, addition_task, use_published_sizes, working_settings
 
 STUDY = mi.Study(
     task=addition_task,
-    measures=[mi.Measure(each, version=1) for each in (census, mechanism, damage, pictures)],
+    measures=[
+        mi.Measure(each, version=1) for each in (census, substitution, mechanism, damage, pictures)
+    ],
     figures=[
         clusters.census,
         clusters.neurons,
@@ -31,11 +34,11 @@ STUDY = mi.Study(
         clusters.phases,
     ],
     claims=CLAIMS,
-    summary=lambda runs: {"by_modulus": by_modulus(runs)},
+    summary=outcomes,
 )
 
 # The penalty must fall as the modulus grows.
-KEYS = (MODULUS, "optimizer.learning_rate", "optimizer.weight_decay", "optimizer.schedule")
+KEYS = (MODULUS, RATE, PENALTY, "optimizer.schedule")
 ROWS = [(59, 8e-3, 1e-4, "constant"), (66, 8e-3, 1e-4, "constant"), (91, 5e-3, 5e-5, "drop")]
 
 

@@ -13,10 +13,10 @@ from ml_collections import ConfigDict
 
 import mechinterp as mi
 
-from ..claims.frequencies import CLAIMS
+from ..claims.frequencies import CLAIMS, significance
 from ..figures import frequencies
-from ..measures import census
-from ..selection import by_modulus
+from ..measures.census import census
+from ..selection import outcomes
 from ..task import MODULUS, addition_task, use_published_sizes, working_settings
 
 STUDY = mi.Study(
@@ -24,7 +24,7 @@ STUDY = mi.Study(
     measures=[mi.Measure(census, version=1)],
     figures=[frequencies.marginals, frequencies.conditionals, frequencies.multiples],
     claims=CLAIMS,
-    summary=lambda runs: {"by_modulus": by_modulus(runs)},
+    summary=lambda runs: outcomes(runs) | {"tests": significance(runs)},
 )
 
 

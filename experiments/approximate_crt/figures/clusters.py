@@ -3,41 +3,28 @@
 from __future__ import annotations
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 
 import mechinterp as mi
-from mechinterp.evidence import finished, having, measured, required
+from mechinterp.evidence import finished, having
 
-from ..measures import EXAMPLE_B, EXAMPLE_PAIR, SHIFT
-from ..selection import only_solved, titled
+from ..measures.mechanism import EXAMPLE_B, EXAMPLE_PAIR, SHIFT
+from ..selection import solved, titled
 from ..task import MODULUS
+from .parts import first_run, neuron_row, stored
 
 
 @titled(f"The best and the worst fitted live neuron of one network, at b = {EXAMPLE_B}", 0.5)
 def neurons(runs: mi.Runs, figure: Figure) -> None:
     """Of the network with the worst neuron of all, at the smallest modulus."""
-    table = _solved(runs, "example_neurons")
-    table = table[table[MODULUS] == table[MODULUS].min()]
-    chosen = table[table["run_id"] == table.nsmallest(1, "r_squared")["run_id"].iloc[0]]
-    slices = _array(runs, chosen, "example_slices")
-    rows = zip(figure.subplots(2, 3), chosen.to_dict("records"), slices, strict=True)
-    for (raw, remapped, spectrum), neuron, values in rows:
-        f = neuron["frequency"]
-        raw.plot(values, ".-", lw=0.5)
-        raw.set(
-            xlabel="a",
-            ylabel="preactivation",
-            title=f"{neuron['kind']}, f = {f}, R² {neuron['r_squared']:.2f}",
-        )
-        remapped.plot(mi.analysis.remap(values, f), ".-", lw=0.5)
-        remapped.set(xlabel="place on the cycle of f", ylabel="preactivation", title="remapped")
-        norms = mi.analysis.spectrum(values)[1:]
-        spectrum.bar(range(1, len(norms) + 1), norms)
-        spectrum.set(xlabel="frequency", ylabel="norm", title="spectrum")
-    figure.supxlabel(
-        f"n = {neuron[MODULUS]}, seed {neuron['seed']}: the solved run with the worst neuron"
-    )
+    table, _ = solved(runs, "example_neurons")
+    table = having(table, MODULUS, table[MODULUS].min())
+    chosen = having(table, "run_id", table.nsmallest(1, "r_squared")["run_id"].iloc[0])
+    slices, records = stored(runs, chosen, "example_slices"), chosen.to_dict("records")
+    for axes, index in zip(figure.subplots(2, 3), (0, -1), strict=True):
+        neuron_row(axes, slices[index], records[index])
+    where = f"n = {records[0][MODULUS]}, seed {records[0]['seed']}"
+    figure.supxlabel(f"{where}: the solved run with the worst neuron")
 
 
 @titled("Frequency 11 has exact cosets modulo 66, and none modulo 67. This needs no network", 0.55)
@@ -65,10 +52,10 @@ def cayley_graphs(runs: mi.Runs, figure: Figure) -> None:
 
 @titled("Each cluster's logits, and their sum. Adding 2 to both operands moves them by 4", 0.75)
 def contributions(runs: mi.Runs, figure: Figure) -> None:
-    table = _solved(runs, "votes")
-    chosen = _first_run(table[table[MODULUS] == table[MODULUS].max()])
-    votes, n = _array(runs, chosen, "contributions")[:8], chosen[MODULUS].iloc[0]
-    total = _array(runs, chosen, "contributions").sum(axis=0)
+    table = solved(runs, "votes")[0]
+    chosen = first_run(table[table[MODULUS] == table[MODULUS].max()])
+    votes, n = stored(runs, chosen, "contributions")[:8], chosen[MODULUS].iloc[0]
+    total = stored(runs, chosen, "contributions").sum(axis=0)
     names = [*(f"f = {f}" for f in chosen["frequency"][:8]), "sum"]
     axes = figure.subplots(len(names), 2, sharex=True, sharey="row")
     for side, column in enumerate(axes.T):
@@ -85,7 +72,7 @@ def contributions(runs: mi.Runs, figure: Figure) -> None:
 
 @titled("Damage to one cluster at a time, in solved runs", aspect=0.6)
 def ablation_and_noise(runs: mi.Runs, figure: Figure) -> None:
-    table, axes = _solved(runs, "damage"), figure.subplots(2, 2, sharex="col", sharey="row")
+    table, axes = solved(runs, "damage")[0], figure.subplots(2, 2, sharex="col", sharey="row")
     names = {"ablation": "share of the cluster's neurons removed", "noise": "σ of the noise"}
     for column, (kind, name) in zip(axes.T, names.items(), strict=True):
         for count, rows, colour in mi.plot.coloured(table[table["kind"] == kind], "n_clusters"):
@@ -109,12 +96,12 @@ def ablation_and_noise(runs: mi.Runs, figure: Figure) -> None:
 
 @titled("The input phases of the neurons in one network's largest cluster", aspect=0.36)
 def phases(runs: mi.Runs, figure: Figure) -> None:
-    groups = list(_solved(runs, "votes").groupby(MODULUS))[:4]
+    groups = list(solved(runs, "votes")[0].groupby(MODULUS))[:4]
     for ax, (n, rows) in zip(
         figure.subplots(1, len(groups), squeeze=False)[0], groups, strict=True
     ):
-        chosen = _first_run(rows)
-        ax.scatter(*_array(runs, chosen, "phases"), s=10)
+        chosen = first_run(rows)
+        ax.scatter(*stored(runs, chosen, "phases"), s=10)
         ax.set(
             xlabel="phase in a",
             ylabel="phase in b",
@@ -138,15 +125,3 @@ def census(runs: mi.Runs, figure: Figure) -> None:
         ax.margins(x=0.2)
         ax.ticklabel_format(axis="y", useOffset=False)
     mi.plot.legend_below(figure, ax)
-
-
-def _solved(runs: mi.Runs, name: str) -> pd.DataFrame:
-    return required(only_solved(measured(runs, name))[0], "No run reached 100%.")
-
-
-def _first_run(table: pd.DataFrame) -> pd.DataFrame:
-    return having(table, "run_id", table.nsmallest(1, "seed")["run_id"].iloc[0])
-
-
-def _array(runs: mi.Runs, rows: pd.DataFrame, name: str) -> np.ndarray:
-    return np.asarray(measured(runs.where({"run_id": rows["run_id"].iloc[0]}), name)[name][0])

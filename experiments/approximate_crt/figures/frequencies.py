@@ -10,11 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import mechinterp as mi
-from mechinterp.evidence import measured, required
 
-from ..claims.frequencies import CONTROLS, is_prime, pair_ratio
+from ..claims.frequencies import CONTROLS, pair_ratio
 from ..co_occurrence import presence
-from ..selection import only_solved, titled
+from ..selection import solved, titled
 from ..task import MODULUS
 
 _BARS = "Solved runs, with 95% intervals over seeds"
@@ -59,11 +58,10 @@ def conditionals(runs: mi.Runs, figure: Figure) -> None:
     mi.plot.legend_below(figure, *axes.ravel(), title=_BARS)
 
 
-@titled("Are a frequency and its multiple learned together? At prime moduli", aspect=0.36)
+@titled("Are a frequency and its multiple learned together?", aspect=0.36)
 def multiples(runs: mi.Runs, figure: Figure) -> None:
     ax = figure.subplots()
-    primes = {n: table for n, table in _by_modulus(runs).items() if is_prime(n)}
-    for index, (n, table) in enumerate(primes.items()):
+    for index, (n, table) in enumerate(_by_modulus(runs).items()):
         present, places = presence(table, n), np.array([2, *CONTROLS])
         value, low, _, _ = np.transpose([pair_ratio(present, n, k) for k in places])
         ax.errorbar(places + 0.1 * index, value, value - low, fmt="o", capsize=2, label=f"n = {n}")
@@ -73,7 +71,7 @@ def multiples(runs: mi.Runs, figure: Figure) -> None:
 
 
 def _by_modulus(runs: mi.Runs) -> dict[int, pd.DataFrame]:
-    table = required(only_solved(measured(runs, "cluster_sizes"))[0], "No run reached 100%.")
+    table, _ = solved(runs, "cluster_sizes")
     return {n: rows for n, rows, _ in mi.plot.coloured(table, MODULUS)[:3]}
 
 

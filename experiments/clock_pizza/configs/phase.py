@@ -47,8 +47,8 @@ def get_config(scale: str) -> ConfigDict:
         # Each width is a program to compile, so they are rounded to multiples of 16.
         widths = [16 * round(w / 16) for w in mi.sample(32, 512, count=1194, seed=1, log=True)]
         varied = [(*row, width) for row, width in zip(rates[2381:], widths, strict=True)]
-        widest = {"seed": range(3575, 3583), RATE: [1.0], WIDTH: [1024]}  # the paper's figure 17
-        config.sweep = [{("seed", RATE): rates[:2381]}, {("seed", RATE, WIDTH): varied}, widest]
+        varied += [(seed, 1.0, 1024) for seed in range(3575, 3583)]  # the paper's figure 17
+        config.sweep = [{("seed", RATE): rates[:2381]}, {("seed", RATE, WIDTH): varied}]
     elif scale == "cpu":
         shrink(config, steps=3_000)
         config.sweep = [{WIDTH: [32, 64, 128], **spread_rates(60)}]

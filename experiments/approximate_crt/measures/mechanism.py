@@ -1,4 +1,4 @@
-"""What is measured on each trained MLP."""
+"""What clusters compute, and what damage to one does. These need a single hidden layer."""
 
 from __future__ import annotations
 
@@ -8,39 +8,19 @@ from scipy import special
 
 import mechinterp as mi
 
+from .census import clusters_of
+
 _ABLATED_SHARES = (0.0, 0.25, 0.5, 0.75, 0.9, 1.0)
 _NOISE = (0.0, 0.1, 0.225, 0.35, 0.5, 0.75, 1.0)
 EXAMPLE_B, EXAMPLE_PAIR, SHIFT = 5, (3, 7), 2
 
 
-def census(run: mi.Run) -> dict[str, object]:
-    """How many clusters there are, at which frequencies, and how well sinusoids fit."""
-    clusters = _clusters(run)
-    live, fits, frequencies = clusters.live, clusters.fits, clusters.frequencies
-    _, accuracy = _scores(_logits(run, clusters), clusters)
-    return {
-        "accuracy": accuracy,
-        "n_clusters": len(frequencies),
-        "n_frequencies": len(set(fits.frequency[~clusters.dead])),
-        "live_neurons": live.sum(),
-        "median_r_squared": np.median(fits.r_squared[live]) if live.any() else np.nan,
-        "fine_tuning_neurons": np.sum(fits.kind[live] == "fine-tuning"),
-        "mixed_neurons": np.sum(fits.kind[live] == "mixed"),
-        "cluster_sizes": pd.DataFrame(
-            {"frequency": frequencies, "neurons": [clusters.members(f).sum() for f in frequencies]}
-        ),
-    }
-
-
 def mechanism(run: mi.Run) -> dict[str, object]:
-    """Do fits stand in for neurons, and does each cluster vote for a coset of the answer?"""
-    clusters = _clusters(run)
-    found = {
-        "substituted_accuracy": clusters.substituted_accuracy(),
-        "coset_share": clusters.coset_share(),
-    }
+    """Is a neuron active on a coset, and does each cluster vote for a coset of the answer?"""
+    clusters = clusters_of(run)
+    found: dict[str, object] = {"coset_share": clusters.coset_share()}
     if run.model.depth > 1 or not clusters.frequencies:
-        return {**found}
+        return found
     rows = [
         (
             f,
@@ -60,12 +40,12 @@ def damage(run: mi.Run) -> dict[str, object]:
 
     Noise multiplies each weight into and out of the cluster's neurons by its own exp(N(0, σ²)).
     """
-    clusters, rows = _clusters(run), []
+    clusters, rows = clusters_of(run), []
     if run.model.depth > 1 or not clusters.frequencies:
         return {}
     rng, whole, active = (
         np.random.default_rng(run.seed),
-        _logits(run, clusters),
+        np.asarray(run.network(clusters.pairs)),
         clusters.activations(),
     )
     W, W_U = run.params["layers_0"]["W"], run.params["unembed"]["W_U"]
@@ -90,17 +70,13 @@ def damage(run: mi.Run) -> dict[str, object]:
 
 
 def pictures(run: mi.Run) -> dict[str, object]:
-    """For figures: the best and worst fitted neurons, one cluster's phases, and the votes."""
-    clusters = _clusters(run)
+    """For figures: the best, median and worst fitted neurons, one cluster's phases, the votes."""
+    clusters = clusters_of(run)
     if run.model.depth > 1 or not clusters.frequencies:
         return {}
     n, fits, live = clusters.modulus, clusters.fits, np.flatnonzero(clusters.live)
-    chosen = live[np.argsort(fits.r_squared[live])[[-1, 0]]]
-    slices = (
-        clusters.tables[0][:, chosen]
-        + clusters.tables[1, EXAMPLE_B % n, chosen]
-        + clusters.bias[chosen]
-    )
+    chosen = live[np.argsort(fits.r_squared[live])[[-1, len(live) // 2, 0]]]
+    slices = clusters.preactivations(np.array([(a, EXAMPLE_B % n) for a in range(n)]))[:, chosen]
     pairs = np.array([EXAMPLE_PAIR, np.add(EXAMPLE_PAIR, SHIFT)]) % n
     neurons = {"frequency": fits.frequency, "r_squared": fits.r_squared, "kind": fits.kind}
     return {
@@ -111,12 +87,9 @@ def pictures(run: mi.Run) -> dict[str, object]:
     }
 
 
-def _clusters(run: mi.Run) -> mi.analysis.Clusters:
-    return mi.analysis.Clusters(run.network, max_pairs=20_000)  # all of them up to n = 141
-
-
-def _logits(run: mi.Run, clusters: mi.analysis.Clusters) -> np.ndarray:
-    return np.asarray(run.model.fast_form(run.params, clusters.pairs))
+def gradient_symmetricity(run: mi.Run) -> float:
+    """Tells whether a transformer is the Pizza or the Clock that its attention rate suggests."""
+    return float(mi.analysis.gradient_symmetricity(run.network, run.data.inputs))
 
 
 def _scores(logits: np.ndarray, clusters: mi.analysis.Clusters) -> tuple[float, float]:

@@ -1,0 +1,60 @@
+"""Panels and look-ups that several figures use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+
+import mechinterp as mi
+from mechinterp.evidence import having, measured
+
+LEGEND = "Lines are means over solved runs, with 95% intervals over seeds"
+
+
+def first_run(table: pd.DataFrame) -> pd.DataFrame:
+    return having(table, "run_id", table.nsmallest(1, "seed")["run_id"].iloc[0])
+
+
+def stored(runs: mi.Runs, rows: pd.DataFrame, name: str) -> np.ndarray:
+    """An array measured on the run that these rows belong to."""
+    return np.asarray(measured(runs.where({"run_id": rows["run_id"].iloc[0]}), name)[name][0])
+
+
+def neuron_row(axes: Sequence[Axes], values: np.ndarray, neuron: Mapping[Any, Any]) -> None:
+    """A neuron's preactivation over a: as it is, remapped, and as a spectrum."""
+    (raw, remapped, spectrum), f = axes, neuron["frequency"]
+    raw.plot(values, ".-", lw=0.5)
+    title = f"{neuron['kind']}, f = {f}, R² {neuron['r_squared']:.2f}"
+    raw.set(xlabel="a", ylabel="preactivation", title=title)
+    remapped.plot(mi.analysis.remap(values, f), ".-", lw=0.5)
+    remapped.set(xlabel="place on the cycle of f", ylabel="preactivation", title="remapped")
+    norms = mi.analysis.spectrum(values)[1:]
+    spectrum.bar(range(1, len(norms) + 1), norms)
+    spectrum.set(xlabel="frequency", ylabel="norm", title="spectrum")
+
+
+def runs_and_mean(ax: Axes, table: pd.DataFrame, x: str, y: str, *, log: bool = False) -> None:
+    """Every run, spread a little sideways so that equal values can be told apart."""
+    spread = np.random.default_rng(0).uniform(-0.08, 0.08, len(table))
+    places, is_solved = table[x] * 2**spread if log else table[x] + spread, table["accuracy"] == 1
+    ax.scatter(places[is_solved], table[y][is_solved], s=8, alpha=0.4, lw=0, label="solved run")
+    if not is_solved.all():
+        style: dict[str, Any] = {"s": 12, "marker": "x", "lw": 0.6, "color": mi.plot.PALETTE[1]}
+        ax.scatter(places[~is_solved], table[y][~is_solved], label="short of 100%", **style)
+    mi.plot.band(ax, table[is_solved], x, y, color="black", lw=1)
+    if log:
+        ax.set_xscale("log")
+    label_values(ax, table[x])
+
+
+def label_values(ax: Axes, values: pd.Series[Any]) -> None:
+    """Ticks at the swept values, or at up to seven of them."""
+    ticks = sorted(set(values))
+    ticks = ticks[:: -(-len(ticks) // 7) or 1]
+    ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    ax.xaxis.set_minor_locator(NullLocator())

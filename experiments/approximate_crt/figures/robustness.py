@@ -1,0 +1,73 @@
+"""The account over learning rates, penalties and depths: figure 6 of the paper."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+import mechinterp as mi
+from mechinterp.evidence import finished, required
+
+from ..claims.robustness import KEPT
+from ..selection import only_solved, solved, titled
+from ..task import DEPTH, PENALTY, RATE
+from .parts import LEGEND, label_values
+
+
+@titled("Means over seeds. R² and K are of solved runs, and blank where there are none", 0.85)
+def heat_maps(runs: mi.Runs, figure: Figure) -> None:
+    table = finished(runs)
+    table = table.assign(solved=table["accuracy"] == 1)
+    kept = only_solved(table)[0]
+    rows = [
+        (table, "solved", "share solved", (0, 1)),
+        (kept, "median_r_squared", "median R², first layer", (0, 1)),
+        (kept, "n_clusters", "clusters K", (1, table["n_clusters"].max() + 1)),
+    ]
+    depths = sorted(set(table[DEPTH]))
+    grid = figure.subplots(3, len(depths), sharex=True, sharey=True, squeeze=False)
+    for axes, (source, metric, name, (low, high)) in zip(grid, rows, strict=True):
+        for ax, depth in zip(axes, depths, strict=True):
+            cells = _cells(source[source[DEPTH] == depth], table, metric, "mean")
+            image = ax.imshow(cells, origin="lower", aspect="auto", vmin=low, vmax=high)
+        figure.colorbar(image, ax=axes, label=name)
+        _label_axes(axes[0], cells)
+    for column, depth in zip(grid.T, depths, strict=True):
+        column[0].set_title(f"depth {depth}")
+        column[-1].set_xlabel("learning rate")
+        column[-1].tick_params(axis="x", labelrotation=90)
+        worst = _cells(kept[kept[DEPTH] == depth], table, "substituted_accuracy", "min")
+        label = "with fits for the first layer, every solved run stays at 100%"
+        column[1].plot(*np.nonzero(worst.to_numpy().T == 1), "k.", label=label)
+    mi.plot.legend_below(figure, *grid[1])
+
+
+@titled("Sums of sinusoids in place of a deeper layer, in solved runs of every depth", aspect=0.4)
+def deeper_layers(runs: mi.Runs, figure: Figure) -> None:
+    table, _ = solved(runs, "layer_fits")
+    table = required(table[table[DEPTH] > 1], "No solved run has several hidden layers.")
+    table, (left, right) = table.assign(kept=table["layer_accuracy"] >= KEPT), figure.subplots(1, 2)
+    for sums, rows, colour in mi.plot.coloured(table, "with_sums"):
+        style = {"color": colour, "label": "in a, b and a + b" if sums else "in a and b"}
+        mi.plot.band(left, rows, "layer", "layer_r_squared", **style)
+        mi.plot.band(right, rows, "layer", "kept", share=True, **style)
+    for ax, name in ((left, "R² of the layer"), (right, f"share of runs that keep {KEPT:.0%}")):
+        ax.set(xlabel="the layer replaced", ylabel=name, ylim=(0, 1.03))
+        label_values(ax, table["layer"])
+    mi.plot.legend_below(figure, left, title=LEGEND)
+
+
+def _cells(rows: pd.DataFrame, whole: pd.DataFrame, metric: str, reduce: Any) -> pd.DataFrame:
+    cells = rows.groupby([PENALTY, RATE])[metric].agg(reduce).unstack()
+    return pd.DataFrame(cells, np.unique(whole[PENALTY]), np.unique(whole[RATE]), float)
+
+
+def _label_axes(ax: Axes, cells: pd.DataFrame) -> None:
+    for axis, values in ((ax.xaxis, cells.columns), (ax.yaxis, cells.index)):
+        places = range(0, len(values), -(-len(values) // 7))
+        axis.set_ticks(places, [f"{values[place]:.2g}" for place in places])
+    ax.set_ylabel("penalty λ")

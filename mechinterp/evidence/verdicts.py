@@ -1,0 +1,28 @@
+"""Claims that have no estimate of their own."""
+
+from collections.abc import Sequence
+
+from ..reporting.claims import Claim, Finding, Verdict
+from ..sweeps.runs import Runs
+
+_WORST_FIRST: tuple[Verdict, ...] = ("fails", "untested", "inconclusive")
+
+
+def all_of(name: str, statement: str, parts: Sequence[Claim]) -> Claim:
+    """A claim that is the conjunction of others."""
+
+    def test(runs: Runs) -> Finding:
+        findings = {part.id: part.test(runs) for part in parts}
+        count = max(finding.runs for finding in findings.values())
+        for verdict in _WORST_FIRST:
+            if ids := [key for key, finding in findings.items() if finding.verdict == verdict]:
+                return Finding(verdict, runs=count, note=f"Decided by {', '.join(ids)}.")
+        return Finding("holds", runs=count)
+
+    listed = ", ".join(part.id for part in parts)
+    return Claim(name, statement, f"Holds if all of {listed} hold, and fails if any fails.", test)
+
+
+def untested(name: str, statement: str, reason: str) -> Claim:
+    """A statement of the paper that no run of this study bears on."""
+    return Claim(name, statement, "No rule.", lambda runs: Finding("untested", note=reason))

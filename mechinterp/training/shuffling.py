@@ -1,0 +1,50 @@
+"""A keyed permutation that is computed for one minibatch at a time.
+
+Sorting random numbers, as `jax.random.permutation` does, took an eighth of a small MLP's training
+time, and would put an array as long as the data set in every run's state.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int, PRNGKeyArray, UInt32
+
+_ROUNDS = 8
+
+Shuffle = UInt32[Array, "round"]
+
+
+def draw_shuffle(key: PRNGKeyArray) -> Shuffle:
+    return jax.random.bits(key, (_ROUNDS,), jnp.uint32)
+
+
+def shuffled(shuffle: Shuffle, places: Int[Array, "batch"], count: int) -> Int[Array, "batch"]:
+    """What stands at these places of a random order of 0…count − 1.
+
+    A Feistel network permutes the cells of a rectangle that is just large enough, and is applied
+    again to any that land outside the range (Black and Rogaway 2002).
+    """
+    rows = math.isqrt(count - 1) + 1
+    columns = -(-count // rows)
+
+    def permute(cells: Array) -> Array:
+        row, column = jnp.divmod(cells, columns)
+        for index in range(0, _ROUNDS, 2):
+            row = (row + _scramble(column + shuffle[index]) % rows) % rows
+            column = (column + _scramble(row + shuffle[index + 1]) % columns) % columns
+        return row * columns + column
+
+    def walk(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        cells = jnp.where(state[1], permute(state[0]), state[0])
+        return cells, cells >= count
+
+    start = (places.astype(jnp.uint32), jnp.ones(places.shape, bool))
+    return jax.lax.while_loop(lambda state: state[1].any(), walk, start)[0].astype(jnp.int32)
+
+
+def _scramble(x: UInt32[Array, "batch"]) -> UInt32[Array, "batch"]:
+    """MurmurHash3's finaliser."""
+    x = (x ^ (x >> 16)) * jnp.uint32(0x85EBCA6B)
+    x = (x ^ (x >> 13)) * jnp.uint32(0xC2B2AE35)
+    return x ^ (x >> 16)
