@@ -96,4 +96,4 @@ def _pairs(modulus: int, multiple: int) -> Int[np.ndarray, "2 pair"]:
     frequencies = range(1, modulus // 2 + 1)
     folded = {f: min(multiple * f % modulus, -multiple * f % modulus) for f in frequencies}
     pairs = {(min(f, g), max(f, g)) for f, g in folded.items() if g not in (0, f)}
-    return np.array(sorted(pairs), int).reshape(-1, 2).T - 1
+    return np.array([(f - 1, g - 1) for f, g in sorted(pairs)], int).reshape(-1, 2).T

@@ -47,4 +47,4 @@ def _scramble(x: UInt32[Array, "batch"]) -> UInt32[Array, "batch"]:
     """MurmurHash3's finaliser."""
     x = (x ^ (x >> 16)) * jnp.uint32(0x85EBCA6B)
     x = (x ^ (x >> 13)) * jnp.uint32(0xC2B2AE35)
-    return x ^ (x >> 16)
+    return jnp.bitwise_xor(x, x >> 16)

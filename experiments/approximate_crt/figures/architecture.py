@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -23,7 +25,7 @@ def by_architecture(runs: mi.Runs, figure: Figure) -> None:
         ax.plot(moduli, moduli // 2, "_--", color="grey", lw=0.8, label="every frequency")
         for biases, colour, marker in zip((True, False), mi.plot.PALETTE, "o^", strict=False):
             part, label = rows[rows[BIASES] == biases], "biases" if biases else "no biases"
-            style = {"color": colour, "marker": marker, "ms": 4, "label": label}
+            style: dict[str, Any] = {"color": colour, "marker": marker, "ms": 4, "label": label}
             mi.plot.band(ax, only_solved(part)[0], MODULUS, "n_clusters", **style)
         if len(short := rows[rows["accuracy"] < 1]):
             ax.plot(short[MODULUS], short["n_clusters"], "kx", ms=3, mew=0.5, label="short of 100%")

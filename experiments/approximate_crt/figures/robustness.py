@@ -52,7 +52,10 @@ def deeper_layers(runs: mi.Runs, figure: Figure) -> None:
     table = required(table[table[DEPTH] > 1], "No solved run has several hidden layers.")
     table, (left, right) = table.assign(kept=table["layer_accuracy"] >= KEPT), figure.subplots(1, 2)
     for sums, rows, colour in mi.plot.coloured(table, "with_sums"):
-        style = {"color": colour, "label": "in a, b and a + b" if sums else "in a and b"}
+        style: dict[str, Any] = {
+            "color": colour,
+            "label": "in a, b and a + b" if sums else "in a and b",
+        }
         mi.plot.band(left, rows, "layer", "layer_r_squared", **style)
         mi.plot.band(right, rows, "layer", "kept", share=True, **style)
     for ax, name in ((left, "R² of the layer"), (right, f"share of runs that keep {KEPT:.0%}")):
