@@ -22,6 +22,7 @@ benchmark: .venv/.installed
 	$(BIN)/python benchmarks/packing.py
 	$(BIN)/python benchmarks/cache.py
 	$(BIN)/python benchmarks/cores.py
+	$(BIN)/python benchmarks/seeds.py
 
 # Debian's Python comes without ensurepip, so there the outer pip installs the inner one.
 .venv/.created:
