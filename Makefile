@@ -9,7 +9,7 @@ demo: .venv/.installed
 	$(BIN)/mechinterp run clock_pizza/phase
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

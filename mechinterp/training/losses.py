@@ -24,4 +24,4 @@ def accuracy(
 ) -> Float[Array, ""]:
     """The share of examples whose largest logit is the label's."""
     # Counting mistakes keeps a perfect score at exactly 1, however the division is compiled.
-    return 1 - jnp.mean(jnp.argmax(logits, axis=-1) != labels, dtype=jnp.float32)
+    return jnp.maximum(1 - jnp.mean(jnp.argmax(logits, axis=-1) != labels, dtype=jnp.float32), 0)

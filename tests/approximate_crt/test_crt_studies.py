@@ -61,8 +61,8 @@ def test_a_small_sweep_runs_to_its_figures(study, pinned, column, tmp_path):
 
 def test_scaling_runs_to_its_laws(tmp_path):
     series = ["modulus"] * 3 + ["width"] * 2
-    sizes = {"task__modulus": [13, 17, 19, 17, 17], "model__width": [128] * 4 + [64]}
-    config = {"train.steps": 2000, "task.train_fraction": 0.99}
+    sizes = {"task__modulus": [17, 19, 23, 17, 17], "model__width": [128] * 4 + [64]}
+    config = {"train.steps": 2000, "task.train_fraction": 0.99, "optimizer.weight_decay": 6e-4}
     rows = points(tmp_path, series=series, **sizes)
     _, summary = run("scaling", tmp_path / "out", config=config, points=rows)
     assert 0 <= summary["laws"]["logarithmic"]["r_squared"]["value"] <= 1
