@@ -44,9 +44,9 @@ def plain_workload(config, task) -> Callable[[], float]:
 
 
 def report_time() -> None:
+    from mechinterp.experiments.approximate_crt.configs.frequencies import STUDY, get_config
     from timing import hardware, median_seconds, trainer_workload
 
-    from mechinterp.experiments.approximate_crt.configs.frequencies import STUDY, get_config
     from mechinterp.training.packing import Budget, estimate_cost
     from mechinterp.training.trainer import Trainer
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from .data.dataset import Dataset as Dataset
     from .data.modular import modular_arithmetic as modular_arithmetic
     from .data.modular import operation_table as operation_table
+    from .data.tables.table import Table as Table
+    from .data.tables.table import read_table as read_table
     from .errors import Bounds as Bounds
     from .errors import RunError as RunError
     from .errors import UsageError as UsageError
@@ -55,6 +57,7 @@ _MODULES = {
 _NAMES = {
     ".data.dataset": ("Dataset",),
     ".data.modular": ("modular_arithmetic", "operation_table"),
+    ".data.tables.table": ("Table", "read_table"),
     ".errors": ("Bounds", "RunError", "UsageError"),
     ".inspection": ("inspect", "load_network"),
     ".models.mlp": ("MLP",),

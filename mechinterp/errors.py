@@ -15,6 +15,10 @@ class RunError(RuntimeError):
     """Work failed after it began; what was saved can be resumed. Exit status 1."""
 
 
+class NoDataError(Exception):
+    """There is nothing for a figure, a claim or a point. The message says what is missing."""
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a name that does not exist, suggesting the nearest one that does."""
     names = sorted(known)

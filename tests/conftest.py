@@ -20,8 +20,14 @@ settings.load_profile("repeatable")
 
 
 @pytest.fixture(scope="session")
-def reference() -> Path:
-    """The folder of the Clock/Pizza authors' released weights and the numbers measured on them."""
+def reference_data() -> Path:
+    """Other people's files, and the numbers measured on them, in a folder for each paper."""
     if not (root := os.environ.get("MECHINTERP_REFERENCE_DATA")):
         pytest.skip("MECHINTERP_REFERENCE_DATA is not set")
-    return Path(root) / "clock_pizza"
+    return Path(root)
+
+
+@pytest.fixture(scope="session")
+def reference(reference_data) -> Path:
+    """The Clock/Pizza authors' released weights."""
+    return reference_data / "clock_pizza"

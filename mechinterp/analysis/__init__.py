@@ -26,6 +26,7 @@ from .fourier import (
     restricted_loss,
     spectrum,
 )
+from .least_squares import Decomposition, LeastSquares
 from .modular_addition import (
     correct_logits,
     distance_irrelevance,
@@ -35,6 +36,7 @@ from .modular_addition import (
 )
 from .neurons import NeuronFits, fit_neurons
 from .probes import linear_probe
+from .regression import Factors, Regression, Splits
 from .statistics import Estimate, bootstrap_over_seeds, over_seeds, share_over_seeds
 
 __all__ = [
@@ -46,10 +48,15 @@ __all__ = [
     "Boundary",
     "Circle",
     "Clusters",
+    "Decomposition",
     "Diagnosis",
     "Estimate",
+    "Factors",
     "LayerFit",
+    "LeastSquares",
     "NeuronFits",
+    "Regression",
+    "Splits",
     "approximate_coset",
     "bootstrap_over_seeds",
     "cayley_distance",

@@ -88,7 +88,11 @@ def _figures(folder: Folder) -> list[Any]:
 def _evidence(claim: dict[str, Any]) -> str:
     if claim["estimate"] is None:
         return str(claim["note"])
-    text = f"{claim['estimate']:.3f}"
+    text = _number(claim["estimate"])
     if claim["interval"]:
-        text += " (95% interval {:.3f} to {:.3f})".format(*claim["interval"])
+        text += " (95% interval {} to {})".format(*map(_number, claim["interval"]))
     return f"{text}. {claim['note']}".strip()
+
+
+def _number(value: float) -> str:
+    return f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 1000 else f"{value:.3g}"

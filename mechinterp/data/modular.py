@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import require_choice, require_integer
 from .dataset import Dataset
-from .table_file import checked_table, read_table
+from .operation_file import checked_table, read_table
 
 MAX_MODULUS = 10_000  # the table of all pairs is 1.2 GB here
 OPERATIONS: dict[str, np.ufunc] = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply}

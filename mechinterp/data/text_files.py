@@ -24,14 +24,23 @@ def read_text(path: Path, kind: str) -> str:
         raw = path.read_bytes()
     except OSError as error:
         raise UsageError(f"Cannot read the {kind} {path}: {error.strerror}.") from error
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16", errors="replace")
-    if b"\0" in raw:
+    if (encoding := encoding_of(raw)) is None:
         raise UsageError(f"The {kind} {path} is not a text file. Save it as text in UTF-8.")
+    return raw.decode(encoding, errors="replace")
+
+
+def encoding_of(start: bytes) -> str | None:
+    """UTF-16, UTF-8, or else Windows text. None if these first bytes of a file are not text."""
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if b"\0" in start:  # UTF-16 without a mark has a zero beside each Latin letter
+        even, odd = (start[side::2].count(0) / (len(start) / 2) for side in (0, 1))
+        return None if abs(even - odd) < 0.9 else "utf-16-be" if even > odd else "utf-16-le"
     try:
-        return raw.decode("utf-8-sig")
+        codecs.getincrementaldecoder("utf-8")().decode(start)  # the last letter may be cut short
     except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+        return "cp1252"
+    return "utf-8-sig"
 
 
 def split_rows(path: Path, text: str, separator: str) -> list[Row]:

@@ -1,8 +1,9 @@
 """Building blocks for a study's claims, figures and summary. They need no JAX."""
 
+from ..errors import NoDataError
 from .figures import titled
 from .intervals import Evidence, claim, mean, paired, share, slope
-from .tables import NoDataError, finished, having, measured, required, varying
+from .tables import finished, having, measured, required, varying
 from .verdicts import all_of, untested
 
 __all__ = [

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from matplotlib.figure import Figure
 
+from ..errors import NoDataError
 from ..sweeps.runs import Runs
-from .tables import NoDataError
 
 Draw = Callable[[Runs, Figure], None]
 

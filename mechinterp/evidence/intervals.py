@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ..analysis.statistics import Estimate, over_seeds, share_over_seeds
+from ..errors import NoDataError
 from ..reporting.claims import Claim, Finding
 from ..sweeps.runs import Runs
-from .tables import NoDataError
 
 
 class Evidence(NamedTuple):

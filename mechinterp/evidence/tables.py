@@ -2,11 +2,8 @@
 
 import pandas as pd
 
+from ..errors import NoDataError
 from ..sweeps.runs import Runs
-
-
-class NoDataError(Exception):
-    """These runs hold nothing for a figure or a claim. The message says what is missing."""
 
 
 def finished(runs: Runs) -> pd.DataFrame:

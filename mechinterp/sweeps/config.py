@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import math
 import numbers
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -53,7 +54,7 @@ class StudyConfig:
         if kind not in (list, tuple):
             return coerce_scalar(key, value, kind)
         if isinstance(value, str):
-            value = [item.strip(" '\"") for item in value.strip("()[] ").split(",") if item.strip()]
+            value = _items(value)
         items = value if isinstance(value, Iterable) else [value]
         item_kind = type(_stored(key, default[0])) if default else object
         return tuple(coerce_scalar(f"Each of {key}", item, item_kind) for item in items)
@@ -114,8 +115,10 @@ def coerce_scalar(key: str, given: Any, kind: type) -> Any:
     if isinstance(value, str) and kind is bool:
         value = _TRUTH.get(value.strip().lower(), value)
     elif isinstance(value, str) and kind is not str:
-        value = _as_number(value)
+        value = _as_number(value, keep_infinite=kind in _TYPE_NAMES)  # elsewhere "inf" is a word
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if is_number and kind is str:  # such as a column's position, or a marker
+        return str(value)
     if is_number and abs(value) < 1e300:
         if kind is float or (kind is int and value == math.floor(value)):
             return kind(value) + 0  # −0.0 and 0.0 must name the same run
@@ -126,10 +129,19 @@ def coerce_scalar(key: str, given: Any, kind: type) -> Any:
     raise UsageError(f"{key} must be {_TYPE_NAMES[kind]}; got {given!r}.")
 
 
-def _as_number(text: str) -> Any:
+def _items(text: str) -> list[str]:
+    """`a,b`, `(a, b)` or `["a", "b, c"]`. Brackets within an item, as in CO(GT), are kept."""
+    text = text.strip()
+    text = text[1:-1] if text[:1] + text[-1:] in ("()", "[]") else text
+    items = re.findall(r"""\s*("[^"]*"|'[^']*'|[^,]+)""", text)
+    return [item.strip().strip("'\"") for item in items if item.strip()]
+
+
+def _as_number(text: str, *, keep_infinite: bool) -> Any:
     for kind in (int, float):
-        with contextlib.suppress(ValueError):
-            return kind(text)
+        with contextlib.suppress(ValueError, OverflowError):
+            if math.isfinite(number := kind(text)) or keep_infinite:
+                return number
     return text
 
 

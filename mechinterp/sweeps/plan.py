@@ -51,7 +51,7 @@ class Plan:
         self.file, self.request = file, request
         self.programs = Programs(file.study)
         self._budget, self._allow_changed_source = budget, allow_changed_source
-        self.wanted = resolve(file, request, self.programs)
+        self.wanted, self._notes = resolve(file, request, self.programs)
         if out == "":
             raise UsageError("--out is empty. Name a folder, or leave it out.")
         self.folder = Folder(out or default_folder(self.wanted, dict(file.study.added_keys)))
@@ -97,7 +97,8 @@ class Plan:
             lines["runs per batch"] = f"up to {max(width for _, width in programs):,}"
             flops = sum((p.cost.step_flops or 0) * job.steps * len(job.runs) for job, p in trained)
             lines |= {"arithmetic": f"{flops:.1e} FLOP, from step 0"} if flops else {}
-        return "\n".join(f"{name + ':':<19}{text}" for name, text in lines.items())
+        facts = [f"{name + ':':<19}{text}" for name, text in lines.items()]
+        return "\n".join([*self._notes, *[""] * bool(self._notes), *facts])
 
     def _compare_with_folder(self) -> None:
         # Batches first: a manifest is written after the sweep.json that names its runs.

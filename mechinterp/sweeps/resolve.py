@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import UsageError, require_integer
+from ..errors import NoDataError, UsageError, require_integer
 from ..training.seeds import MAX_SEED, require_plannable, resolve_seeds
 from .axes import Grid
 from .branching import inherited_grid
-from .config import StudyConfig, coerce_scalar
+from .config import StudyConfig, coerce_scalar, nested
 from .files import content_digest, digest
-from .loading import StudyFile
+from .loading import StudyFile, users_code
 from .points_file import read_points
 from .programs import Programs
 from .request import Request
@@ -31,7 +31,8 @@ _MAX_POINTS = 100_000
 _NOT_IN_THE_CONFIG = ("seed", PARENT_RUN, PARENT_STEP)
 
 
-def resolve(file: StudyFile, request: Request, programs: Programs) -> Sweep:
+def resolve(file: StudyFile, request: Request, programs: Programs) -> tuple[Sweep, list[str]]:
+    """The sweep, and what the study's `check` had to say."""
     base = StudyConfig(file, request.scale)
     pinned = {key: base.coerce(key, value) for key, value in request.config.items()}
     grids, inherited = _grids(base, pinned, request)
@@ -47,8 +48,11 @@ def resolve(file: StudyFile, request: Request, programs: Programs) -> Sweep:
     runs: dict[str, RunSpec] = {}
     inputs: dict[str, str] = {}
     point_index: dict[str, int] = {}
+    notes: list[str] = []
     reads_total_steps = False
     for values, own_seed in _expand(file, request.scale, pinned, grids):
+        if not _passes_check(file, values, notes):
+            continue
         _digest_inputs(values, inputs)
         reads_steps = programs.check(values)
         reads_total_steps |= reads_steps
@@ -59,7 +63,9 @@ def resolve(file: StudyFile, request: Request, programs: Programs) -> Sweep:
         for seed in seeds if own_seed is None else [own_seed]:
             name = f"r{digest([identity, seed])}"
             runs.setdefault(name, RunSpec(name, seed, point_index[identity]))
-    return Sweep(
+    if not runs:
+        raise UsageError("\n".join(["There is nothing to run.", *notes]))
+    sweep = Sweep(
         study=file.name,
         scale=request.scale,
         config=config,
@@ -71,6 +77,20 @@ def resolve(file: StudyFile, request: Request, programs: Programs) -> Sweep:
         inputs=inputs,
         source=file.source,
     )
+    return sweep, notes
+
+
+def _passes_check(file: StudyFile, config: Config, notes: list[str]) -> bool:
+    if file.study.check is None:
+        return True
+    with users_code("Checking the config"):
+        try:
+            note, passes = file.study.check(nested(config)), True
+        except NoDataError as missing:
+            note, passes = str(missing), False
+    if note and note not in notes:
+        notes.append(note)
+    return passes
 
 
 def _grids(base: StudyConfig, pinned: Config, request: Request) -> tuple[list[Grid], Config]:

@@ -31,6 +31,9 @@ class Study:
         summary: sees all runs, and returns numbers for summary.json.
         added_keys: keys added since the study's first release, each with the value that gives the
             old behaviour. At that value a key changes no run's name, so old folders still resume.
+        check: sees each point's config before anything is written, as the place to open its
+            inputs. Text that it returns is shown with the plan. A `UsageError` refuses the sweep,
+            and a `NoDataError` leaves that point out and shows why.
     """
 
     task: Callable[[ConfigDict], Task] | None = None
@@ -39,6 +42,7 @@ class Study:
     claims: Sequence[Callable[[Runs], Mapping[str, Any]]] = ()
     summary: Callable[[Runs], Mapping[str, Any]] | None = None
     added_keys: Mapping[str, Any] = field(default_factory=dict)
+    check: Callable[[ConfigDict], str | None] | None = None
 
     def __post_init__(self) -> None:
         measures = [measure.name for measure in self.named_measures]

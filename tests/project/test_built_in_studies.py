@@ -20,7 +20,7 @@ EXPORTS = sorted(str(file.parent.relative_to(GALLERY)) for file in GALLERY.glob(
 @pytest.mark.parametrize("study", built_in_studies())
 def test_every_point_of_the_first_seed_builds(study, scale):
     file = load_study(study)
-    assert resolve(file, Request(scale, seeds=[0]), Programs(file.study)).runs
+    assert resolve(file, Request(scale, seeds=[0]), Programs(file.study))[0].runs
 
 
 @pytest.mark.parametrize("export", EXPORTS)

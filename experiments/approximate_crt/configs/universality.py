@@ -22,10 +22,10 @@ from ..selection import outcomes
 from ..task import ARCHITECTURE, PENALTY, RATE, addition_task, use_published_sizes, working_settings
 
 
-def _task(config: ConfigDict) -> mi.Task:
-    if config.data.path:
-        released_table(config.data.path)  # so that a bad folder is refused before any training
-    return addition_task(config)
+def _check(config: ConfigDict) -> str | None:
+    if not config.data.path:
+        return None
+    return f"Released networks: {', '.join(released_table(config.data.path)['network'])}."
 
 
 def _summary(runs: mi.Runs) -> dict[str, object]:
@@ -36,11 +36,12 @@ def _summary(runs: mi.Runs) -> dict[str, object]:
 _MEASURES = (census, substitution, mechanism, pictures, gradient_symmetricity, released)
 
 STUDY = mi.Study(
-    task=_task,
+    task=addition_task,
     measures=[mi.Measure(each, version=1) for each in _MEASURES],
     figures=[universality.neurons, universality.comparison, universality.released],
     claims=CLAIMS,
     summary=_summary,
+    check=_check,
 )
 
 

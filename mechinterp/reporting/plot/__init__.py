@@ -1,8 +1,8 @@
 """Plots in the one style. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-from ..style import PALETTE, colours
+from ..style import PALETTE, colours, literal
 from .networks import circle, heatmap, isolated_circles, logit_map
-from .panels import band, coloured, legend_below
+from .panels import band, coloured, legend_below, quantiles
 from .populations import curves, phase
 
 __all__ = [
@@ -15,6 +15,8 @@ __all__ = [
     "heatmap",
     "isolated_circles",
     "legend_below",
+    "literal",
     "logit_map",
     "phase",
+    "quantiles",
 ]

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from ...analysis.statistics import over_seeds, share_over_seeds
 from ..style import colours
@@ -33,6 +35,20 @@ def band(
         places = np.array(list(points))
         (line,) = ax.plot(places, value, **{"marker": ".", **style})
         ax.fill_between(places, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+
+
+def quantiles(
+    ax: Axes,
+    x: Float[ArrayLike, "place"],
+    values: Float[ArrayLike, "run place"],
+    *,
+    shade: float = 0.18,
+    **style: Any,
+) -> None:
+    """The median over runs at each x, in a band from the 10th to the 90th percentile."""
+    low, median, high = np.nanquantile(np.asarray(values, float), [0.1, 0.5, 0.9], axis=0)
+    (line,) = ax.plot(x, median, **style)
+    ax.fill_between(x, low, high, color=line.get_color(), alpha=shade, linewidth=0)
 
 
 def coloured(table: pd.DataFrame, key: str) -> list[tuple[Any, pd.DataFrame, str]]:

@@ -1,0 +1,1 @@
+"""Double descent at the interpolation threshold (Schaeffer et al. 2023)."""

@@ -1,0 +1,191 @@
+"""A user's table as a regression problem, with an account of what was left out."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
+
+import mechinterp as mi
+
+from .datasets import modified
+
+MAX_FEATURES = 500
+MAX_CATEGORIES = 200
+MAX_CELLS = 100_000_000
+SPARE_ROWS = 4
+_LARGEST = 1e100  # so that squares of products stay finite
+_ILL_CONDITIONED = 1e13
+_REASONS = {"text": "text", "date": "dates", "empty": "empty"}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keys under `data`. The README describes them."""
+
+    path: str = ""
+    target: str = ""
+    drop: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    one_hot: bool = False
+    standardize: bool = False
+    intercept: bool = False
+    header: bool | None = None
+    decimal: str = ""
+    sheet: str = ""
+
+
+@dataclass(frozen=True)
+class Problem:
+    regression: mi.analysis.Regression
+    target: str
+    features: list[str]
+    rows_read: int
+    account: str
+
+
+def load(data: ConfigDict) -> Problem:
+    return _load(Options(**data), modified(data.path))
+
+
+@functools.lru_cache(1)
+def _load(options: Options, _: int) -> Problem:
+    if not options.path:
+        return prepare(_example(), options, "progression")
+    table = mi.read_table(
+        options.path,
+        header=options.header,
+        decimal=options.decimal,
+        sheet=options.sheet,
+        missing=options.missing,
+        expected=[options.target],
+    )
+    return prepare(table, options)
+
+
+def _example() -> mi.Table:
+    from sklearn.datasets import load_diabetes
+
+    frame = load_diabetes(as_frame=True, scaled=False).frame.rename(
+        columns={"target": "progression"}
+    )
+    said = "No data.path was given, so this is an example: the Diabetes table, in its own units."
+    return mi.Table(frame.astype(float), dict.fromkeys(frame, "number"), said)
+
+
+def prepare(table: mi.Table, options: Options, default_target: str = "") -> Problem:
+    if not (wanted := options.target or default_target):
+        raise mi.UsageError(
+            "Name the column to predict with --config.data.target=COLUMN, by name or by position "
+            f"from 0. The columns are {_listed(list(table.frame), 60)}."
+        )
+    target = table.column(wanted, "target column")
+    table.numbers(target)
+    used, left_out = _choose_columns(table, target, options)
+    gaps = table.frame[[target, *used]].isna()
+    complete = ~gaps.any(axis=1).to_numpy()
+    counts = gaps.sum().loc[lambda count: count > 0].sort_values(ascending=False, kind="stable")
+    by_column = _listed([f"{name} {count:,}" for name, count in counts.items()], 6)
+    lines = [table.description]
+    lines += [f"Left out as {reason}: {_listed(names)}." for reason, names in left_out.items()]
+    if not complete.all():
+        lines.append(f"Dropped {np.sum(~complete):,} incomplete rows. Gaps by column: {by_column}.")
+    if not used:
+        raise mi.UsageError("\n".join([*lines, f"No feature is left to predict {target!r} from."]))
+    if complete.sum() <= SPARE_ROWS:
+        raise _too_few(lines, complete.sum(), len(used))
+
+    targets = table.frame[target].to_numpy()[complete]
+    if np.ptp(targets) == 0:
+        raise mi.UsageError(
+            f"The target {target!r} is constant: every row used has {targets[0]:g}."
+        )
+    features, inputs = _design(table, used, complete, options)
+    targets = targets - targets.mean() if options.standardize else targets
+    regression = mi.analysis.Regression(inputs, targets)
+    if not regression.rank:
+        raise mi.UsageError("Every feature is zero, or constant and standardized to zero.")
+    if len(targets) < regression.rank + SPARE_ROWS:
+        raise _too_few(lines, len(targets), len(features))
+    lines.append(
+        f"Predicting {target!r} in {len(targets):,} rows from {len(features):,} features of rank "
+        f"{regression.rank}: {_listed(features)}."
+    )
+    if regression.singular_values[0] > _ILL_CONDITIONED * regression.singular_values[-1]:
+        lines.append(
+            "The columns' scales differ so much that float64 loses the smallest singular values. "
+            "Set data.standardize=true."
+        )
+    return Problem(regression, target, features, len(complete), "\n".join(lines))
+
+
+def _choose_columns(
+    table: mi.Table, target: str, options: Options
+) -> tuple[list[str], dict[str, list[str]]]:
+    """The columns to use, and the others by reason."""
+    dropped = {table.column(name, "column to drop") for name in options.drop}
+    if target in dropped:
+        raise mi.UsageError(f"The target {target!r} is also in data.drop.")
+    used, left_out = [], defaultdict(list)
+    for name, kind in table.kinds.items():
+        if name in dropped:
+            left_out["asked"].append(name)
+        elif kind == "text" and options.one_hot:
+            many = table.frame[name].nunique() > min(MAX_CATEGORIES, len(table.frame) / 2)
+            (left_out["text of too many values to encode"] if many else used).append(name)
+        elif kind in _REASONS:
+            left_out[_REASONS[kind]].append(name)
+        else:
+            try:
+                largest = table.numbers(name).abs().max()
+            except mi.UsageError as error:
+                raise mi.UsageError(f"{error} Or leave it out with data.drop.") from error
+            if largest > _LARGEST:
+                raise mi.UsageError(f"The column {name!r} has {largest:g}, beyond {_LARGEST:g}.")
+            used += [name] * (name != target)
+    return used, left_out
+
+
+def _design(
+    table: mi.Table, used: Sequence[str], rows: np.ndarray, options: Options
+) -> tuple[list[str], np.ndarray]:
+    """The features' names and their matrix, filled a column at a time to spare memory."""
+    levels = {
+        name: sorted(table.frame[name][rows].unique()) if table.kinds[name] == "text" else [None]
+        for name in used
+    }
+    features = [(name, level) for name in used for level in levels[name]]
+    count = len(features) + options.intercept
+    if count > MAX_FEATURES or count * rows.sum() > MAX_CELLS:
+        raise mi.UsageError(
+            f"{rows.sum():,} rows of {count:,} features are over the limit of {MAX_FEATURES} "
+            f"features or {MAX_CELLS:,} cells. Leave some out with data.drop."
+        )
+    inputs = np.ones((rows.sum(), count), order="F")
+    for place, (name, level) in enumerate(features):
+        column: pd.Series = table.frame[name] if level is None else table.frame[name] == level
+        values = column.to_numpy(np.float64)[rows]
+        if options.standardize:
+            values = (values - values.mean()) / values.std() if np.ptp(values) else 0 * values
+        inputs[:, place] = values
+    names = [name if level is None else f"{name}={level}" for name, level in features]
+    return names + ["intercept"] * options.intercept, inputs
+
+
+def _too_few(lines: Sequence[str], rows: int, features: int) -> mi.UsageError:
+    problem = (
+        f"Too few rows: {rows:,} complete ones for {features:,} features. To see both sides of the "
+        f"interpolation threshold takes {SPARE_ROWS} more rows than the table's rank. Leave out "
+        "columns with data.drop, those with gaps first."
+    )
+    return mi.UsageError("\n".join([*lines, problem]))
+
+
+def _listed(names: Sequence[str], most: int = 25) -> str:
+    printable = ["".join(c for c in name[:60] if c.isprintable()) for name in names[:most]]
+    return ", ".join(printable) + f" and {len(names) - most:,} more" * (len(names) > most)

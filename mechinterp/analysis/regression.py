@@ -1,0 +1,138 @@
+"""Linear fits to some rows of a table, each scored on all the other rows.
+
+The table is reduced once to the triangular factor T of [X | Y]. Then ‖Xβ − Y‖ = ‖T(β, −1)‖, and a
+test error is that less the training rows' part: it costs the same for a million rows as for 50.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+
+from ..errors import UsageError
+from .least_squares import LeastSquares, equal_columns, rounding_level
+
+_ROWS_AT_ONCE = 8192
+
+Weights = Float[np.ndarray, "... feature"]
+PerSplit = Float[np.ndarray, "*batch size"]
+
+
+class Regression:
+    """A table of inputs and targets, for a linear model with no intercept.
+
+    `ideal_weights` are the least-squares fit of least norm to all rows, with error `ideal_mse`.
+    `singular_values` are the whole table's, as many as its `rank`.
+    """
+
+    def __init__(
+        self, inputs: Float[ArrayLike, "row feature"], targets: Float[ArrayLike, "row"]
+    ) -> None:
+        self.inputs, self.targets = np.asarray(inputs, np.float64), np.asarray(targets, np.float64)
+        if (
+            self.inputs.ndim != 2
+            or self.targets.shape != self.inputs.shape[:1]
+            or not self.inputs.size
+        ):
+            raise UsageError(
+                "A regression needs inputs of rows by features and one target a row; got shapes "
+                f"{self.inputs.shape} and {self.targets.shape}."
+            )
+        rows, features = self.inputs.shape
+        self._factor = np.zeros((features + 1, features + 1))
+        self._sums = np.append(self.inputs.sum(axis=0), self.targets.sum())
+        if not np.isfinite(self._sums).all():
+            raise UsageError("The inputs or the targets hold NaN or infinite values.")
+        for start in range(0, rows, _ROWS_AT_ONCE):
+            part = slice(start, start + _ROWS_AT_ONCE)
+            block = np.column_stack([self.inputs[part], self.targets[part]])
+            self._factor = np.linalg.qr(np.vstack([self._factor, block]), "r")
+
+        scaled, (lengths,) = equal_columns(self._factor[:, :-1])
+        left, values, right = np.linalg.svd(scaled, full_matrices=False)
+        rank = self.rank = int(np.sum(values > rounding_level(rows, features) * values[0]))
+        fit = (self._factor[:, -1] @ left[:, :rank] / values[:rank]) @ right[:rank] / lengths
+        self.ideal_mse = float(self._squared_error(fit, 1) / rows)
+        unused = np.linalg.qr((right[rank:] / lengths).T)[0]
+        self.ideal_weights: Weights = fit - unused @ (fit @ unused)
+        self.singular_values = np.linalg.svdvals(self._factor[:, :-1])[:rank]
+
+    def splits(self, order: Int[ArrayLike, "*batch row"], sizes: Int[ArrayLike, "size"]) -> Splits:
+        """For each N in `sizes`, train on the first N rows of each `order` and test on the rest."""
+        order, sizes = np.asarray(order), np.atleast_1d(sizes)
+        if sizes.min() < 1 or sizes.max() > min(order.shape[-1], len(self.targets) - 1):
+            raise UsageError(
+                "Each size must be at least 1, within the order, and leave a test row."
+            )
+        rows = order[..., : sizes.max()]
+        if (np.diff(np.sort(rows), axis=-1) == 0).any() or rows.min() < 0:
+            raise UsageError("An order must list rows from 0, each at most once.")
+        return Splits(self, rows, sizes)
+
+    def _squared_error(self, weights: Weights, target_weight: float) -> np.ndarray:
+        errors = weights @ self._factor[:, :-1].T - target_weight * self._factor[:, -1]
+        return np.asarray(np.sum(errors**2, axis=-1))
+
+
+class Factors(NamedTuple):
+    """Mean squares over the test rows of `Decomposition`'s terms, and its last mode's factors."""
+
+    squared_bias: PerSplit
+    squared_variance_term: PerSplit
+    inverse_singular_value: PerSplit
+    test_projection: PerSplit
+    """The root mean square of x·v_R."""
+    residual_projection: PerSplit
+    """|u_R·E|."""
+
+
+class Splits:
+    """Nested training sets, as one batch: padded with rows of zeros, which change no fit."""
+
+    def __init__(self, table: Regression, rows: np.ndarray, sizes: np.ndarray) -> None:
+        self._table, self.sizes = table, sizes
+        self._test_rows = len(table.targets) - sizes
+        present = np.arange(rows.shape[-1]) < sizes[:, None]
+        inputs = table.inputs[rows][..., None, :, :] * present[..., None]
+        self.targets: Float[np.ndarray, "*batch size row"] = (
+            table.targets[rows][..., None, :] * present
+        )
+        self.fit = LeastSquares(inputs, table.rank)
+
+    def train_mse(self, weights: Weights, targets: np.ndarray | None = None) -> PerSplit:
+        """Against the table's targets, or against others for the same rows."""
+        errors = self.predictions(weights) - (self.targets if targets is None else targets)
+        return np.asarray(np.sum(errors**2, axis=-1) / self.sizes)
+
+    def test_mse(self, weights: Weights, offset: ArrayLike = 0.0) -> PerSplit:
+        """The mean of (x·weights + offset − y)² over the rows that were not trained on."""
+        errors, sums = self.predictions(weights) - self.targets, self._table._sums
+        squares = self._table._squared_error(weights, 1) - np.sum(errors**2, axis=-1)
+        total = weights @ sums[:-1] - sums[-1] - errors.sum(axis=-1)
+        shift = np.asarray(offset)
+        return np.asarray(np.maximum((squares + 2 * shift * total) / self._test_rows + shift**2, 0))
+
+    def test_mean_square(self, weights: Weights) -> PerSplit:
+        """The mean of (x·weights)² over the rows that were not trained on."""
+        trained = np.sum(self.predictions(weights) ** 2, axis=-1)
+        squares = self._table._squared_error(weights, 0) - trained
+        return np.asarray(np.maximum(squares, 0) / self._test_rows)
+
+    def predictions(self, weights: Weights) -> Float[np.ndarray, "*batch size row"]:
+        """On the training rows."""
+        return np.asarray((self.fit.inputs @ weights[..., None])[..., 0])
+
+    def factors(self) -> Factors:
+        ideal = self._table.ideal_weights
+        residuals = self.targets - self.predictions(ideal)
+        value, left, right = self.fit.last_mode
+        return Factors(
+            self.test_mean_square(self.fit.unseen(ideal)),
+            self.test_mean_square(self.fit.weights(residuals)),
+            1 / np.where(value > 0, value, np.inf),
+            np.sqrt(self.test_mean_square(right)),
+            np.abs(np.sum(left * residuals, axis=-1)),
+        )

@@ -1,0 +1,1 @@
+"""Tables of observations, from text, workbooks and Parquet, as people really save them."""

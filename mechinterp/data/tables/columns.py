@@ -1,0 +1,93 @@
+"""Raw cells as columns of numbers or of text, without the rows that are not observations."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+
+from . import cells
+from .layout import simplified
+
+_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?")
+_MOST_FOOTNOTES = 30
+_NUMERIC_SHARE = 0.8
+_MOST_STRAY_WORDS = 5
+
+
+@dataclass
+class Column:
+    """`numbers` is NaN where a cell is empty or text. `text` has the text, by position."""
+
+    numbers: Float[np.ndarray, "row"]
+    text: "pd.Series[str]"
+
+    @classmethod
+    def parse(cls, raw: pd.Series, mark: str, missing: Sequence[object]) -> "Column":
+        """Each distinct cell is read once. Cells equal to one of `missing` count as empty."""
+        text = pd.Series([], index=pd.Index([], np.int64), dtype=object)
+        if raw.dtype.kind in "biuf":
+            numbers = raw.to_numpy(np.float64, copy=True, na_value=np.nan)
+        else:
+            codes, distinct = pd.factorize(raw.astype(object))
+            values = [cells.number(cell, mark) for cell in distinct] + [np.nan]  # for code −1
+            words = np.array([*(str(cell).strip() for cell in distinct), ""], object)
+            markers = {simplified(marker) for marker in missing}
+            is_text = np.array([value is None for value in values])
+            is_text &= [simplified(word) not in markers for word in words] if markers else True
+            numbers, places = np.array(values, np.float64)[codes], np.flatnonzero(is_text[codes])
+            text = pd.Series(words[codes[places]], index=places, dtype=object)
+        for marker in missing:
+            numbers[numbers == cells.number(marker, ".")] = np.nan
+        return cls(numbers, text)
+
+    @classmethod
+    def join(cls, parts: Sequence["Column"]) -> "Column":
+        starts = np.cumsum([0, *(len(part.numbers) for part in parts)])
+        texts = [p.text.set_axis(p.text.index + s) for p, s in zip(parts, starts, strict=False)]
+        return cls(np.concatenate([part.numbers for part in parts]), pd.concat(texts))
+
+    @property
+    def filled(self) -> Bool[np.ndarray, "row"]:
+        filled = ~np.isnan(self.numbers)
+        filled[self.text.index] = True
+        return np.asarray(filled)
+
+    def settle(self, rows: Bool[np.ndarray, "row"]) -> tuple[str, np.ndarray]:
+        """Its kind, and its values in these rows: floats, or else text with None for no value."""
+        numbers, text = self.numbers[rows], self.text[rows[self.text.index]]
+        count = np.count_nonzero(~np.isnan(numbers))
+        distinct = text.unique()
+        stray = [word for word in distinct if not cells.is_gap(word)]
+        if not stray:
+            return "number" if count else "empty", numbers
+        values = np.full(len(self.numbers), None, object)
+        places = np.flatnonzero(~np.isnan(self.numbers))
+        values[places] = [f"{value:.15g}" for value in self.numbers[places]]
+        values[text.index] = text.to_numpy()
+        if count >= _NUMERIC_SHARE * (count + len(text)) and len(stray) <= _MOST_STRAY_WORDS:
+            return "mixed", values[rows]
+        return "date" if all(map(cells.is_date, stray[:20])) else "text", values[rows]
+
+
+def observations(columns: Sequence[Column]) -> tuple[Bool[np.ndarray, "row"], int]:
+    """Which rows are data, and how many others have text: notes, totals and repeated headers."""
+    counts = sum((~np.isnan(column.numbers) for column in columns), np.zeros(1, np.int32))
+    filled = np.logical_or.reduce([column.filled for column in columns])
+    kept = counts > 0 if counts.any() else filled.copy()
+    numeric = [each for each in columns if np.sum(~np.isnan(each.numbers)) > len(each.text)]
+    for row in np.flatnonzero(kept)[: -_MOST_FOOTNOTES - 1 : -1]:
+        label = next(each.text.get(row, "") for each in columns if each.filled[row])
+        has_words = any(not cells.is_gap(each.text.get(row, "-")) for each in numeric)
+        is_footnote = has_words and 2 * counts[row] <= len(numeric)
+        is_total = _TOTAL.fullmatch(simplified(label)) and _is_rare(label, columns)
+        if not (is_footnote or is_total):
+            break
+        kept[row] = False
+    return kept, int(np.sum(filled & ~kept))
+
+
+def _is_rare(label: str, columns: Sequence[Column]) -> bool:
+    return bool(sum((column.text == label).sum() for column in columns) == 1)

@@ -1,0 +1,164 @@
+"""`read_table`: any of the formats, as one kind of table."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ...errors import UsageError, unknown_name
+from . import cells
+from .columns import observations
+from .delimited import read_delimited
+from .grid import Grid
+from .layout import Hints, simplified
+from .parquet import read_parquet
+from .workbooks import read_workbook
+
+MAX_BYTES = 2_500_000_000
+_UNNAMED = re.compile(r"(Unnamed: \d+)?")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file's observations.
+
+    Args:
+        frame: floats, or text, with NaN for no value. Its index is the row's number in the file.
+            Without a header, the columns are named "0", "1" and so on.
+        kinds: each column's: "number", "text", "date", "empty", or "mixed" for numbers with a few
+            words among them.
+        description: how the file was read, and what in it was not data.
+    """
+
+    frame: pd.DataFrame
+    kinds: dict[str, str]
+    description: str
+
+    def column(self, name: str | int, what: str = "column") -> str:
+        """The column of this name, whatever its case and spacing, or at this position from 0."""
+        names, wanted = list(self.frame), str(name).strip()
+        alike = [each for each in names if simplified(each) == simplified(wanted)]
+        alike = [wanted] if wanted in alike else alike
+        if len(alike) > 1 or (alike and f"{alike[0]} (2)" in names):
+            raise UsageError(f"Several columns are named {wanted!r}. Give the {what}'s position.")
+        if alike:
+            return alike[0]
+        if re.fullmatch(r"-?\d+", wanted):
+            if not -len(names) <= int(wanted) < len(names):
+                raise UsageError(f"No {what} is at {wanted}: positions run to {len(names) - 1}.")
+            return names[int(wanted)]
+        if names == [str(place) for place in range(len(names))]:
+            raise UsageError(
+                f"The table has no header, so it has no {what} {wanted!r}. Give a position from 0 "
+                f"to {len(names) - 1}, or set data.header=true if its first row holds the names."
+            )
+        raise unknown_name(what, wanted, names)
+
+    def numbers(self, name: str) -> "pd.Series[float]":
+        """A column that must hold finite numbers, or no value."""
+        values, kind = self.frame[name], self.kinds[name]
+        if kind == "empty":
+            raise UsageError(f"The column {name!r} is empty.")
+        if kind != "number":
+            words = values.dropna()
+            row = next(row for row, word in words.items() if _is_word(word))
+            advice = " Mend it, or name it as data.missing." if kind == "mixed" else ""
+            raise UsageError(
+                f"The column {name!r} has text where a number is needed: {values[row]!r} in row "
+                f"{row}.{advice}"
+            )
+        if len(infinite := values[np.isinf(values)]):
+            raise UsageError(
+                f"The column {name!r} has infinite values: {len(infinite):,}, the first in row "
+                f"{infinite.index[0]}. Mend them, or set data.missing=inf,-inf."
+            )
+        return values
+
+
+def read_table(
+    path: str | Path,
+    *,
+    header: bool | None = None,
+    decimal: str = "",
+    sheet: str = "",
+    missing: Sequence[object] = (),
+    expected: Sequence[str] = (),
+) -> Table:
+    """Read CSV, TSV or space-separated text (gzipped or not), a workbook, or Parquet.
+
+    The format, encoding, separator, decimal mark and header are found from the content. Where they
+    cannot be, a `UsageError` names the argument that settles it, as the config key `data.NAME`.
+
+    Args:
+        path: the file.
+        header: whether a row holds the names.
+        decimal: "point" or "comma".
+        sheet: a workbook's sheet, by name.
+        missing: numbers or words that stand for no value, beside the usual "", "?" and "NA".
+        expected: names of columns, which help to tell the header from titles and units.
+    """
+    file = Path(path).expanduser()
+    markers = [missing] if isinstance(missing, str | int | float) else missing
+    hints = Hints(header, decimal, sheet, markers, expected)
+    try:
+        return _table(_grid(file, hints), file.name)
+    except (OSError, EOFError, zlib.error) as error:
+        raise UsageError(
+            f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}."
+        ) from error
+    except UsageError as error:
+        raise UsageError(f"Cannot read {path}: {error}") from error
+
+
+def _grid(file: Path, hints: Hints) -> Grid:
+    if file.stat().st_size > MAX_BYTES:
+        raise UsageError(f"it is over the limit of {MAX_BYTES / 1e9} GB for a table.")
+    with file.open("rb") as stream:
+        magic = stream.read(4)
+    if magic == b"PAR1":
+        return read_parquet(file, hints)
+    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        return read_workbook(file, hints)
+    return read_delimited(file, hints, is_gzip=magic.startswith(b"\x1f\x8b"))
+
+
+def _table(grid: Grid, file_name: str) -> Table:
+    rows, notes = observations(grid.columns)
+    given = [" ".join(name.replace("\ufeff", "").split()) for name in grid.names or ()]
+    given += [""] * (len(grid.columns) - len(given))
+    facts = grid.facts + ["no header"] * (grid.names is None)
+    facts += [f"rows of notes, totals or names, skipped: {notes:,}"] * bool(notes)
+    values: dict[str, np.ndarray] = {}
+    kinds, seen = {}, Counter[str]()
+    for name in given:
+        kind, column = grid.columns.pop(0).settle(rows)  # so that the table is never held twice
+        if _UNNAMED.fullmatch(name):
+            share = np.mean(pd.notna(column)) if len(column) else 0
+            if kind == "empty":
+                continue
+            if grid.names and (share < 0.5 or (not values and _labels_rows(kind, column))):
+                facts.append("an unnamed column of row labels or remarks, skipped")
+                continue
+            name = str(len(values))
+        seen[name] += 1
+        name += f" ({seen[name]})" * (seen[name] > 1)
+        values[name], kinds[name] = column, kind
+    if not values or not rows.any():
+        raise UsageError("it has no rows of data.")
+    frame = pd.DataFrame(values, index=np.flatnonzero(rows) + grid.first_row, copy=False)
+    size = f"{len(frame):,} rows and {len(values):,} columns"
+    return Table(frame, kinds, f"Read {size} from {file_name}: {'; '.join(facts)}.")
+
+
+def _labels_rows(kind: str, column: np.ndarray) -> bool:
+    """The index that pandas and R write, without a name, before the data."""
+    return bool(np.all(column % 1 == 0)) if kind == "number" else len(set(column)) == len(column)
+
+
+def _is_word(cell: str) -> bool:
+    return cells.number(cell, ".") is None and not cells.is_gap(cell)

@@ -1,0 +1,212 @@
+"""One table, saved in many ways, is always the same table."""
+
+import gzip
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mechinterp as mi
+from mechinterp.data.tables import cells, delimited
+
+_rng = np.random.default_rng(0)
+CLEAN = pd.DataFrame(
+    {
+        "rooms": _rng.integers(1, 9, 30).astype(float),
+        "Área (m²)": _rng.uniform(-90, 90, 30).round(3),
+        "town": ["Le Mans; east, 2", 'St "Paul"', "Ulm"] * 10,
+        "sold": pd.date_range("2020-01-01", periods=30).strftime("%Y-%m-%d"),
+        "price": _rng.uniform(500, 2e6, 30).round(2),
+    }
+)
+CLEAN.loc[[0, 7], "rooms"] = np.nan
+NUMBERS = ["rooms", "Área (m²)", "price"]
+
+
+def text(frame=CLEAN, **options):
+    return frame.to_csv(**{"index": False, "lineterminator": "\n", **options})
+
+
+def grouped(comma, point):
+    spelt = CLEAN["price"].map("{:,.2f}".format).str.translate({44: comma, 46: point})
+    return CLEAN.assign(price=spelt)
+
+
+def with_lines(above="", below=""):
+    header, _, body = text().partition("\n")
+    return f"{above}{header}\n{below}{body}"
+
+
+SAVINGS = {
+    "plain": text(),
+    "tabs": text(sep="\t"),
+    "bars": text(sep="|"),
+    "semicolons and decimal commas": text(sep=";", decimal=","),
+    "tabs and decimal commas": text(sep="\t", decimal=","),
+    "quoted decimal commas": text(decimal=","),
+    "single spaces": text(sep=" "),
+    "aligned": text(sep="\t", na_rep="?").replace("\t", " \t  "),
+    "spaces and decimal commas": text(sep=" ", decimal=",", na_rep="NA"),
+    "all quoted": text(quoting=1),
+    "stray spaces": text(sep="|").replace("|", " | "),
+    "question marks": text(na_rep="?"),
+    "dashes": text(na_rep="-"),
+    "spreadsheet errors": text(na_rep="#DIV/0!"),
+    "thousands": text(grouped(",", ".")),
+    "german thousands": text(grouped(".", ","), sep=";", decimal=","),
+    "french thousands": text(grouped("\xa0", ","), sep=";", decimal=","),
+    "currency": text(CLEAN.assign(price="$" + grouped(",", ".")["price"])),
+    "pandas index": text(index=True),
+    "R row names": text(index=True, index_label=False),
+    "titles": with_lines("Sales, 2020\n\nexported by me\n"),
+    "padded titles": with_lines("Sales 2020,,,,\n,,,,\n"),
+    "comments": with_lines("# made by a script\n# version 2\n"),
+    "separator hint": "sep=;\n" + text(sep=";"),
+    "units": with_lines(below="(count),(m²),,,(EUR)\n"),
+    "footer": text() + "\nSource: the registry, 2020, page 4, with thanks, and so on, etc\n",
+    "total": text() + "Total,12.5,,,99\n",
+    "empty rows and columns": "".join(f",{line},,\n,,,,,,,\n" for line in text().splitlines()),
+    "trailing separators": with_lines().replace("\n", ",\n").replace(",\n", "\n", 1),
+    "joined files": text(CLEAN[:20]) + text(CLEAN[20:]),
+    "crlf": text(lineterminator="\r\n").encode(),
+    "cr": text(lineterminator="\r").encode(),
+    "gzip": gzip.compress(text().encode()),
+    **{name: text().encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")},
+}
+
+
+def read(folder, content, **options):
+    (path := folder / "table.csv").write_bytes(
+        content.encode() if isinstance(content, str) else content
+    )
+    return mi.read_table(path, **options)
+
+
+def assert_clean(table):
+    assert table.kinds == dict(
+        zip(CLEAN, ["number", "number", "text", "date", "number"], strict=True)
+    )
+    assert table.frame[NUMBERS].to_numpy() == pytest.approx(
+        CLEAN[NUMBERS].to_numpy(), 1e-15, nan_ok=True
+    )
+    assert list(table.frame["town"]) == list(CLEAN["town"])
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_text(saving, tmp_path):
+    assert_clean(read(tmp_path, SAVINGS[saving]))
+
+
+def test_a_workbook_with_a_title_a_margin_and_a_sheet_of_notes(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "table.xlsx") as book:
+        pd.DataFrame({"about": ["Sales"], "version": [2]}).to_excel(book, sheet_name="notes")
+        dated = CLEAN.assign(sold=pd.to_datetime(CLEAN["sold"]), price=grouped(".", ",")["price"])
+        dated.to_excel(book, sheet_name="sales", startrow=3, startcol=2, index=False)
+        book.sheets["sales"]["A1"] = "Sales in 2020"
+    assert_clean(table := mi.read_table(path))
+    assert "not 'notes'" in table.description
+    assert list(mi.read_table(path, sheet="Notes").frame["version"]) == [2]
+
+
+def test_parquet(tmp_path):
+    typed = CLEAN.astype({"rooms": "Int64", "town": "category", "sold": "datetime64[s]"})
+    typed.set_axis(_rng.permutation(30)).to_parquet(tmp_path / "table.bin")
+    assert_clean(mi.read_table(tmp_path / "table.bin"))
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize("title", ["", "Sales\n"])
+def test_no_header(separator, title, tmp_path):
+    table = read(tmp_path, title + text(header=False, sep=separator, na_rep="?"))
+    assert (len(table.frame), table.column(-1)) == (30, "4")
+    with pytest.raises(mi.UsageError, match="no header"):
+        table.column("price")
+
+
+@pytest.mark.parametrize("names", [[0, 1, 2], [2001, 2002, 2003], [400, 410, "price"]])
+def test_numbers_as_names(names, tmp_path):
+    table = read(tmp_path, text(CLEAN[NUMBERS].set_axis(names, axis=1)))
+    assert (len(table.frame), list(table.frame)) == (30, [str(name) for name in names])
+
+
+def test_the_header_that_numpy_writes(tmp_path):
+    np.savetxt(tmp_path / "table.txt", CLEAN[NUMBERS], header="a b c")
+    frame = mi.read_table(tmp_path / "table.txt").frame
+    assert list(frame["c"]) == list(CLEAN["price"])
+
+
+def test_names_in_any_case_and_positions(tmp_path):
+    table = read(tmp_path, " Life  expectancy ,x,x,2\n1,2,3,9\n4,5,7,1\n")
+    assert [table.column(name) for name in ("LIFE EXPECTANCY", 1, "2")] == [
+        "Life expectancy",
+        "x",
+        "2",
+    ]
+    with pytest.raises(mi.UsageError, match="Several columns"):
+        table.column("x")
+
+
+@pytest.mark.parametrize("marker", [-200, "-200", "-200.0"])
+def test_a_numeric_marker_in_any_spelling(marker, tmp_path):
+    frame = read(tmp_path, "a;b\n-200;1,5\n2;-200,0\n3;4\n", missing=[marker]).frame
+    assert frame.isna().sum().tolist() == [1, 1]
+
+
+def test_what_comes_after_the_first_chunk_is_read_alike(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "_CHUNK_CELLS", 1)
+    table = read(tmp_path, "a;b;c\n" + "1,5;2;3\n" * 1500 + "1.234;?;oops\n" + "1;2;3\n" * 40)
+    assert table.frame.loc[1502, "a"] == 1234
+    assert table.kinds == {"a": "number", "b": "number", "c": "mixed"}
+    with pytest.raises(mi.UsageError, match="'oops' in row 1502"):
+        table.numbers("c")
+
+
+def test_a_doubtful_mark_is_asked_for(tmp_path):
+    content = "a;b\n1,234;5\n2,345;6\n"
+    with pytest.raises(mi.UsageError, match=r"'1,234' may have.*data\.decimal"):
+        read(tmp_path, content)
+    found = [
+        read(tmp_path, content, decimal=mark).frame["a"].iloc[0] for mark in ("point", "comma")
+    ]
+    assert found == [1234, 1.234]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("a,b\n", "no rows"),
+        (bytes(range(256)), "not text"),
+        (b"PAR1 and no more", "damaged"),
+        (b"PK\x03\x04 and no more", "damaged"),
+        (gzip.compress(text().encode())[:200], "ended"),
+        ("a,b\n1,2\n3,4\n5,6,7\n8,9\n1,2\n", "line 4 has more cells"),
+        ("a b c\n1 2 3\n1 2 3\n4 5\n6 7 8\n9 9 9\n", "line 4 has 2 cells"),
+        ('a,b\n1,2\n1,2\n3,"4\n5,6\n', "quote"),
+        (("1," * 2500 + "1\n") * 3, "over the limit"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 22 else "",
+)
+def test_a_bad_file_is_refused_with_its_cause(content, cause, tmp_path):
+    with pytest.raises(mi.UsageError, match=cause):
+        read(tmp_path, content)
+
+
+def test_archives_and_huge_files_are_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.csv", text())
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(10**10)
+    for name, cause in (("a.zip", "Unpack"), ("huge.csv", "limit"), ("absent", "No such file")):
+        with pytest.raises(mi.UsageError, match=cause):
+            mi.read_table(tmp_path / name)
+
+
+@given(st.floats(allow_nan=False), st.sampled_from(["{!r}", "{:,.17f}", "{:+.17E}"]), st.booleans())
+def test_any_number_survives_any_spelling(value, form, with_comma):
+    spelt = form.format(value)
+    swapped = spelt.translate({44: ".", 46: ","}) if with_comma else spelt
+    assert cells.number(swapped, ",."[not with_comma]) == float(spelt.replace(",", ""))

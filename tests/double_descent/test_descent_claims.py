@@ -1,0 +1,94 @@
+"""Each claim holds on made-up results that show its effect, and fails on those that do not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from mechinterp.experiments.double_descent.claims import linear, nonlinear, spectrum, table
+from mechinterp.experiments.double_descent.datasets import TITLES
+
+SIZES = np.arange(1, 40)
+
+
+class MadeUp:
+    """As much of `Runs` as claims read."""
+
+    config, swept = {}, []
+
+    def __init__(self, rows):
+        rows = [row | {"run_id": str(index), "status": "done"} for index, row in enumerate(rows)]
+        self.table = pd.DataFrame(rows)
+
+    def measured(self, name):
+        return self.table
+
+
+def repeat(seed, name, effect):
+    jitter = np.random.default_rng(seed).uniform(0.99, 1.01, 39)
+    spike = np.where(SIZES == 10, 100 if effect else 1, 1)
+    error = spike * jitter * (1 / SIZES if effect else SIZES) ** 0.1
+    shrunk, inflated = (error / 10, error * 50) if effect else (error, error)
+    levels = {
+        "cutoff": shrunk,
+        "projection": shrunk,
+        "ridge": shrunk,
+        "shifted": inflated,
+        "poisoned": inflated,
+    }
+    identities = (
+        "interpolation_error",
+        "identity_error",
+        "no_residuals_error",
+        "poisoned_train_change",
+    )
+    parts = ("squared_bias", "squared_variance_term", *table.FACTORS)
+    return {
+        "seed": seed,
+        "data.name": name,
+        "threshold": 10,
+        "sizes": SIZES,
+        "test_mse": error,
+        "smallest_singular_value": jitter * SIZES / spike,
+        "dependent_sets": 0,
+        "rows_used": 100 if effect else 15,
+        "law_distance": jitter[0] * (0.01 if effect else 0.2),
+        **dict.fromkeys((spectrum.ROWS, spectrum.COLUMNS), 100),
+        **dict.fromkeys(identities, 1e-15 if effect else 1e-3),
+        **dict.fromkeys(parts, error * (0.9 if effect else 0.1)),
+        **{f"{kind}_levels": np.ones(1) for kind in levels},
+        **{f"{kind}_test_mse": values[None] for kind, values in levels.items()},
+    }
+
+
+def trained(seed, size, decay, effect):
+    jitter = np.random.default_rng([seed, size]).uniform(0.99, 1.01)
+    bump = (size == 200) * (1.0 if effect else -0.5) * (decay < 1)
+    return {
+        "seed": seed,
+        nonlinear.SIZE: size,
+        nonlinear.WIDTH: 4,
+        nonlinear.DECAY: decay,
+        "test_loss": jitter + bump,
+        "weight_norm": jitter + (size == 200),
+        "median_example_dimensionality": jitter * (4 if effect else 1) / size,
+        "largest_feature_dimensionality": jitter * (0.4 if effect else 0.05),
+    }
+
+
+@pytest.mark.parametrize(("effect", "verdict"), [(True, "holds"), (False, "fails")])
+def test_claims_follow_the_data(effect, verdict):
+    seeds = range(6)
+    names = [*TITLES, "cloud", "gaussian"]
+    several = MadeUp(repeat(seed, name, effect) for seed in seeds for name in names[:4])
+    spectra = MadeUp(repeat(seed, name, effect) for seed in seeds for name in names)
+    one = MadeUp(repeat(seed, "", effect) for seed in seeds)
+    networks = MadeUp(
+        trained(s, t, d, effect) for s in seeds for t in (20, 200, 2000) for d in (0.01, 1)
+    )
+    cases = [
+        (several, linear.ABLATIONS + linear.ATTACKS),
+        (spectra, spectrum.CLAIMS),
+        (one, nonlinear.POLYNOMIAL + table.CLAIMS),
+        (networks, nonlinear.AUTOENCODER[:-1]),
+    ]
+    found = {claim.id: claim.test(runs).verdict for runs, claims in cases for claim in claims}
+    assert found == dict.fromkeys(found, verdict)
