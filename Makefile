@@ -23,6 +23,8 @@ benchmark: .venv/.installed
 	$(BIN)/python benchmarks/cache.py
 	$(BIN)/python benchmarks/cores.py
 	$(BIN)/python benchmarks/seeds.py
+	$(BIN)/python benchmarks/ablation_grid.py
+	$(BIN)/python benchmarks/large_table.py
 
 # Debian's Python comes without ensurepip, so there the outer pip installs the inner one.
 .venv/.created:

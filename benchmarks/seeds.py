@@ -4,10 +4,9 @@ Usage: python benchmarks/seeds.py
 """
 
 import os
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable
+
+from commands import measured_run
 
 STUDY, REPEATS = "approximate_crt/frequencies", 5
 
@@ -64,23 +63,13 @@ def report_time() -> None:
         print(f"{name:<6} {runs} at a time: {seconds / runs:.2f} s a run, median of {REPEATS}")
 
 
-def peak_megabytes(seeds: int) -> float:
-    """Of the whole command, analysis and figures included. Memory does not depend on the steps."""
-    with tempfile.TemporaryDirectory() as out:
-        flags = [f"--seeds={seeds}", "--config.task.modulus=59", "--config.train.steps=10"]
-        command = [sys.executable, "-m", "mechinterp", "run", STUDY, f"--out={out}", *flags]
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"This failed: {' '.join(command)}")
-    return usage.ru_maxrss * 1024 / 1e6
-
-
 def main() -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # before JAX sizes its thread pool
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     for seeds in (64, 256, 1_024):
-        print(f"{seeds:>5,} seeds: a peak of {peak_megabytes(seeds):.0f} MB")
+        # Few steps, since memory does not depend on them.
+        flags = [f"--seeds={seeds}", "--config.task.modulus=59", "--config.train.steps=10"]
+        print(f"{seeds:>5,} seeds: a peak of {measured_run(STUDY, *flags)[1] / 1e6:.0f} MB")
     report_time()
 
 

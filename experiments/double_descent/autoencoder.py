@@ -72,7 +72,7 @@ def loss(model: Autoencoder, params: PyTree, examples: Sparse) -> Float[Array, "
 
     def total(part: Sparse) -> Array:
         x = part.dense(model.features)
-        errors = jnp.sum((model.apply({"params": params}, x) - x) ** 2, axis=1)
+        errors = jnp.sum((jnp.asarray(model.apply({"params": params}, x)) - x) ** 2, axis=1)
         return jnp.sum(errors if blocks == 1 else errors * (part.values[:, 0] > 0))
 
     if blocks == 1:

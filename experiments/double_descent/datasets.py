@@ -119,7 +119,7 @@ def who(path: str) -> mi.analysis.Regression:
     try:
         unused = [table.column(name) for name in _WHO_UNUSED]
         complete = table.frame.notna().all(axis=1)
-        features = [table.numbers(name)[complete] for name in table.frame if name not in unused]
+        features = [table.numbers(name)[complete] for name in table.kinds if name not in unused]
         return mi.analysis.Regression(np.transpose(features), table.numbers(unused[-1])[complete])
     except mi.UsageError as error:
         raise mi.UsageError(f"{path} is not the WHO life expectancy table. {error}") from error

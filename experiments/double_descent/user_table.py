@@ -82,7 +82,7 @@ def prepare(table: mi.Table, options: Options, default_target: str = "") -> Prob
     if not (wanted := options.target or default_target):
         raise mi.UsageError(
             "Name the column to predict with --config.data.target=COLUMN, by name or by position "
-            f"from 0. The columns are {_listed(list(table.frame), 60)}."
+            f"from 0. The columns are {_listed(list(table.kinds), 60)}."
         )
     target = table.column(wanted, "target column")
     table.numbers(target)
@@ -131,7 +131,7 @@ def _choose_columns(
     dropped = {table.column(name, "column to drop") for name in options.drop}
     if target in dropped:
         raise mi.UsageError(f"The target {target!r} is also in data.drop.")
-    used, left_out = [], defaultdict(list)
+    used, left_out = list[str](), defaultdict(list)
     for name, kind in table.kinds.items():
         if name in dropped:
             left_out["asked"].append(name)

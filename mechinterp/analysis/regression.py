@@ -49,7 +49,7 @@ class Regression:
         for start in range(0, rows, _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
             block = np.column_stack([self.inputs[part], self.targets[part]])
-            self._factor = np.linalg.qr(np.vstack([self._factor, block]), "r")
+            self._factor = np.asarray(np.linalg.qr(np.vstack([self._factor, block]), "r"))
 
         scaled, (lengths,) = equal_columns(self._factor[:, :-1])
         left, values, right = np.linalg.svd(scaled, full_matrices=False)

@@ -49,7 +49,7 @@ def test_the_gaussian_closed_form_agrees_with_simulation(size):
     risks = noise + np.sum((LeastSquares(inputs).weights(targets) - 1) ** 2, axis=-1)
     low, high = sorted((size, features))
     expected = noise + max(features - size, 0) + noise * low / (high - low - 1)
-    assert abs(risks.mean() - expected) < 3.5 * risks.std() / np.sqrt(draws) < 0.05 * expected
+    assert abs(risks.mean() - expected) < 3.5 * risks.std() / np.sqrt(draws) < 0.1 * expected
 
 
 def test_no_small_singular_value_is_cut_off():

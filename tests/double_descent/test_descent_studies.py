@@ -72,17 +72,22 @@ def test_the_download_is_checked_against_its_checksum(tmp_path, monkeypatch):
 
 
 def test_the_polynomial_spike_follows_the_number_of_points(tmp_path):
-    runs = mi.run("double_descent/polynomial", out=tmp_path, config={"task.train_size": 20})
+    runs = mi.run("double_descent/polynomial", out=tmp_path, config={"task.train_size": 10})
     medians = np.median(runs.measured("test_mse")["test_mse"].tolist(), axis=0)
-    assert runs.measured("sizes")["sizes"][0][medians.argmax()] == 20
+    assert runs.measured("sizes")["sizes"][0][medians.argmax()] == 10
     assert verdicts(tmp_path)["polynomial_spike"] == "holds"
 
 
 def test_a_small_autoencoder_puts_few_examples_on_a_polygon(tmp_path):
-    config = {"task.train_size": 5, "model.width": 2, "task.test_size": 100, "train.steps": 2000}
+    config = {
+        "task.train_size": 20,
+        "model.width": 2,
+        "task.test_size": 100,
+        "optimizer.weight_decay": 0.01,
+    }
     runs = mi.run("double_descent/autoencoder", out=tmp_path, seeds=2, config=config)
     assert runs.table["median_example_dimensionality"].tolist() == pytest.approx(
-        [0.4] * 2, rel=0.15
+        [0.1] * 2, rel=0.15
     )
     assert (runs.table["train_loss"] < 0.1).all()
     assert (runs.table["test_loss"] > 0.9).all()

@@ -16,15 +16,17 @@ from .parts import first_run, neuron_row, stored
 
 @titled(f"The best and the worst fitted live neuron of one network, at b = {EXAMPLE_B}", 0.5)
 def neurons(runs: mi.Runs, figure: Figure) -> None:
-    """Of the network with the worst neuron of all, at the smallest modulus."""
+    """At the smallest modulus, and of a network whose worst is a fine-tuning neuron if any is."""
     table, _ = solved(runs, "example_neurons")
     table = having(table, MODULUS, table[MODULUS].min())
-    chosen = having(table, "run_id", table.nsmallest(1, "r_squared")["run_id"].iloc[0])
+    worst = table.sort_values("r_squared").drop_duplicates("run_id")
+    first = worst.sort_values("kind", key=lambda kind: kind != "fine-tuning", kind="stable").iloc[0]
+    chosen = having(table, "run_id", first["run_id"])
     slices, records = stored(runs, chosen, "example_slices"), chosen.to_dict("records")
     for axes, index in zip(figure.subplots(2, 3), (0, -1), strict=True):
         neuron_row(axes, slices[index], records[index])
     where = f"n = {records[0][MODULUS]}, seed {records[0]['seed']}"
-    figure.supxlabel(f"{where}: the solved run with the worst neuron")
+    figure.supxlabel(f"{where}: of the solved runs, that with the worst {first['kind']} neuron")
 
 
 @titled("Frequency 11 has exact cosets modulo 66, and none modulo 67. This needs no network", 0.55)

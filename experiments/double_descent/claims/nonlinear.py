@@ -68,7 +68,9 @@ def _peaks(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series[int]]:
 def _bump(runs: mi.Runs) -> Evidence:
     _, table, note = _main_series(runs)
     losses, peaks = _peaks(table)
-    heights = [row[peaks[seed]] - row.iloc[[0, -1]].max() for seed, row in losses.iterrows()]
+    heights = [
+        losses[peak].iloc[row] - losses.iloc[row, [0, -1]].max() for row, peak in enumerate(peaks)
+    ]
     estimate = mi.analysis.over_seeds(heights, losses.index)
     return Evidence(estimate, losses.size, f"{note} The peak is at T = {peaks.mode()[0]}.")
 

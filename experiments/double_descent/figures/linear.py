@@ -42,7 +42,7 @@ def no_small_singular_values(runs: mi.Runs, figure: Figure) -> None:
     _by_data_set(runs, figure, partial(parts.levels, kind="cutoff"))
 
 
-@titled("Ablation 2: test points projected on the leading training modes", 0.7)
+@titled("Ablation 2: test points projected on the k leading training modes", 0.7)
 def projected_test_points(runs: mi.Runs, figure: Figure) -> None:
     _by_data_set(runs, figure, partial(parts.levels, kind="projection"), own_legends=True)
 

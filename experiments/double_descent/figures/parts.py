@@ -23,9 +23,9 @@ FACTOR_LABELS = {
     "test_projection": "2: rms of $x·v_R$",
     "residual_projection": "3: $|u_R·E|$",
 }
-_SYMBOLS = {"cutoff": "σ ≥ {:.2g}", "projection": "{:g} modes", "ridge": "λ = {:g}"}
+_SYMBOLS = {"cutoff": "σ ≥ {:.2g}", "projection": "k = {:g}", "ridge": "λ = {:g}"}
 _BLUE, _RED, _GREEN = mi.plot.PALETTE[:3]
-_ROUNDING = 1e-9
+_LOWEST_SHOWN = 1e-2  # of the lowest median test error
 
 
 def _facts(runs: mi.Runs) -> str:
@@ -41,14 +41,14 @@ def curve(ax: Axes, repeats: Repeats, values: np.ndarray, **style: Any) -> None:
 
 def finish(ax: Axes, repeats: Repeats, label: str, *, x: str = SIZE_LABEL) -> None:
     """Log axes with the threshold marked. Zeros, which are rounding error, fall off the bottom."""
-    drawn = np.concatenate([line.get_ydata() for line in ax.lines])  # type: ignore[arg-type]
+    medians = np.concatenate([line.get_ydata() for line in ax.lines])
     ax.axvline(repeats.threshold, color="grey", linestyle=":", label="interpolation threshold")
     ax.set(xlabel=x, ylabel=label, xscale="log" if repeats.sizes[-1] > 60 else "linear")
-    if (drawn > 0).any():
-        typical = np.median(repeats["test_mse"], axis=0).min() if "error" in label else 0
-        shown = drawn[drawn > _ROUNDING * typical]
-        ax.set_yscale("log")
-        ax.set_ylim(bottom=(shown if len(shown) else drawn[drawn > 0]).min() / 4)
+    if (medians > 0).any():
+        floor = _LOWEST_SHOWN * np.median(repeats["test_mse"], axis=0).min() * ("error" in label)
+        top = 3 * ax.dataLim.y1
+        bottom = medians.min(where=medians > floor, initial=top) / 4
+        ax.set(yscale="log", ylim=(min(bottom, top / 50), top))
         ax.yaxis.set_minor_formatter(ticker.NullFormatter())
 
 
@@ -76,7 +76,7 @@ def levels(ax: Axes, repeats: Repeats, kind: str) -> None:
             ax.plot(repeats.sizes, np.median(trains[:, index], axis=0), "--", color=colour, lw=0.8)
     curve(ax, repeats, repeats["test_mse"], color="black", label="unchanged", shade=0.1)
     if trains is not None:
-        ax.plot([], [], "--", color="grey", linewidth=0.8, label="train")
+        ax.plot([], [], "--", color="grey", linewidth=0.8, label="train (0 is off the axis)")
     finish(ax, repeats, "test error" if trains is None else "test and train error")
 
 

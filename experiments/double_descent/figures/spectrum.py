@@ -31,8 +31,8 @@ def cloud_modes(runs: mi.Runs, figure: Figure) -> None:
     panels = [("the distribution", points, values[::-1], vectors.T[::-1])]
     for size in _SHOWN_SIZES:
         (place,) = np.flatnonzero(repeats.sizes == size)
-        modes = (repeats[name][0, place] for name in ("variances", "directions"))
-        panels.append((f"N = {size}", points[:size], *modes))
+        variances, directions = (repeats[name][0, place] for name in ("variances", "directions"))
+        panels.append((f"N = {size}", points[:size], variances, directions))
     axes: Any = figure.subplots(2, 3, subplot_kw={"projection": "3d"}).ravel()
     for ax, (title, shown, variances, directions) in zip(axes, panels, strict=True):
         size, alpha = (16, 1) if len(shown) < 10 else (3, 0.25)

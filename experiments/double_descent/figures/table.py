@@ -50,7 +50,7 @@ def ablations(runs: mi.Runs, figure: Figure) -> None:
     parts.levels(axes[0], repeats, "cutoff")
     parts.levels(axes[1], repeats, "projection")
     parts.no_residuals(axes[2], repeats)
-    titles = ("1: no small singular values", "2: test points in leading modes", "3: no residuals")
+    titles = ("1: no small singular values", "2: test points in k leading modes", "3: no residuals")
     for ax, title in zip(axes, titles, strict=True):
         ax.set_title(title)
         ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.25), fontsize=7)

@@ -16,7 +16,7 @@ Points = Float[np.ndarray, "point"]
 
 
 def truth(x: Points) -> Points:
-    return 2 * x + np.cos(25 * x)
+    return np.asarray(2 * x + np.cos(25 * x))
 
 
 def features(x: Points, degree: int) -> Float[np.ndarray, "point feature"]:

@@ -27,7 +27,7 @@ class Column:
     @classmethod
     def parse(cls, raw: pd.Series, mark: str, missing: Sequence[object]) -> "Column":
         """Each distinct cell is read once. Cells equal to one of `missing` count as empty."""
-        text = pd.Series([], index=pd.Index([], np.int64), dtype=object)
+        text = pd.Series([], index=np.arange(0), dtype=object)
         if raw.dtype.kind in "biuf":
             numbers = raw.to_numpy(np.float64, copy=True, na_value=np.nan)
         else:

@@ -123,7 +123,8 @@ def _best_split(lines: Sequence[str]) -> tuple[str, list[_Line]]:
         width = widths[separator] = statistics.mode(map(len, lower))
         even = [row for row in lower if len(row) == width > 1]
         digits = sum(len(cell) for row in even[:20] for cell in row if cells.kind(cell) == "number")
-        scores[separator] = (digits / min(len(even) or 1, 20) + 1e-3) * len(even) / len(lower)
+        evenness = (width > 1) * sum(len(row.cells) == width for row in rows) / len(rows)
+        scores[separator] = (digits / min(len(even) or 1, 20) + 1e-3) * evenness
     for blanks in {_BLANKS, " "} & scores.keys():
         # Splitting at spaces also finds the 7 in "Sample 7", so a narrow win counts for nothing.
         rivals = [each for each in "\t;|," if widths.get(each, 1) not in (1, widths[blanks])]
@@ -162,10 +163,9 @@ def _chunks(
         names=range(width + _SPARE_COLUMNS),
         dtype={place: object for place, own in enumerate(marks) if own != mark},
         decimal=mark,
-        float_precision="round_trip" if mark == "." else None,  # that parser takes either mark
         na_values=cells.MISSING,
         keep_default_na=False,
-        skipinitialspace=separator not in " \t",
+        skipinitialspace=separator != " ",
         skip_blank_lines=False,
         low_memory=False,
         chunksize=max(100, _CHUNK_CELLS // (width + _SPARE_COLUMNS)),

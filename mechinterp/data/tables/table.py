@@ -41,7 +41,7 @@ class Table:
 
     def column(self, name: str | int, what: str = "column") -> str:
         """The column of this name, whatever its case and spacing, or at this position from 0."""
-        names, wanted = list(self.frame), str(name).strip()
+        names, wanted = list(self.kinds), str(name).strip()
         alike = [each for each in names if simplified(each) == simplified(wanted)]
         alike = [wanted] if wanted in alike else alike
         if len(alike) > 1 or (alike and f"{alike[0]} (2)" in names):
@@ -65,8 +65,7 @@ class Table:
         if kind == "empty":
             raise UsageError(f"The column {name!r} is empty.")
         if kind != "number":
-            words = values.dropna()
-            row = next(row for row, word in words.items() if _is_word(word))
+            row = values.dropna().map(_is_word).idxmax()
             advice = " Mend it, or name it as data.missing." if kind == "mixed" else ""
             raise UsageError(
                 f"The column {name!r} has text where a number is needed: {values[row]!r} in row "
