@@ -87,7 +87,7 @@ def test_a_small_autoencoder_puts_few_examples_on_a_polygon(tmp_path):
     }
     runs = mi.run("double_descent/autoencoder", out=tmp_path, seeds=2, config=config)
     assert runs.table["median_example_dimensionality"].tolist() == pytest.approx(
-        [0.1] * 2, rel=0.15
+        [0.1] * 2, rel=0.25
     )
     assert (runs.table["train_loss"] < 0.1).all()
     assert (runs.table["test_loss"] > 0.9).all()

@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from mechinterp.cli.main import main
@@ -43,6 +44,12 @@ def test_the_analysis_page():
     assert names["report"].distance_irrelevance == pytest.approx(
         names["found"].distance_irrelevance
     )
+
+
+def test_the_tables_page():
+    names = {}
+    exec(blocks("docs/tables.md", "python")[0], names)
+    assert np.median(names["errors"], axis=0).argmax() + 1 == names["regression"].rank == 5
 
 
 def test_the_studies_page(capsys):
