@@ -20,13 +20,15 @@ def neurons(runs: mi.Runs, figure: Figure) -> None:
     table, _ = solved(runs, "example_neurons")
     table = having(table, MODULUS, table[MODULUS].min())
     worst = table.sort_values("r_squared").drop_duplicates("run_id")
-    first = worst.sort_values("kind", key=lambda kind: kind != "fine-tuning", kind="stable").iloc[0]
-    chosen = having(table, "run_id", first["run_id"])
+    tuning = worst[worst["kind"] == "fine-tuning"]
+    middle = tuning.iloc[len(tuning) // 2] if len(tuning) else worst.iloc[0]
+    chosen = having(table, "run_id", middle["run_id"])
     slices, records = stored(runs, chosen, "example_slices"), chosen.to_dict("records")
     for axes, index in zip(figure.subplots(2, 3), (0, -1), strict=True):
         neuron_row(axes, slices[index], records[index])
     where = f"n = {records[0][MODULUS]}, seed {records[0]['seed']}"
-    figure.supxlabel(f"{where}: of the solved runs, that with the worst {first['kind']} neuron")
+    typical = f"the median of the {len(tuning)} solved runs whose worst neuron is fine-tuning"
+    figure.supxlabel(f"{where}: {typical if len(tuning) else 'the run with the worst neuron'}")
 
 
 @titled("Frequency 11 has exact cosets modulo 66, and none modulo 67. This needs no network", 0.55)
