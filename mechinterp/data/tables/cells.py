@@ -21,7 +21,8 @@ _NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
-_SPACES_AND_MINUS = str.maketrans("\xa0\u202f\u2009−–", "   --")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(33, 127)}
+_PLAIN = str.maketrans("\xa0\u202f\u2009−–", "   --") | _FULL_WIDTH
 _DATE = re.compile(
     r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{4}-\d\d|\d{1,2}:\d\d|\d{1,2}[- ][a-z]{3,9}[- ]\d{2,4}"
     r"|[a-z]{3,9}\.? \d{1,2}, ?\d{4})($|[T :])",
@@ -36,7 +37,7 @@ def number(cell: object, mark: str) -> float | None:
         return float(cell)
     if not isinstance(cell, str):
         return None
-    text = cell.translate(_SPACES_AND_MINUS).strip()
+    text = cell.translate(_PLAIN).strip()
     if (word := text.casefold()) in _MISSING or word in _WORDS:
         return _WORDS.get(word, math.nan)
     if _INFINITE.fullmatch(text):
@@ -44,6 +45,8 @@ def number(cell: object, mark: str) -> float | None:
     scale = 1
     if text[0] + text[-1] == "()":  # as accountants write a loss
         text, scale = text[1:-1], -1
+    elif text[0].isdigit() and text[-1] == "-":
+        text, scale = text[:-1], -1
     if text.endswith("%"):  # which a workbook stores as a share
         text, scale = text[:-1].rstrip(), 100 * scale
     text = _UNIT.sub(lambda found: found[1] or "", text)
