@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from .data.dataset import Dataset as Dataset
     from .data.modular import modular_arithmetic as modular_arithmetic
     from .data.modular import operation_table as operation_table
+    from .data.recordings.reading import read_recordings as read_recordings
+    from .data.recordings.session import Recordings as Recordings
+    from .data.recordings.session import Session as Session
     from .data.tables.table import Table as Table
     from .data.tables.table import read_table as read_table
     from .errors import Bounds as Bounds
@@ -57,6 +60,8 @@ _MODULES = {
 _NAMES = {
     ".data.dataset": ("Dataset",),
     ".data.modular": ("modular_arithmetic", "operation_table"),
+    ".data.recordings.reading": ("read_recordings",),
+    ".data.recordings.session": ("Recordings", "Session"),
     ".data.tables.table": ("Table", "read_table"),
     ".errors": ("Bounds", "RunError", "UsageError"),
     ".inspection": ("inspect", "load_network"),

@@ -4,8 +4,10 @@ from .adder import Adder, Circle
 from .boundary import Boundary, fit_boundary
 from .circles import circularity, embedding_components
 from .clusters import Clusters, LayerFit
+from .controls import NULLS, Trend, null_draw, null_p_value, subsample, trend_test
 from .cosets import approximate_coset, cayley_distance, is_approximate_coset, remap, step_size
 from .cyclic import cyclic_order
+from .decoding import Decoding, decode, percentile_margin, svm_distances
 from .diagnosis import (
     CIRCULAR,
     PIZZA_DISTANCE_IRRELEVANCE,
@@ -37,10 +39,20 @@ from .modular_addition import (
 from .neurons import NeuronFits, fit_neurons
 from .probes import linear_probe
 from .regression import Factors, Regression, Splits
+from .separation import (
+    Fisher,
+    Similarity,
+    fisher_discriminant,
+    fisher_ratio,
+    principal_components,
+    similarity,
+    zscore,
+)
 from .statistics import Estimate, bootstrap_over_seeds, over_seeds, share_over_seeds
 
 __all__ = [
     "CIRCULAR",
+    "NULLS",
     "PIZZA_DISTANCE_IRRELEVANCE",
     "PIZZA_SYMMETRICITY",
     "VERDICTS",
@@ -48,15 +60,19 @@ __all__ = [
     "Boundary",
     "Circle",
     "Clusters",
+    "Decoding",
     "Decomposition",
     "Diagnosis",
     "Estimate",
     "Factors",
+    "Fisher",
     "LayerFit",
     "LeastSquares",
     "NeuronFits",
     "Regression",
+    "Similarity",
     "Splits",
+    "Trend",
     "approximate_coset",
     "bootstrap_over_seeds",
     "cayley_distance",
@@ -64,10 +80,13 @@ __all__ = [
     "classify",
     "correct_logits",
     "cyclic_order",
+    "decode",
     "diagnose",
     "distance_irrelevance",
     "embedding_components",
     "excluded_loss",
+    "fisher_discriminant",
+    "fisher_ratio",
     "fit_boundary",
     "fit_neurons",
     "formula_logits",
@@ -79,13 +98,22 @@ __all__ = [
     "keep_frequencies",
     "key_frequencies",
     "linear_probe",
+    "null_draw",
+    "null_p_value",
     "operand_gradients",
     "over_seeds",
+    "percentile_margin",
+    "principal_components",
     "remap",
     "restricted_loss",
     "share_over_seeds",
+    "similarity",
     "spectrum",
     "step_size",
+    "subsample",
+    "svm_distances",
     "top_wrong_logits",
+    "trend_test",
     "variance_explained",
+    "zscore",
 ]

@@ -1,7 +1,8 @@
 """Compute the measures that are missing or out of date, from checkpoints."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from ..errors import UsageError
 from ..progress import Progress
@@ -12,6 +13,8 @@ from .measure_files import Outputs, as_outputs, read_records, write_records
 from .results import Results
 from .run import Run
 from .tables import IDENTITY_COLUMNS
+
+_SECONDS_BETWEEN_SAVES = 15.0
 
 
 def analyze(
@@ -51,21 +54,39 @@ def finish_trained_batches(results: Results) -> int:
     return finished
 
 
-def measure_batch(results: Results, batch: Batch, measure: Measure, run_ids: Sequence[str]) -> int:
-    """The caller holds the batch's lock. Diverged runs are not measured."""
+def measure_batch(
+    results: Results,
+    batch: Batch,
+    measure: Measure,
+    run_ids: Sequence[str],
+    on_each: Callable[[], None] = lambda: None,
+) -> int:
+    """The caller holds the batch's lock. Diverged runs are not measured.
+
+    Values are saved as they come, so a slow measure that is stopped goes on where it was.
+    """
     missing = _missing(results, batch, measure, run_ids)
     if not missing:
         return 0
     records = read_records(batch, measure.name, measure.stored_version)
     taken = _names_in_use(results, batch, measure)
+
+    def save() -> float:
+        write_records(batch, measure.name, measure.stored_version, records)
+        results.folder.set_measure_version(measure.name, measure.stored_version)
+        return time.monotonic()
+
+    saved = time.monotonic()
     for name, step in missing:
+        if time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
+            saved = save()
         interrupts.check()
         with _numerics(results, name):
             result = measure.function(Run(results, results.specs[name], step))
             records[name, step] = as_outputs(measure.name, result)
         _require_free_names(records[name, step], taken)
-    write_records(batch, measure.name, measure.stored_version, records)
-    results.folder.set_measure_version(measure.name, measure.stored_version)
+        on_each()
+    save()
     return len(missing)
 
 

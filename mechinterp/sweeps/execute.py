@@ -56,10 +56,15 @@ def _finish(plan: Plan, job: Job, results: Results, bar: Progress, label: str) -
             progress.snapshots = [0]
             batch.write_progress(progress)
         results.refresh(batch)
-        for measure in plan.file.study.named_measures:
-            measure_batch(results, batch, measure, batch.run_ids)
+        measures, computed = plan.file.study.named_measures, 0
+        # With nothing to train, the measures are the work that the bar counts.
+        share = 0 if job.program else 1 / max(len(measures), 1)
+        for measure in measures:
+            computed += measure_batch(
+                results, batch, measure, batch.run_ids, lambda: bar.advance(share, label)
+            )
         results.forget_states()  # so that memory does not grow with the number of batches
-        bar.advance(0 if job.program else len(job.runs), label)
+        bar.advance(0 if job.program else len(job.runs) - share * computed, label)
         finished_at = job.steps
     except Exception as failure:
         error = describe(failure).replace(str(plan.folder.path), ".")

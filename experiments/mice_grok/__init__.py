@@ -1,0 +1,1 @@
+"""Do Mice Grok? (Kumar et al. 2025)."""

@@ -1,0 +1,39 @@
+"""Does an MLP keep learning after it tells a target odor from its nontargets without error?
+
+    mechinterp run mice_grok/overtraining [--scale=quick|cpu|paper]
+
+Expect probes, the margin and the Fisher discriminant to improve under cross-entropy, not hinge.
+
+quick   30 runs
+cpu     100 runs, with smaller initial weights too
+paper   500 runs of 100,000 steps. The paper gives no sizes, so these are ours
+"""
+
+from ml_collections import ConfigDict
+
+import mechinterp as mi
+
+from ..claims.overtraining import OVERTRAINING
+from ..conditions import summary
+from ..figures import overtraining
+from ..measures.hidden import saturation, separation
+from ..settings import FROZEN, LOSS, SCALE, overtraining_settings
+from ..task import LOSSES, overtraining_task
+
+STUDY = mi.Study(
+    task=overtraining_task,
+    measures=[mi.Measure(separation, version=1, steps="all"), mi.Measure(saturation, version=1)],
+    figures=overtraining.ALL,
+    claims=OVERTRAINING,
+    summary=summary,
+)
+
+
+def get_config(scale: str) -> ConfigDict:
+    config = overtraining_settings()
+    config.seeds = {"quick": 10, "cpu": 20, "paper": 100}[scale]
+    scales = {} if scale == "quick" else {SCALE: [0.5, 1.5]}
+    config.sweep = [{LOSS: list(LOSSES)} | scales, {FROZEN: [True]}]
+    if scale == "paper":
+        config.train.steps = 100_000
+    return config

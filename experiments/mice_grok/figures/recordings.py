@@ -1,0 +1,210 @@
+"""A cohort by day: the paper's figures 1 to 4, the baselines, and the counts that confound them."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+import mechinterp as mi
+from mechinterp.evidence import NoDataError, finished
+
+from ..by_day import MEASURES, ByDay
+from ..claims.recordings import LEARNING, LEVEL
+from ..measures.days import SHARES
+
+_MOST_PICTURED = 6
+_MOST_NAMED = 12
+_EQUAL = "at equal counts"
+_SPREAD = "Medians, and 10% to 90% of draws"
+
+
+def _facts(runs: mi.Runs) -> str:
+    by_day = ByDay(runs)
+    used = by_day.sessions[by_day.sessions["problem"] == ""]
+    counts = f"{len(used)} of {len(by_day.sessions)} sessions, {used['subject'].nunique()} subjects"
+    return f"{'SIMULATED cohort: ' * by_day.is_simulated}{counts}, {by_day.seeds} draws"
+
+
+titled = functools.partial(mi.evidence.titled, facts=_facts)
+
+
+def _by_subject(ax: Axes, by_day: ByDay, table: pd.DataFrame, metric: str, label: str) -> None:
+    """A line for each subject, in the same colour in every panel."""
+    subjects = sorted(set(by_day.sessions["subject"]))
+    for subject, colour in zip(subjects, mi.plot.colours(subjects), strict=True):
+        rows = table[table["subject"] == subject].assign(draw=lambda own: own.get("seed", 0))
+        if not (values := rows.pivot_table(metric, "draw", "day")).empty:
+            name = (
+                mi.plot.literal(subject[:30]).lstrip("_") if len(subjects) <= _MOST_NAMED else None
+            )
+            mi.plot.quantiles(
+                ax, values.columns, values, color=colour, marker=".", shade=0.1, label=name
+            )
+    if not ax.lines:
+        ax.text(0.5, 0.5, "not in these data", ha="center", color="grey", transform=ax.transAxes)
+        ax.set(xticks=[], yticks=[])
+    else:
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
+        if pd.notna(start := by_day.settings["analysis.from_day"]):
+            ax.axvline(start, color="grey", linestyle=":", label="trends begin")
+    ax.set(xlabel="day", ylabel=label)
+
+
+def _panels(figure: Figure, by_day: ByDay, panels: list[tuple[pd.DataFrame, str, str]]) -> Any:
+    axes = figure.subplots(2, 3).ravel()
+    for ax, panel in zip(axes, panels, strict=False):
+        _by_subject(ax, by_day, *panel)
+    mi.plot.legend_below(figure, *axes, title=_SPREAD)
+    return axes
+
+
+@titled("Behaviour and decoding", 0.62)
+def behavior_and_decoding(runs: mi.Runs, figure: Figure) -> None:
+    by_day = ByDay(runs)
+    observed, matched = by_day.draws("observed"), by_day.draws("matched")
+    panels = [
+        (by_day.sessions, "behavior", "behaviour: share correct"),
+        (observed, "decoding", "LDA accuracy, all neurons"),
+        (matched, "decoding", f"LDA accuracy\n{_EQUAL}"),
+        (by_day.sessions, "probe_behavior", "behaviour on probes"),
+        (matched, "first_accuracy", f"LDA on the first class\n{_EQUAL}"),
+        (matched, "probe_accuracy", f"LDA on probes\n{_EQUAL}"),
+    ]
+    for ax in _panels(figure, by_day, panels):
+        ax.set_ylim(min(0.45, ax.dataLim.y0 - 0.03), 1.02)
+
+
+@titled("Similarity of trials, and the Fisher discriminant", 0.62)
+def similarity(runs: mi.Runs, figure: Figure) -> None:
+    by_day = ByDay(runs)
+    observed, matched, means = (
+        by_day.draws("observed"),
+        by_day.draws("matched"),
+        by_day.means("matched"),
+    )
+    panels = [
+        (observed, "similarity", "across classes, all neurons"),
+        (observed, "cosine", "mean cosine, all neurons"),
+        (observed, "neurons", "neurons"),
+        (matched, "similarity", f"across classes\n{_EQUAL}"),
+        (matched, "fisher", f"Fisher discriminant\n{_EQUAL}"),
+    ]
+    ax, subjects = _panels(figure, by_day, panels)[-1], sorted(set(by_day.sessions["subject"]))
+    for subject, colour in zip(subjects, mi.plot.colours(subjects), strict=True):
+        values = by_day.late(means[means["subject"] == subject])["similarity"].to_numpy()
+        if (third := -(-len(values) // 3)) and len(values) > 1:
+            ax.plot([values[:third].mean(), values[-third:].mean()], "o-", color=colour)
+    ax.set(xlim=(-0.3, 1.3), xlabel="days", ylabel=f"mean across classes\n{_EQUAL}")
+    ax.set_xticks([0, 1], ["first third", "last third"])
+
+
+@titled("Trials on each day's own principal components, whose axes differ from day to day", 0.6)
+def principal_components(runs: mi.Runs, figure: Figure) -> None:
+    by_day = ByDay(runs)
+    if "components" not in runs.outputs:
+        raise NoDataError("The components are stored with seed 0.")
+    table = by_day.sessions.merge(runs.measured("components"), on="session")
+    subjects = sorted(set(table["subject"]))
+    grid = figure.subplots(
+        2, min(len(subjects), _MOST_PICTURED), sharex="col", sharey="col", squeeze=False
+    )
+    for column, subject in zip(grid.T, subjects, strict=False):
+        sessions = [rows for _, rows in table[table["subject"] == subject].groupby("session")]
+        column[1].set_visible(len(sessions) > 1)
+        for ax, rows in zip(column, sessions, strict=False):
+            for index, (name, marker) in enumerate(zip(by_day.classes, "o^", strict=True)):
+                points, colour = (
+                    rows.loc[rows["first"] == (index == 0), ["x", "y"]],
+                    mi.plot.PALETTE[index],
+                )
+                ax.scatter(
+                    "x",
+                    "y",
+                    7,
+                    colour,
+                    marker,
+                    data=points,
+                    alpha=0.5,
+                    lw=0,
+                    label=f" {mi.plot.literal(name)}",
+                )
+                ax.scatter(*points.mean(), 70, colour, marker, edgecolor="black", zorder=3)
+            ax.set_title(f"{mi.plot.literal(subject[:20])}\nday {rows['day'].iloc[0]:g}")
+            ax.set(xlabel="component 1", ylabel="component 2" * (subject == subjects[0]))
+            ax.tick_params(labelbottom=True)
+    shown = f" The first {_MOST_PICTURED} subjects." * (len(subjects) > _MOST_PICTURED)
+    mi.plot.legend_below(figure, *grid.flat, title=f"Large marks are the classes' centres.{shown}")
+
+
+@titled("SVM margins: the mean signed distance of the closest trials", 0.62)
+def margins(runs: mi.Runs, figure: Figure) -> None:
+    by_day = ByDay(runs)
+    observed, matched, means = (
+        by_day.draws("observed"),
+        by_day.draws("matched"),
+        by_day.means("matched"),
+    )
+    own = means.groupby("subject")["margin_5"]
+    means["normalised"] = (means["margin_5"] - own.transform("mean")) / own.transform("std")
+    panels = [
+        *((matched, f"margin_{q}", f"closest {q}%\n{_EQUAL}") for q in SHARES),
+        (means, "normalised", f"closest 5% {_EQUAL},\nz-scored over a subject's days"),
+        (observed, "margin_5", "closest 5%, all neurons"),
+        (observed, "held_out_margin_5", "closest 5% when held out,\nall neurons"),
+    ]
+    _panels(figure, by_day, panels)
+
+
+@titled("Each session beside three baselines with its own numbers of neurons and trials", 0.62)
+def baselines(runs: mi.Runs, figure: Figure) -> None:
+    by_day, axes = ByDay(runs), figure.subplots(2, 2, sharex=True).ravel()
+    observed = by_day.means("observed")
+    for ax, (metric, (label, _)) in zip(axes, MEASURES.items(), strict=True):
+        for index, null in enumerate(mi.analysis.NULLS):
+            if not (values := by_day.draws(null).pivot_table(metric, "seed", "session")).empty:
+                low, median, high = values.quantile([0.1, 0.5, 0.9]).to_numpy()
+                places = np.asarray(values.columns) + 1 + 0.25 * (index - 1)
+                ax.errorbar(
+                    places, median, [median - low, high - median], fmt="_", lw=0.8, ms=3, label=null
+                )
+        ax.plot(observed["session"] + 1, observed[metric], "k.", label="observed")
+        ax.set_ylabel(label)
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    for ax in axes[2:]:
+        ax.set_xlabel("session, in order of subject and day")
+    mi.plot.legend_below(figure, *axes, title=_SPREAD)
+
+
+@mi.evidence.titled(
+    f"How often the trend test rejects at {LEVEL}, as the number of neurons drifts",
+    0.45,
+    lambda runs: f"{len(finished(runs)):,} SIMULATED cohorts; 95% intervals over cohorts",
+)
+def rejection_rates(runs: mi.Runs, figure: Figure) -> None:
+    groups = mi.plot.coloured(finished(runs), LEARNING)
+    (axes,) = figure.subplots(1, len(groups), sharey=True, squeeze=False)
+    for ax, (learning, rows, _) in zip(axes, groups, strict=True):
+        for shift, version, name in ((-0.12, "matched", _EQUAL), (0.12, "observed", "all neurons")):
+            flags = [rows[f"{version}_{metric}_p"] < LEVEL for metric in MEASURES]
+            rate, low, high, _ = np.transpose(
+                [mi.analysis.share_over_seeds(f, rows["seed"]) for f in flags]
+            )
+            errors = np.abs([rate - low, high - rate])
+            ax.errorbar(rate, np.arange(len(rate)) + shift, xerr=errors, fmt="o", label=name)
+        ax.axvline(LEVEL, color="grey", linestyle=":", label="the nominal rate")
+        ax.set(
+            xlim=(0, 1.03),
+            xlabel="share of cohorts",
+            title=f"learning {learning:g}: {len(rows)} cohorts",
+        )
+    axes[0].set_yticks(range(len(MEASURES)), [label for label, _ in MEASURES.values()])
+    mi.plot.legend_below(figure, *axes)
+
+
+ALL = [behavior_and_decoding, similarity, principal_components, margins, baselines]

@@ -1,0 +1,160 @@
+"""One seed on every day: new folds, one draw at equal counts, and one draw of each null."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+import mechinterp as mi
+
+from .. import days
+from ..days import Day
+
+SHARES = (1, 5, 10)  # per cent
+_HELD_OUT_FOLDS = 5
+
+
+def scores(
+    activity: np.ndarray, labels: np.ndarray, probes: np.ndarray | None, seed: int
+) -> dict[str, float]:
+    """The whole pipeline, from the z-scores on."""
+    z = mi.analysis.zscore(activity)
+    similarity, fisher = (
+        mi.analysis.similarity(z, labels),
+        mi.analysis.fisher_discriminant(z, labels),
+    )
+    decoding = mi.analysis.decode(activity, labels, probes, seed=seed)
+    distances = mi.analysis.svm_distances(z, labels)
+    return {
+        "similarity": similarity.between,
+        "similarity_first": similarity.within_first,
+        "similarity_second": similarity.within_second,
+        "similarity_per_neuron": similarity.between / (z.shape[1] or np.nan),
+        "cosine": similarity.cosine,
+        "fisher": fisher.unbiased,
+        "fisher_biased": fisher.biased,
+        "decoding": decoding.accuracy,
+        "first_accuracy": decoding.first_accuracy,
+        "probe_accuracy": decoding.probe_accuracy,
+        **_margins("margin", distances),
+        **_margins("unsigned_margin", np.abs(distances)),
+    }
+
+
+def at_equal_counts(
+    usable: Sequence[Day], generator: np.random.Generator
+) -> Iterator[dict[str, float]]:
+    """Each day's scores on a draw of as many neurons, and trials a class, as its subject's least."""
+    for day in usable:
+        own = [other for other in usable if other.session.subject == day.session.subject]
+        units = min(other.activity.shape[1] for other in own)
+        per_class = min(min(other.labels.sum(), np.sum(~other.labels)) for other in own)
+        rows, columns = mi.analysis.subsample(day.activity, day.labels, units, per_class, generator)
+        seed = int(generator.integers(2**31))
+        found = scores(
+            day.activity[rows][:, columns], day.labels[rows], day.probes[:, columns], seed
+        )
+        yield found | {"neurons": units, "trials": len(rows)}
+
+
+def repeat(run: mi.Run) -> dict[str, object]:
+    found, generator, rows = days.load(run.config), np.random.default_rng(run.seed), []
+    matched = list(at_equal_counts(found.usable, generator))
+    for place, day in enumerate(found.days):
+        if day.problem:
+            continue
+        counts = {"neurons": day.activity.shape[1], "trials": len(day.labels)}
+        z = mi.analysis.zscore(day.activity)
+        held_out = mi.analysis.svm_distances(z, day.labels, folds=_HELD_OUT_FOLDS, seed=run.seed)
+        observed = scores(day.activity, day.labels, day.probes, run.seed)
+        versions = {
+            "observed": observed | _margins("held_out_margin", held_out),
+            "matched": matched.pop(0),
+        }
+        for null in mi.analysis.NULLS:
+            if null != "poisson" or day.activity.min() >= 0:
+                drawn = mi.analysis.null_draw(day.activity, day.labels, null, generator)
+                versions[null] = scores(*drawn, None, run.seed)
+        rows += [
+            {"session": place, "version": name} | counts | own for name, own in versions.items()
+        ]
+    table = pd.DataFrame(rows)
+    table = table.astype(dict.fromkeys(table.select_dtypes(float).columns, np.float32))
+    return {
+        "simulated": not run.config.data.path,
+        "sessions": _sessions(found),
+        "scores": table,
+        **({"components": _components(found)} if run.seed == 0 else {}),  # the same for all seeds
+    }
+
+
+def calibration(run: mi.Run) -> dict[str, float]:
+    """Each trend's p-value and slope on this seed's own cohort, as observed and at equal counts."""
+    usable, generator = (
+        days.simulated(run.config.simulation, run.seed).usable,
+        np.random.default_rng([run.seed, 1]),
+    )
+    draws = [pd.DataFrame(at_equal_counts(usable, generator)) for _ in range(run.config.draws)]
+    versions = {
+        "observed": pd.DataFrame(
+            scores(day.activity, day.labels, None, run.seed) for day in usable
+        ),
+        "matched": pd.concat(draws).groupby(level=0).mean(),
+    }
+    places, found = (
+        ([day.session.day for day in usable], [day.session.subject for day in usable]),
+        {},
+    )
+    for version, table in versions.items():
+        for metric in ("similarity", "fisher", "decoding", "margin_5"):
+            trend = mi.analysis.trend_test(table[metric], *places)
+            found |= {
+                f"{version}_{metric}_p": trend.p_value,
+                f"{version}_{metric}_slope": trend.slope,
+            }
+    return found
+
+
+def _margins(name: str, distances: np.ndarray) -> dict[str, float]:
+    return {f"{name}_{q}": mi.analysis.percentile_margin(distances, q / 100) for q in SHARES}
+
+
+def _sessions(found: days.Days) -> pd.DataFrame:
+    """Every session, and every file that could not be read."""
+    rows = [
+        (
+            place,
+            day.session.name,
+            day.session.subject,
+            day.session.day,
+            day.behavior,
+            day.probe_behavior,
+            day.problem,
+        )
+        for place, day in enumerate(found.days)
+    ]
+    rows += [
+        (-1, name, "", np.nan, np.nan, np.nan, reason) for name, reason in found.unread.items()
+    ]
+    names = ["session", "name", "subject", "day", "behavior", "probe_behavior", "problem"]
+    return pd.DataFrame(rows, columns=names)
+
+
+def _components(found: days.Days) -> pd.DataFrame:
+    """The trials of each subject's first and last day, on that day's two principal components."""
+    places, parts = [place for place, day in enumerate(found.days) if not day.problem], []
+    for place in places:
+        day = found.days[place]
+        own = [
+            other for other in places if found.days[other].session.subject == day.session.subject
+        ]
+        if place in (own[0], own[-1]):
+            points, _ = mi.analysis.principal_components(
+                mi.analysis.zscore(day.activity), day.labels
+            )
+            parts.append(
+                pd.DataFrame(points, columns=["x", "y"]).assign(session=place, first=day.labels)
+            )
+    return pd.concat(parts, ignore_index=True)

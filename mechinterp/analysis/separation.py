@@ -1,0 +1,129 @@
+"""How far apart two classes are in a representation: a hidden layer's, or recorded neurons'.
+
+`activity` has a row for each trial or example, and `labels` is true for the first class. δ is the
+first class's mean minus the second's, and Σ is the pooled covariance within classes (divisor
+N − 2). The measures are those of Kumar et al. (2025), where the paper defines them.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
+from scipy import linalg
+
+from ..errors import UsageError
+
+Activity = Float[ArrayLike, "trial unit"]
+Labels = Bool[ArrayLike, "trial"]
+
+
+class Similarity(NamedTuple):
+    """Mean dot products of two different trials, and the mean cosine across the classes."""
+
+    between: float
+    within_first: float
+    within_second: float
+    cosine: float
+
+
+class Fisher(NamedTuple):
+    """The best discriminant, M² = δᵀΣ⁻¹δ, and its unbiased form for D units and N trials.
+
+    That is M²(N − D − 3)/(N − 2) − D(1/N₊ + 1/N₋), and NaN unless N > D + 3.
+    """
+
+    biased: float
+    unbiased: float
+
+
+def two_classes(
+    activity: Activity, labels: Labels, least: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Both as arrays, checked to have at least this many trials in each class."""
+    values, first = np.asarray(activity, np.float64), np.asarray(labels)
+    if values.ndim != 2 or first.shape != values.shape[:1] or not np.isfinite(values).all():
+        raise UsageError("The activity must be finite, as trials by units, with a label a trial.")
+    if not np.isin(first, (0, 1)).all():
+        raise UsageError("The labels must be true for the first class and false for the second.")
+    if min(first.sum(), len(first) - first.sum()) < least:
+        raise UsageError(f"Each class needs at least {least} trials.")
+    return values, first.astype(bool)
+
+
+def zscore(
+    activity: Activity, reference: Activity | None = None
+) -> Float[np.ndarray, "trial kept"]:
+    """By the reference's means and N − 1 deviations, without the units that are constant in it."""
+    values = np.asarray(activity, np.float64)
+    basis = values if reference is None else np.asarray(reference, np.float64)
+    varies = np.ptp(basis, axis=0) > 0
+    basis = basis[:, varies]
+    return np.asarray((values[:, varies] - basis.mean(axis=0)) / basis.std(axis=0, ddof=1))
+
+
+def similarity(activity: Activity, labels: Labels) -> Similarity:
+    """S_AB, the mean of z_i·z_j over i in A and j ≠ i in B.
+
+    On z-scores, `between` is −p(1 − p)‖δ‖² for a first class of share p. So it is never positive,
+    and grows with the number of units. Trials that are all zero have no cosine, and are skipped.
+    """
+    values, first = two_classes(activity, labels)
+
+    def within(rows: np.ndarray) -> float:
+        pairs = len(rows) * (len(rows) - 1) or math.nan
+        return float((np.sum(rows.sum(axis=0) ** 2) - np.sum(rows**2)) / pairs)
+
+    def direction(rows: np.ndarray) -> np.ndarray:
+        lengths = np.linalg.norm(rows, axis=1)
+        units = rows[lengths > 0] / lengths[lengths > 0, None]
+        return np.asarray(units.sum(axis=0) / (len(units) or math.nan))
+
+    a, b = values[first], values[~first]
+    between, cosine = a.mean(axis=0) @ b.mean(axis=0), direction(a) @ direction(b)
+    return Similarity(float(between), within(a), within(b), float(cosine))
+
+
+def fisher_discriminant(activity: Activity, labels: Labels) -> Fisher:
+    """Where units are dependent, D is the rank of Σ."""
+    values, first = two_classes(activity, labels)
+    difference, centred = _contrast(values, first)
+    count, freedom = len(values), max(len(values) - 2, 1)
+    if not difference.size:
+        return Fisher(math.nan, math.nan)
+    inverse, rank = linalg.pinvh(centred.T @ centred / freedom, rtol=1e-10, return_rank=True)
+    best = float(difference @ inverse @ difference)
+    chance = rank * (1 / first.sum() + 1 / (~first).sum())
+    spare = count - rank - 3
+    return Fisher(best, float(best * spare / freedom - chance) if spare > 0 else math.nan)
+
+
+def fisher_ratio(activity: Activity, labels: Labels) -> float:
+    """J(w) = (w·δ)² / wᵀΣw along w = δ. It needs no inverse, and one class may be a single point."""
+    values, first = two_classes(activity, labels)
+    difference, centred = _contrast(values, first)
+    spread = np.sum((centred @ difference) ** 2) / max(len(values) - 2, 1)
+    return float((difference @ difference) ** 2 / spread) if spread else math.nan
+
+
+def principal_components(
+    activity: Activity, labels: Labels, count: int = 2
+) -> tuple[Float[np.ndarray, "trial component"], Float[np.ndarray, "component"]]:
+    """Scores and shares of variance. Each sign is such that δ projects positively."""
+    from sklearn.decomposition import PCA
+
+    values, first = two_classes(activity, labels)
+    if min(values.shape) < count:
+        raise UsageError(f"{count} components take as many trials and units; got {values.shape}.")
+    pca = PCA(count, svd_solver="full").fit(values)
+    signs = np.where(pca.components_ @ _contrast(values, first)[0] < 0, -1, 1)
+    return pca.transform(values) * signs, pca.explained_variance_ratio_
+
+
+def _contrast(values: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """δ, and each trial less its class's mean."""
+    means = values[first].mean(axis=0), values[~first].mean(axis=0)
+    return means[0] - means[1], values - np.where(first[:, None], *means)

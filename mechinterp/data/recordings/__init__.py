@@ -1,0 +1,1 @@
+"""Neural recordings as sessions of trials by neurons, from NWB files, MAT rasters or a table."""

@@ -1,0 +1,128 @@
+"""MAT files of one neuron each: `raster_data` in bins of 1 ms, and `raster_labels`."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...errors import UsageError
+from ...progress import Progress
+from .session import Recordings, Session, Settings, as_text, day_numbers, find_name
+
+_SUBJECT_FIELDS = ("mouse_name", "subject", "monkey")
+_DAY_FIELDS = ("day_of_behavior", "day", "session_ID")
+_BERNERS_LEE_BINS, _BERNERS_LEE_ONSET = 17_000, 5_000
+
+
+class _Neuron(NamedTuple):
+    file: str
+    trials: pd.DataFrame
+    counts: np.ndarray | None
+    fingerprint: bytes | None
+
+
+def read_rasters(files: Sequence[Path], settings: Settings) -> Recordings:
+    found, groups = Recordings(), defaultdict(list)
+    with Progress("Reading", len(files)) as bar:
+        for file in files:
+            try:
+                key, neuron = _read(file, settings, found)
+                groups[key].append(neuron)
+            except UsageError as error:
+                found.skipped[file.name] = str(error)
+            bar.advance(1)
+    for subject in sorted({subject for subject, _ in groups}):
+        days = pd.Series([day for own, day in groups if own == subject])
+        for day, number in zip(days, day_numbers(days), strict=True):
+            name = f"{subject}, day {day}"
+            try:
+                trials, activity = _joined(groups[subject, day], found)
+                found.sessions.append(Session(name, subject, number, trials, activity))
+            except UsageError as error:
+                found.skipped[name] = str(error)
+    return found
+
+
+def _read(file: Path, settings: Settings, found: Recordings) -> tuple[tuple[str, str], _Neuron]:
+    from scipy import io, sparse
+
+    try:
+        content = io.loadmat(file, simplify_cells=True)
+    except NotImplementedError as error:
+        raise UsageError("It is a MAT file of version 7.3. Save it with -v7.") from error
+    except Exception as error:  # a damaged file raises all kinds
+        raise UsageError(f"It is not a readable MAT file: {str(error)[:150]}") from error
+    raster, labels = content.get("raster_data"), content.get("raster_labels")
+    raster = raster.toarray() if sparse.issparse(raster) else np.asarray(raster)
+    if raster.ndim != 2 or raster.dtype.kind not in "biuf" or not isinstance(labels, dict):
+        raise UsageError("It has no raster_data of trials by bins beside a struct raster_labels.")
+    site = content.get("raster_site_info")
+    fields = (site if isinstance(site, dict) else {}) | labels
+    columns = {
+        name: [_label(cell) for cell in values]
+        for name, values in labels.items()
+        if isinstance(values, list | np.ndarray) and len(values) == len(raster)
+    }
+    facts = {name: _label(value) for name, value in fields.items() if name not in columns}
+    facts |= {name: values[0] for name, values in columns.items() if len(set(values)) == 1}
+    subject = _field(facts, settings.subject, _SUBJECT_FIELDS, "subject") or "unnamed"
+    if not (day := _field(facts, settings.day, _DAY_FIELDS, "day")):
+        raise UsageError(f"Name the field that holds the day as data.day: {', '.join(facts)}.")
+    counts = None
+    if (onset := _onset(settings.event, facts, raster.shape[1])) is not None:
+        first, last = (onset + round(1000 * edge) for edge in settings.window)
+        if not 0 <= first < last <= raster.shape[1]:
+            raise UsageError(
+                f"The window, bins {first} to {last}, is outside its {raster.shape[1]:,}."
+            )
+        found.note(f"Spikes are counted in the 1 ms bins {first} to {last - 1}, from 0.")
+        if not np.isfinite(counts := raster[:, first:last].sum(axis=1, dtype=float)).all():
+            raise UsageError("Its raster has NaN within the window.")
+    fingerprint = hashlib.sha256(raster.tobytes()).digest() if raster.any() else None
+    trials = pd.DataFrame(columns, index=range(len(raster)))
+    return (subject, day), _Neuron(file.name, trials, counts, fingerprint)
+
+
+def _label(cell: Any) -> str:
+    """An empty cell, or one that holds a list such as lick times, is no label."""
+    return as_text(cell) if np.isscalar(cell) else ""
+
+
+def _field(facts: Mapping[str, str], wanted: str, usual: Sequence[str], what: str) -> str:
+    if wanted:
+        return facts[find_name(wanted, facts, f"{what} field")]
+    return next((facts[name] for name in usual if name in facts), "")
+
+
+def _onset(event: str, facts: Mapping[str, str], bins: int) -> int | None:
+    """The event's bin, from 0."""
+    if event:
+        if not event.isdecimal():
+            raise UsageError(f"For rasters, data.event is the event's bin from 0; got {event!r}.")
+        return int(event)
+    if facts.get("alignment_event_time", "").isdecimal():
+        return int(facts["alignment_event_time"]) - 1  # MATLAB counts from 1
+    return _BERNERS_LEE_ONSET if bins == _BERNERS_LEE_BINS else None
+
+
+def _joined(
+    neurons: Sequence[_Neuron], found: Recordings
+) -> tuple[pd.DataFrame, np.ndarray | None]:
+    trials, kept, seen = neurons[0].trials, [], dict[bytes, str]()
+    for neuron in neurons:
+        shared = trials.columns.intersection(neuron.trials.columns)
+        if not trials[shared].equals(neuron.trials[shared]):
+            raise UsageError(f"{neuron.file} and {neurons[0].file} disagree about the trials.")
+        trials = trials.join(neuron.trials.drop(columns=shared))
+        if neuron.fingerprint in seen:
+            found.note(f"{neuron.file} is a copy of {seen[neuron.fingerprint]}, and is left out.")
+            continue
+        kept.append(neuron.counts)
+        if neuron.fingerprint:
+            seen[neuron.fingerprint] = neuron.file
+    counts = [each for each in kept if each is not None]
+    return trials, np.column_stack(counts) if len(counts) == len(kept) else None

@@ -1,0 +1,74 @@
+"""`read_recordings`: any of the formats, as sessions."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...errors import Bounds, UsageError
+from .nwb import read_nwb
+from .rasters import read_rasters
+from .session import Recordings, Settings
+from .trial_table import read_trial_table
+
+_MAX_FILES = 20_000
+_READERS = {".nwb": read_nwb, ".mat": read_rasters}
+
+
+def read_recordings(
+    path: str | Path,
+    *,
+    event: str = "",
+    window: Sequence[float] = (0.1, 0.6),
+    subject: str = "",
+    day: str = "",
+    neurons: Sequence[str] = (),
+    not_neurons: Sequence[str] = (),
+) -> Recordings:
+    """Read a folder of NWB files or of MAT rasters, with its subfolders, or one table of trials.
+
+    A file or a session that cannot be read is listed in `skipped`, and the others go on.
+
+    Args:
+        path: the folder, one such file, or the table.
+        event: what spikes are aligned to. For NWB, a column of the trials or a sum of columns. For
+            rasters, its bin from 0, which by default is the file's own.
+        window: seconds from the event. The first edge is included, and the second is not.
+        subject: the field or the column that holds it, in rasters and tables, if it is unusual.
+        day: likewise.
+        neurons: a table's columns that are neurons, as patterns such as "unit_*".
+        not_neurons: columns of a table that are not, though they may hold numbers.
+    """
+    if len(window) != 2 or not window[0] < window[1]:
+        raise UsageError(f"The window must be two rising times in seconds; got {tuple(window)}.")
+    for edge in window:
+        Bounds(-60, 60).check("Each edge of the window, in seconds,", edge)
+    place = Path(path).expanduser()
+    if not place.exists():
+        raise UsageError(f"Cannot read {path}: there is no such file or folder.")
+    settings = Settings(str(event), window, subject, day, neurons, not_neurons)
+    if place.is_file() and place.suffix.lower() not in _READERS:
+        found = read_trial_table(place, settings)
+    else:
+        files = [place] if place.is_file() else _files(place)
+        found = _READERS[files[0].suffix.lower()](files, settings)
+    if not found.sessions:
+        reasons = [f"{name}: {reason}" for name, reason in list(found.skipped.items())[:5]]
+        raise UsageError("\n".join([f"No session could be read from {path}.", *reasons]))
+    found.sessions.sort(key=lambda session: (session.subject, session.day))
+    return found
+
+
+def _files(folder: Path) -> list[Path]:
+    files = []
+    for file in folder.rglob("*"):
+        is_hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
+        if file.suffix.lower() in _READERS and not is_hidden:
+            files.append(file)
+            if len(files) > _MAX_FILES:
+                raise UsageError(f"{folder} is over the limit of {_MAX_FILES:,} files.")
+    kinds = {file.suffix.lower() for file in files}
+    if len(kinds) != 1:
+        raise UsageError(
+            f"{folder} has {'both .nwb and' if kinds else 'no .nwb or'} .mat files. Name a folder "
+            "of one kind, or the file of a table."
+        )
+    return sorted(files)
