@@ -44,11 +44,7 @@ def summary(runs: mi.Runs) -> dict[str, Any]:
         return {"note": str(missing)}
     found = {}
     for name, rows in table.groupby("condition"):
-        steps = [
-            step
-            for step in (0, 100, 1_000, 10_000, rows["step"].max())
-            if step in set(rows["step"])
-        ]
+        steps = sorted({0, 100, 1_000, 10_000, rows["step"].max()}.intersection(rows["step"]))
         means = rows.groupby("step")[[*_ALWAYS, *_AT_SNAPSHOTS]].mean()
         found[name] = {
             "runs": rows["run_id"].nunique(),

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -63,7 +64,7 @@ class Days:
 def load(config: ConfigDict) -> Days:
     options = Options(**config.data)
     if options.path:
-        return _read(options, mi.modification_time(options.path))
+        return _read(options, _stamps(options.path))
     if options != Options():
         raise mi.UsageError("The keys under data are for recordings: set data.path as well.")
     return _simulated(FrozenConfigDict(config.simulation))
@@ -75,13 +76,21 @@ def simulated(simulation: ConfigDict, seed: int) -> Days:
     return prepare(recordings, Options("", cohort.LABEL, cohort.CLASSES, cohort.PROBES))
 
 
+def _stamps(path: str) -> tuple[tuple[Path, int], ...]:
+    """For the cache's key: they change when a file does."""
+    place = Path(path).expanduser()
+    return tuple(
+        (each, each.stat().st_mtime_ns) for each in (place, *place.rglob("*")) if each.exists()
+    )
+
+
 @functools.lru_cache(2)
 def _simulated(simulation: FrozenConfigDict) -> Days:
     return simulated(simulation, simulation.seed)
 
 
 @functools.lru_cache(1)
-def _read(options: Options, _: int) -> Days:
+def _read(options: Options, _: object) -> Days:
     conditions = [*options.filter, *[options.behavior] * bool(options.behavior)]
     named = [
         Condition.parse(str(text), "data.filter or data.behavior").column for text in conditions
@@ -189,8 +198,10 @@ def _selected(session: mi.Session, options: Options) -> Day:
             f"{LEAST_NEURONS} are needed."
         )
     probes = session.activity[kept & probe][:, active]
-    behavior = (_behavior(session, options.behavior, filters, rows) for rows in (either, probe))
-    return Day(session, activity[:, active], labelled, probes, *behavior, problem)  # type: ignore[call-arg]
+    usual, on_probes = (
+        _behavior(session, options.behavior, filters, rows) for rows in (either, probe)
+    )
+    return Day(session, activity[:, active], labelled, probes, usual, on_probes, problem)
 
 
 def _behavior(

@@ -51,7 +51,7 @@ class OdorMLP(nn.Module):
 
 
 class Piriform(OdorMLP):
-    """Excitatory cells, with a pool of interneurons for feedforward and one for feedback inhibition.
+    """Excitatory cells, with interneurons for feedforward and for feedback inhibition.
 
     e = dropout(ReLU(Wu + b − U ReLU(Fu))), and h = leaky ReLU(e + (M ∘ R)e − V ReLU(Qe)). M is a
     fixed sparse mask without self-connections. By Dale's law U, R, Q and V are never negative.

@@ -102,7 +102,7 @@ def fisher_discriminant(activity: Activity, labels: Labels) -> Fisher:
 
 
 def fisher_ratio(activity: Activity, labels: Labels) -> float:
-    """J(w) = (w·δ)² / wᵀΣw along w = δ. It needs no inverse, and one class may be a single point."""
+    """J(w) = (w·δ)² / wᵀΣw along w = δ. It needs no inverse, and a class may be one point."""
     values, first = two_classes(activity, labels)
     difference, centred = _contrast(values, first)
     spread = np.sum((centred @ difference) ** 2) / max(len(values) - 2, 1)

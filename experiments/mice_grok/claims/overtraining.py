@@ -43,8 +43,8 @@ def _late_changes(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, str]:
     after = _final(rows[rows["run_id"].isin(before["run_id"])])
     start = before.set_index("run_id").loc[after["run_id"], list(_LATE)].set_axis(after.index)
     note = (
-        f"From step {early['step'].max():,}, in the {len(after)} of {rows['run_id'].nunique()} runs "
-        f"saturated by then. {_target(after)}"
+        f"From step {early['step'].max():,}, in the {len(after)} of {rows['run_id'].nunique()} "
+        f"runs saturated by then. {_target(after)}"
     )
     return after, (after[list(_LATE)] - start) / start.clip(lower=1e-12), note
 
@@ -129,7 +129,7 @@ OVERTRAINING = [
     claim(
         "learned_in_order_of_overlap",
         "Probes are learned in order of their overlap with the target.",
-        "the slope on overlaps 1 to 3 of log10 of the last step below 90%, or with the target wrong",
+        "the slope on overlaps 1 to 3 of log10 of the last step below 90% or with a wrong target",
         _order,
         above=0,
     ),
@@ -159,7 +159,7 @@ OVERTRAINING = [
     ),
     claim(
         "probes_improve_with_frozen_features",
-        "Probes also improve with frozen features, so that alone shows no feature learning. (Ours.)",
+        "Probes also improve with frozen features, so that shows no feature learning. (Ours.)",
         _GAIN,
         partial(_since_saturation, frozen=True),
         above=0,

@@ -56,8 +56,8 @@ def _improves(by_day: ByDay, metric: str, sign: int) -> mi.Finding:
         raise NoDataError("No subject has this measure on two days.")
     slopes = list(trend.slopes.values())
     note = (
-        f"p = {trend.p_value:.2g}. Improves in {np.sum(sign * np.array(slopes) > 0)} of {len(slopes)} "
-        f"subjects, over {trend.days} sessions."
+        f"p = {trend.p_value:.2g}. Improves in {np.sum(sign * np.array(slopes) > 0)} of "
+        f"{len(slopes)} subjects, over {trend.days} sessions."
     )
     if metric == "probe_accuracy":
         note += (
@@ -100,8 +100,8 @@ def _beats(by_day: ByDay, null: str) -> mi.Finding:
 
 
 _TREND = (
-    "The mean over subjects of the slope a day, at equal neuron and trial counts. Holds or fails by "
-    f"its sign if the two-sided p-value from permuting each subject's days is below {LEVEL}."
+    "The mean over subjects of the slope a day, at equal neuron and trial counts. Its sign "
+    f"decides, if the two-sided p-value from permuting each subject's days is below {LEVEL}."
 )
 _TRENDS = {
     "similarity": ("classes_separate", "The two classes become less similar over days."),
@@ -110,7 +110,7 @@ _TRENDS = {
     "margin_5": ("margin_grows", "The SVM margin of the closest 5% of trials grows over days."),
     "probe_accuracy": (
         "probe_decoding_rises",
-        "The decoder gets more of the held-out probes right.",
+        "The decoder gets more of the probes right.",
     ),
 }
 _PAPER = {
@@ -124,7 +124,7 @@ RECORDINGS = [
     _on_cohort(
         "behavior_is_flat",
         "Behaviour has stopped changing.",
-        f"Holds if the 95% interval over at least four subjects of the fitted change in the share of "
+        "Holds if the 95% interval over four or more subjects of the fitted change in the share of "
         f"correct trials, from first day to last, lies within ±{_FLAT}. Fails if wholly outside.",
         _is_flat,
     ),

@@ -90,7 +90,7 @@ CLAIMS = [
     claim(
         "theory_predicts_reversal",
         "The linear network's reversal times are within 5% of the theory's.",
-        "the simulated time over the predicted one, at the setting where its mean is furthest from 1",
+        "the simulated time over the predicted one, at the setting where that is furthest from 1",
         _worst_agreement,
         above=0.95,
         below=1.05,

@@ -46,7 +46,7 @@ def scores(
 def at_equal_counts(
     usable: Sequence[Day], generator: np.random.Generator
 ) -> Iterator[dict[str, float]]:
-    """Each day's scores on a draw of as many neurons, and trials a class, as its subject's least."""
+    """Each day's scores on a draw of its subject's fewest neurons, and fewest trials a class."""
     for day in usable:
         own = [other for other in usable if other.session.subject == day.session.subject]
         units = min(other.activity.shape[1] for other in own)

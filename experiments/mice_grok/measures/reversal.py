@@ -14,7 +14,7 @@ _EVERY = 10
 
 
 def reversal_time(run: mi.Run) -> dict[str, object]:
-    """Until φ is −0.5 in the linear network, or in the MLP the steps until the loss is below 0.1."""
+    """Until φ is −0.5 in the linear network. In the MLP, steps until the loss is below 0.1."""
     config, trace = run.config, np.asarray(run.extras["trace"])
     if config.model.kind == "mlp":
         below = np.flatnonzero(trace < MLP_CRITERION)

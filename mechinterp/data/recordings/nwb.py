@@ -81,7 +81,7 @@ def _is_plain(column: Any) -> bool:
 
 
 def _event_times(trials: pd.DataFrame, event: str, found: Recordings) -> Float[np.ndarray, "trial"]:
-    """A column, or a sum of columns. One that cannot be on the session's clock counts from the start."""
+    """A column, or a sum of columns. Times that keep no pace with the trials are delays."""
     names = [find_name(part, trials.columns, "event column") for part in event.split("+")]
     if any(trials[name].dtype.kind not in "iuf" for name in names):
         raise UsageError(f"The event {event} is not a column of times.")
@@ -89,7 +89,7 @@ def _event_times(trials: pd.DataFrame, event: str, found: Recordings) -> Float[n
     timed = np.isfinite(times + starts)
     if not timed.any():
         raise UsageError(f"No trial has a time for the event {event}.")
-    if np.ptp(times[timed] - starts[timed]) > np.ptp(times[timed]):  # it does not keep pace
+    if np.ptp(times[timed] - starts[timed]) > np.ptp(times[timed]):
         found.note(f"The event {event} is taken as a delay after each trial's {_START}.")
         times = times + starts
     return np.where(np.isfinite(times), times, np.nan)

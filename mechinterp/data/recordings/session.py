@@ -32,6 +32,12 @@ class Session:
     trials: pd.DataFrame
     activity: Float[np.ndarray, "trial neuron"] | None
 
+    def labels(self, column: str) -> "pd.Series[str]":
+        """A column as text, whatever the letter case of its name. No value is the empty text."""
+        return (
+            self.trials[find_name(column, self.trials.columns, "column")].map(as_text).astype(str)
+        )
+
 
 @dataclass
 class Recordings:
@@ -77,7 +83,7 @@ def as_text(value: object) -> str:
 
 
 def day_numbers(values: "pd.Series[str]") -> "pd.Series[float]":
-    """One subject's days, from numbers, names such as "day 3", or dates that begin with the year."""
+    """One subject's days, from numbers, names such as "day 3", or dates with the year first."""
     if values.str.fullmatch(r"(19|20)\d\d[-/.]?[01]\d[-/.]?[0-3]\d([ T].*)?").all():
         dates = pd.to_datetime(values.str.replace(r"\D", "", regex=True).str[:8], errors="coerce")
         if dates.notna().all():
