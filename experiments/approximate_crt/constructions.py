@@ -20,7 +20,7 @@ def approximate_network(modulus: int, frequencies: Sequence[int], phases: int = 
     the cluster's logits tend to cos θ(c − a − b). At f = n/2 there is no sine, and they are a
     positive multiple of that.
     """
-    if phases < 3 or not frequencies or not all(1 <= f <= modulus // 2 for f in frequencies):
+    if phases < 3 or not len(frequencies) or not set(frequencies) <= {*range(1, modulus // 2 + 1)}:
         raise mi.UsageError(f"Give 3 or more phases, and frequencies from 1 to {modulus // 2}.")
     grid = 2 * np.pi * np.arange(phases) / phases
     f, phi, psi = np.array(list(itertools.product(frequencies, grid, grid))).T
@@ -37,7 +37,7 @@ def exact_network(factors: Sequence[int]) -> mi.Network:
     every other is less by 1 or more. A first layer that is additive in a and b cannot do with one
     neuron for each coset of a + b, as the paper has it.
     """
-    if not factors or min(factors) < 2 or math.lcm(*factors) != math.prod(factors):
+    if not len(factors) or min(factors) < 2 or math.lcm(*factors) != math.prod(factors):
         raise mi.UsageError(f"The factors must be coprime and at least 2; got {list(factors)}.")
     x = np.arange(math.prod(factors))[:, None]
     q, r, s = np.array([(q, r, s) for q in factors for r in range(q) for s in range(q)]).T

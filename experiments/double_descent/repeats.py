@@ -23,7 +23,7 @@ class Repeats:
         if self.table.empty:
             raise NoDataError(missing(name) if name in TITLES else f"No run has {NAME} = {name}.")
         if self.table["seed"].duplicated().any():
-            raise NoDataError("These runs are of several settings. Select one with runs.where.")
+            raise NoDataError("This takes one setting a folder. runs.csv has these runs' values.")
         self._runs, self.seeds = runs, self.table["seed"].to_numpy()
         self.threshold = int(self.table["threshold"].iloc[0])
         self.sizes: np.ndarray = self["sizes"][0]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,10 @@ MAX_CELLS = 100_000_000
 SPARE_ROWS = 4
 _LARGEST = 1e100  # so that squares of products stay finite
 _ILL_CONDITIONED = 1e13
+_ROUNDING = 1e-20
+_SLOW_FEATURES = 200
+_PILOT_DRAWS = 21
+_FEW_VALUES = 20
 _REASONS = {"text": "text", "date": "dates", "empty": "empty"}
 
 
@@ -46,6 +51,8 @@ class Problem:
     target: str
     features: list[str]
     rows_read: int
+    threshold: int
+    is_exact: bool
     account: str
 
 
@@ -87,7 +94,7 @@ def prepare(table: mi.Table, options: Options, default_target: str = "") -> Prob
     target = table.column(wanted, "target column")
     table.numbers(target)
     used, left_out = _choose_columns(table, target, options)
-    gaps = table.frame[[target, *used]].isna()
+    gaps = table.frame[[target, *(name for name in used if table.kinds[name] == "number")]].isna()
     complete = ~gaps.any(axis=1).to_numpy()
     counts = gaps.sum().loc[lambda count: count > 0].sort_values(ascending=False, kind="stable")
     by_column = _listed([f"{name} {count:,}" for name, count in counts.items()], 6)
@@ -116,12 +123,53 @@ def prepare(table: mi.Table, options: Options, default_target: str = "") -> Prob
         f"Predicting {target!r} in {len(targets):,} rows from {len(features):,} features of rank "
         f"{regression.rank}: {_listed(features)}."
     )
+    threshold = interpolation_threshold(regression)
+    is_exact = regression.ideal_mse < _ROUNDING * np.mean(targets**2)
+    lines += _warnings(regression, features, threshold, is_exact=is_exact)
+    account = "\n".join(lines)
+    return Problem(regression, target, features, len(complete), threshold, is_exact, account)
+
+
+def interpolation_threshold(regression: mi.analysis.Regression) -> int:
+    """The median number of random rows that are independent, so that any targets can be fitted.
+
+    It is the rank, unless some features are rare, as categories often are.
+    """
+    generator, rank, found = np.random.default_rng(0), regression.rank, []
+    for _ in range(_PILOT_DRAWS):
+        rows = regression.inputs[generator.choice(len(regression.inputs), rank, replace=False)]
+
+        def is_dependent(count: int, rows: np.ndarray = rows) -> bool:
+            return bool(mi.analysis.LeastSquares(rows[:count]).rank < count)
+
+        sizes = range(1, rank + 1)
+        found.append(bisect.bisect(sizes, False, key=is_dependent) if is_dependent(rank) else rank)
+    return max(1, int(np.median(found)))
+
+
+def _warnings(
+    regression: mi.analysis.Regression, features: Sequence[str], threshold: int, *, is_exact: bool
+) -> Iterator[str]:
+    if threshold < regression.rank:
+        yield (
+            f"Some features are rare, so random rows stop being independent at about {threshold}. "
+            "That is taken as the interpolation threshold."
+        )
+    if is_exact:
+        sizes = np.abs(regression.ideal_weights) * np.sqrt(
+            np.einsum("rf,rf->f", *[regression.inputs] * 2)
+        )
+        parts = [
+            name for name, size in zip(features, sizes, strict=True) if size > 1e-6 * sizes.max()
+        ]
+        yield f"The target is an exact combination of {_listed(parts)}. See data.drop."
     if regression.singular_values[0] > _ILL_CONDITIONED * regression.singular_values[-1]:
-        lines.append(
+        yield (
             "The columns' scales differ so much that float64 loses the smallest singular values. "
             "Set data.standardize=true."
         )
-    return Problem(regression, target, features, len(complete), "\n".join(lines))
+    if len(features) > _SLOW_FEATURES:
+        yield "With so many features a seed takes seconds. --seeds=10 gives a first look sooner."
 
 
 def _choose_columns(
@@ -135,9 +183,13 @@ def _choose_columns(
     for name, kind in table.kinds.items():
         if name in dropped:
             left_out["asked"].append(name)
-        elif kind == "text" and options.one_hot:
+        elif options.one_hot and (
+            kind == "text" or (kind == "mixed" and table.frame[name].nunique() <= _FEW_VALUES)
+        ):
             many = table.frame[name].nunique() > min(MAX_CATEGORIES, len(table.frame) / 2)
             (left_out["text of too many values to encode"] if many else used).append(name)
+        elif kind == "text" and _is_mostly_numbers(table.frame[name]):
+            left_out["text, though mostly numbers (see data.missing)"].append(name)
         elif kind in _REASONS:
             left_out[_REASONS[kind]].append(name)
         else:
@@ -151,13 +203,18 @@ def _choose_columns(
     return used, left_out
 
 
+def _is_mostly_numbers(column: pd.Series) -> bool:
+    return bool(pd.to_numeric(column.dropna().head(1000), errors="coerce").notna().mean() > 0.5)
+
+
 def _design(
     table: mi.Table, used: Sequence[str], rows: np.ndarray, options: Options
 ) -> tuple[list[str], np.ndarray]:
     """The features' names and their matrix, filled a column at a time to spare memory."""
+    # In a category, no value is a value of its own.
+    texts = {name: table.frame[name].fillna("NA") for name in used if table.kinds[name] != "number"}
     levels = {
-        name: sorted(table.frame[name][rows].unique()) if table.kinds[name] == "text" else [None]
-        for name in used
+        name: sorted(texts[name][rows].unique()) if name in texts else [None] for name in used
     }
     features = [(name, level) for name in used for level in levels[name]]
     count = len(features) + options.intercept
@@ -168,7 +225,7 @@ def _design(
         )
     inputs = np.ones((rows.sum(), count), order="F")
     for place, (name, level) in enumerate(features):
-        column: pd.Series = table.frame[name] if level is None else table.frame[name] == level
+        column: pd.Series = table.frame[name] if level is None else texts[name] == level
         values = column.to_numpy(np.float64)[rows]
         if options.standardize:
             values = (values - values.mean()) / values.std() if np.ptp(values) else 0 * values

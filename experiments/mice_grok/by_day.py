@@ -25,7 +25,7 @@ class ByDay:
     def __init__(self, runs: mi.Runs) -> None:
         table = finished(runs)
         if table["seed"].duplicated().any():
-            raise NoDataError("These runs are of several settings. Select one with runs.where.")
+            raise NoDataError("This takes one setting a folder. runs.csv has these runs' values.")
         self.settings, self.seeds = table.iloc[0], len(table)
         self.is_simulated = bool(self.settings["simulated"])
         self.classes = runs.config["data.classes"] or ["target", "nontarget"]

@@ -31,6 +31,8 @@ def read_text(path: Path, kind: str) -> str:
 
 def encoding_of(start: bytes) -> str | None:
     """UTF-16, UTF-8, or else Windows text. None if these first bytes of a file are not text."""
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     if b"\0" in start:  # UTF-16 without a mark has a zero beside each Latin letter

@@ -59,11 +59,22 @@ SAVINGS = {
     "german thousands": text(grouped(".", ","), sep=";", decimal=","),
     "french thousands": text(grouped("\xa0", ","), sep=";", decimal=","),
     "currency": text(CLEAN.assign(price="$" + grouped(",", ".")["price"])),
+    "accounting": text(CLEAN.assign(price=" $" + grouped(",", ".")["price"] + " ")),
+    "spaces around commas": text(sep="|")
+    .replace(", ", "~")
+    .replace("|", " , ")
+    .replace("Le Mans; east~2", '"Le Mans; east, 2"')
+    .replace('" ,', '",'),
+    "a title with a number": with_lines("Report,2024,7,,\n"),
+    "bare units": with_lines(below="n,m2,name,day,EUR\n"),
+    "statistics": text() + "Mean,12.5,,,99\nSD,1,,,2\n",
+    "unlabelled sums": text() + f"\n,,,,{CLEAN['price'].sum()}\n",
     "pandas index": text(index=True),
     "R row names": text(index=True, index_label=False),
     "titles": with_lines("Sales, 2020\n\nexported by me\n"),
     "padded titles": with_lines("Sales 2020,,,,\n,,,,\n"),
     "comments": with_lines("# made by a script\n# version 2\n"),
+    "a preface": "About the data set\n" * 6 + "rows,30\n" + "Certified by us all\n" + text(),
     "separator hint": "sep=;\n" + text(sep=";"),
     "units": with_lines(below="(count),(m²),,,(EUR)\n"),
     "footer": text() + "\nSource: the registry, 2020, page 4, with thanks, and so on, etc\n",
@@ -126,7 +137,9 @@ def test_no_header(separator, title, tmp_path):
         table.column("price")
 
 
-@pytest.mark.parametrize("names", [[0, 1, 2], [2001, 2002, 2003], [400, 410, "price"]])
+@pytest.mark.parametrize(
+    "names", [[0, 1, 2], [2010, 2005, 1990], [900, 902, 904], [400, 410, "price"]]
+)
 def test_numbers_as_names(names, tmp_path):
     table = read(tmp_path, text(CLEAN[NUMBERS].set_axis(names, axis=1)))
     assert (len(table.frame), list(table.frame)) == (30, [str(name) for name in names])
@@ -162,6 +175,31 @@ def test_what_comes_after_the_first_chunk_is_read_alike(tmp_path, monkeypatch):
     assert table.kinds == {"a": "number", "b": "number", "c": "mixed"}
     with pytest.raises(mi.UsageError, match="'oops' in row 1502"):
         table.numbers("c")
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "first"),
+    [
+        ("a,y\n" + "1.333,0.5\n2.667,1.25\n" * 5 + "2,3.5\n", ["a", "y"], [1.333, 0.5]),
+        ("a;y\n" + "1,333;0,5\n" * 12 + "2;3\n", ["a", "y"], [1.333, 0.5]),
+        ("a, y\n1, 0.123456\n3, 0.654321\n", ["a", "y"], [1, 0.123456]),
+        ('a,y\n"$122,692",$(4.50)\n$7,$ -\n', ["a", "y"], [122692, -4.5]),
+        ("Data: y x\n1.5 2.5\n3.5 4.5\n", ["y", "x"], [1.5, 2.5]),
+        ("house age  y\n1.5  2.5\n3.5  4.5\n", ["house age", "y"], [1.5, 2.5]),
+        ("Na,y\n1,2\n3,4\n", ["Na", "y"], [1, 2]),
+        ("at\ty\n" + "1790 Main St 86815\t2\n" * 3, ["at", "y"], ["1790 Main St 86815", 2]),
+        ("1\t2.5\t3\n4\t\t5\t6\n7\t8\t9\n2\t2\t9\n", ["0", "1", "2"], [1, 2.5, 3]),
+        ("цена;y\n1;2\n3;4\n".encode("cp1251"), ["цена", "y"], [1, 2]),
+    ],
+)
+def test_layouts_of_published_tables(content, names, first, tmp_path):
+    frame = read(tmp_path, content, expected=["цена"]).frame
+    assert (list(frame), list(frame.iloc[0])) == (names, first)
+
+
+def test_a_mark_that_first_shows_far_down(tmp_path):
+    frame = read(tmp_path, "a;b\n" + "1;2\n" * 1500 + "7,922;12,34\n1;2\n").frame
+    assert list(frame.iloc[-2]) == [7.922, 12.34]
 
 
 def test_a_doubtful_mark_is_asked_for(tmp_path):

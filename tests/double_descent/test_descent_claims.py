@@ -43,15 +43,19 @@ def repeat(seed, name, effect):
     parts = ("squared_bias", "squared_variance_term", *table.FACTORS)
     return {
         "seed": seed,
-        "data.name": name,
+        "data.name": name.replace("square", "gaussian"),
         "threshold": 10,
         "sizes": SIZES,
         "test_mse": error,
         "smallest_singular_value": jitter * SIZES / spike,
         "dependent_sets": 0,
+        "rank": 10,
+        "is_exact": False,
+        "smallest_eigenvalue": jitter[0] * (1e-3 if effect and name == "square" else 1),
         "rows_used": 100 if effect else 15,
         "law_distance": jitter[0] * (0.01 if effect else 0.2),
-        **dict.fromkeys((spectrum.ROWS, spectrum.COLUMNS), 100),
+        spectrum.ROWS: 100,
+        spectrum.COLUMNS: 100 if name == "square" else 200,
         **dict.fromkeys(identities, 1e-15 if effect else 1e-3),
         **dict.fromkeys(parts, error * (0.9 if effect else 0.1)),
         **{f"{kind}_levels": np.ones(1) for kind in levels},
@@ -77,7 +81,7 @@ def trained(seed, size, decay, effect):
 @pytest.mark.parametrize(("effect", "verdict"), [(True, "holds"), (False, "fails")])
 def test_claims_follow_the_data(effect, verdict):
     seeds = range(6)
-    names = [*TITLES, "cloud", "gaussian"]
+    names = [*TITLES, "cloud", "gaussian", "square"]
     several = MadeUp(repeat(seed, name, effect) for seed in seeds for name in names[:4])
     spectra = MadeUp(repeat(seed, name, effect) for seed in seeds for name in names)
     one = MadeUp(repeat(seed, "", effect) for seed in seeds)

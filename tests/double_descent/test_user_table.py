@@ -93,20 +93,29 @@ def test_a_refusal_writes_nothing(frame, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_small_table_without_residuals_is_near_the_threshold_and_has_no_spike(frame, tmp_path):
+def test_a_small_table_without_residuals_is_near_the_threshold_and_has_no_spike(
+    frame, tmp_path, capsys
+):
     frame[:14].assign(z=frame["a"] + frame["b"]).drop(columns="$y_$").to_parquet(tmp_path / "t")
     config = {"data.path": tmp_path / "t", "data.target": "z"}
     mi.run("double_descent/table", out=tmp_path / "out", config=config, seeds=8)
     verdicts = [
         claim["verdict"] for claim in json.loads((tmp_path / "out/claims.json").read_text())
     ]
-    assert verdicts[:2] == ["fails", "fails"]
-    assert "holds" not in verdicts[2:]
+    assert verdicts == ["fails", "untested", "untested", "untested"]
+    assert "exact combination of a, b." in capsys.readouterr().err
+
+
+def test_rare_categories_bring_the_threshold_below_the_rank():
+    rng = np.random.default_rng(0)
+    inputs = np.column_stack([rng.normal(size=(5000, 10)), np.eye(5000, 20)])
+    regression = mi.analysis.Regression(inputs, rng.normal(size=5000))
+    assert (regression.rank, user_table.interpolation_threshold(regression)) == (30, 10)
 
 
 @pytest.mark.parametrize(("rows", "rank"), [(5, 1), (12, 8), (442, 10), (10**6, 50), (600, 500)])
 def test_sizes_surround_the_rank_and_leave_test_rows(rows, rank):
-    sizes = training_sizes(rows, rank)
+    sizes = training_sizes(rows, rank, rank)
     assert {max(rank - 1, 1), rank, rank + 1} <= set(sizes)
     assert len(sizes) <= 40
     assert sizes[-1] <= rows - 3

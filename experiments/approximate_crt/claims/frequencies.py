@@ -129,7 +129,7 @@ def _with_exactness(table: pd.DataFrame, modulus: int) -> pd.DataFrame:
 CLAIMS = [
     claim(
         "frequencies_are_uniform",
-        "At a prime modulus, the frequencies' rates differ by less than 10%.",
+        "At a prime modulus, the frequencies' rates have a relative standard deviation below 10%.",
         "the squared coefficient of variation of their rates",
         _uniform,
         below=0.01,

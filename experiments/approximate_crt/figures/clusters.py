@@ -31,7 +31,10 @@ def neurons(runs: mi.Runs, figure: Figure) -> None:
     figure.supxlabel(f"{where}: {typical if len(tuning) else 'the run with the worst neuron'}")
 
 
-@titled("Frequency 11 has exact cosets modulo 66, and none modulo 67. This needs no network", 0.55)
+@titled(
+    "Frequency 11: cosets of 11 elements modulo 66, and of one modulo 67. This needs no network",
+    0.55,
+)
 def cayley_graphs(runs: mi.Runs, figure: Figure) -> None:
     for (graph, raw, remapped), n in zip(figure.subplots(2, 3), (66, 67), strict=True):
         distance, wave = (

@@ -2,10 +2,20 @@
 
 from __future__ import annotations
 
+import numpy as np
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, claim, finished, having, mean, required
+from mechinterp.evidence import (
+    Evidence,
+    NoDataError,
+    claim,
+    finished,
+    having,
+    mean,
+    paired,
+    required,
+)
 
 from ..datasets import NAME
 from ..repeats import Repeats
@@ -25,6 +35,16 @@ def _law(runs: mi.Runs) -> Evidence:
     return mean(large, f"Uses {len(large):,} of {len(table):,} matrices.", "law_distance")
 
 
+def _edge(runs: mi.Runs) -> Evidence:
+    table = gaussian(runs)
+    table = table.assign(
+        square=table[ROWS] == table[COLUMNS], log=np.log10(table["smallest_eigenvalue"])
+    )
+    if table["square"].nunique() < 2:
+        raise NoDataError("It takes square matrices and others.")
+    return paired(table, "", "log", "square", True, False)
+
+
 CLAIMS = [
     *on_each(
         "singular_value_dips",
@@ -42,9 +62,16 @@ CLAIMS = [
     ),
     claim(
         "marchenko_pastur",
-        "Gaussian matrices follow the Marchenko-Pastur law, whose lower edge is 0 at N = D.",
+        "Gaussian matrices follow the Marchenko-Pastur law.",
         "the mean Kolmogorov distance from it, in matrices of at least 100 by 100",
         _law,
         below=0.05,
+    ),
+    claim(
+        "lower_edge_reaches_zero",
+        "Their smallest eigenvalue is near 0 in square matrices, and not in others.",
+        "its mean log10 in square matrices minus that in others",
+        _edge,
+        below=-1,
     ),
 ]

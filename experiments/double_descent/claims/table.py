@@ -18,7 +18,7 @@ FACTORS = {
     "residual_projection": "the residuals' load on its mode",
 }
 _NEAR = 2
-_FACTS = ["target", "rows_read", "rows_used", "features", "ideal_mse", "target_variance"]
+_FACTS = ["target", "rows_read", "rows_used", "features", "rank", "ideal_mse", "target_variance"]
 
 
 def best_ridge(repeats: Repeats) -> np.ndarray:
@@ -42,8 +42,8 @@ def summary(runs: mi.Runs) -> dict[str, Any]:
     places = {"at_threshold": repeats.threshold, "at_largest_size": repeats.sizes[-1]}
     return {str(name): value for name, value in facts.items()} | {
         "feature_names": repeats["feature_names"][0].tolist(),
-        "rank": repeats.threshold,
-        "rows_over_rank": facts["rows_used"] / repeats.threshold,
+        "threshold": repeats.threshold,
+        "rows_over_rank": facts["rows_used"] / facts["rank"],
         "amplification_at_threshold": amplification(repeats),
         **{name: _medians(repeats, size) for name, size in places.items()},
     }
@@ -65,17 +65,23 @@ def _is_far(runs: mi.Runs) -> mi.Finding:
         repeats = Repeats(runs)
     except NoDataError as missing:
         return mi.Finding("untested", note=str(missing))
-    rows, rank = int(repeats.table["rows_used"].iloc[0]), repeats.threshold
+    rows, rank = (int(repeats.table[key].iloc[0]) for key in ("rows_used", "rank"))
     note = (
         f"{rows:,} rows for a rank of {rank}. Were the features Gaussian, a fit to them all would "
         f"expect {rank / (rows - rank - 1):.1%} more test error than the best linear model."
     )
-    verdict = "holds" if rows >= _NEAR * rank else "fails"
-    return mi.Finding(verdict, rows / rank, None, len(repeats.seeds), note)  # type: ignore[arg-type]
+    is_far = rows >= _NEAR * rank
+    return mi.Finding("holds" if is_far else "fails", rows / rank, None, len(repeats.seeds), note)
+
+
+def _with_residuals(runs: mi.Runs) -> Repeats:
+    if (repeats := Repeats(runs)).table["is_exact"].any():
+        raise NoDataError("The features give the target exactly, so the errors are only rounding.")
+    return repeats
 
 
 def _variance_drives(runs: mi.Runs) -> Evidence:
-    repeats = Repeats(runs)
+    repeats = _with_residuals(runs)
     grown = ", ".join(
         f"{FACTORS[name]} ×{ratio:.2g}" for name, ratio in amplification(repeats).items()
     )
@@ -85,7 +91,7 @@ def _variance_drives(runs: mi.Runs) -> Evidence:
 
 
 def _ridge_removes(runs: mi.Runs) -> Evidence:
-    repeats = Repeats(runs)
+    repeats = _with_residuals(runs)
     level = best_ridge(repeats)[repeats.sizes == repeats.threshold].item()
     levels = repeats["ridge_levels"][0]
     note = f"At λ = {levels[level]:.2g}, the best of {len(levels)} on these same splits."
@@ -101,9 +107,9 @@ CLAIMS = [
     ),
     claim(
         "spike",
-        "Trained on as many rows as the rank, the test error spikes.",
+        "Trained on just enough rows to reach the threshold, the test error spikes.",
         SPIKE,
-        lambda runs: Repeats(runs).spike(),
+        lambda runs: _with_residuals(runs).spike(),
         above=2,
     ),
     claim(

@@ -45,7 +45,9 @@ def finish(ax: Axes, repeats: Repeats, label: str, *, x: str = SIZE_LABEL) -> No
     ax.axvline(repeats.threshold, color="grey", linestyle=":", label="interpolation threshold")
     ax.set(xlabel=x, ylabel=label, xscale="log" if repeats.sizes[-1] > 60 else "linear")
     if (medians > 0).any():
-        floor = _LOWEST_SHOWN * np.median(repeats["test_mse"], axis=0).min() * ("error" in label)
+        floor = 0.0
+        if "error" in label:
+            floor = _LOWEST_SHOWN * np.median(repeats["test_mse"], axis=0).min()
         top = 3 * ax.dataLim.y1
         bottom = medians.min(where=medians > floor, initial=top) / 4
         ax.set(yscale="log", ylim=(min(bottom, top / 50), top))

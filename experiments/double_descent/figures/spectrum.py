@@ -46,7 +46,7 @@ def cloud_modes(runs: mi.Runs, figure: Figure) -> None:
                     lw=2,
                     label=f"mode {mode + 1}",
                 )
-        ax.set_title(f"{title}: smallest {variances[variances > 0].min():.2g}")
+        ax.set_title(f"{title}: smallest {variances[variances > 0].min():.3g}")
         for axis in "xyz":
             ax.set(**{f"{axis}lim": (-_REACH, _REACH), f"{axis}ticks": [-20, 0, 20]})
             getattr(ax, f"set_{axis}label")(axis, labelpad=-6)

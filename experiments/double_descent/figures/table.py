@@ -19,7 +19,7 @@ def _facts(runs: mi.Runs) -> str:
     facts = repeats.table.iloc[0]
     return (
         f"Target {mi.plot.literal(facts['target'][:40])}: {facts['rows_used']:,} rows of rank "
-        f"{repeats.threshold}. Medians over {len(repeats.seeds):,} seeds, in 10% to 90% bands"
+        f"{facts['rank']}. Medians over {len(repeats.seeds):,} seeds, in 10% to 90% bands"
     )
 
 

@@ -110,7 +110,7 @@ _TRENDS = {
     "margin_5": ("margin_grows", "The SVM margin of the closest 5% of trials grows over days."),
     "probe_accuracy": (
         "probe_decoding_rises",
-        "The decoder gets more of the probes right.",
+        "The decoder gets more probes right.",
     ),
 }
 _PAPER = {

@@ -3,7 +3,6 @@
 import math
 import numbers
 import re
-from collections.abc import Iterable
 from decimal import Decimal
 
 MISSING = ("", "?", "NA", "na", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT")
@@ -13,13 +12,17 @@ _WORDS = {"true": 1.0, "false": 0.0}
 _GAP = re.compile(r"[-–—.:?*]+|none|missing|unknown|#[a-z/0]+[!?]", re.IGNORECASE)
 _UNIT = re.compile(r"^([+-]?)\s*[$€£¥₹]\s*|\s*[$€£¥₹]$")
 _INFINITE = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
+# "3." is a number, and "3," is not.
 _NUMBER = {
     mark: re.compile(
-        rf"[+-]?(?:(?:[1-9]\d{{0,2}}([{group} '\u2019])(?:\d{{2,3}}\1)*\d{{3}}|\d+)(?:[{mark}]\d*)?"
+        rf"[+-]?(?:(?:[1-9]\d{{0,2}}([{group} '\u2019])(?:\d{{2,3}}\1)*\d{{3}}|\d+)(?:[{mark}]\d+|{bare})?"
         rf"|[{mark}]\d+)(?:[eEdD][+-]?\d+)?",
         re.ASCII,
     )
-    for mark, group in (".,", ",.")
+    for mark, group, bare in (
+        (".", ",", r"\."),
+        (",", ".", ""),
+    )
 }
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(33, 127)}
 _PLAIN = str.maketrans("\xa0\u202f\u2009−–", "   --") | _FULL_WIDTH
@@ -28,7 +31,6 @@ _DATE = re.compile(
     r"|[a-z]{3,9}\.? \d{1,2}, ?\d{4})($|[T :])",
     re.IGNORECASE,
 )
-_CELLS_THAT_SHOW_GROUPING = 10
 
 
 def number(cell: object, mark: str) -> float | None:
@@ -38,18 +40,20 @@ def number(cell: object, mark: str) -> float | None:
     if not isinstance(cell, str):
         return None
     text = cell.translate(_PLAIN).strip()
-    if (word := text.casefold()) in _MISSING or word in _WORDS:
+    if text != "Na" and ((word := text.casefold()) in _MISSING or word in _WORDS):  # not sodium
         return _WORDS.get(word, math.nan)
     if _INFINITE.fullmatch(text):
         return -math.inf if text[0] == "-" else math.inf
-    scale = 1
-    if text[0] + text[-1] == "()":  # as accountants write a loss
-        text, scale = text[1:-1], -1
-    elif text[0].isdigit() and text[-1] == "-":
+    scale, has_currency = 1, bool(_UNIT.search(text))
+    text = _UNIT.sub(lambda found: found[1] or "", text)
+    if has_currency and text == "-":  # accountants write 0 so, and a loss in brackets
+        return 0.0
+    if text[:1] + text[-1:] == "()":
+        text, scale = _UNIT.sub("", text[1:-1]), -1
+    elif text[:1].isdigit() and text[-1] == "-":
         text, scale = text[:-1], -1
     if text.endswith("%"):  # which a workbook stores as a share
         text, scale = text[:-1].rstrip(), 100 * scale
-    text = _UNIT.sub(lambda found: found[1] or "", text)
     if not (match := _NUMBER[mark].fullmatch(text)):
         return None
     text = text.replace(match[1], "") if match[1] else text
@@ -71,25 +75,3 @@ def kind(cell: object) -> str:
     if value is None:
         return "missing" if isinstance(cell, str) and is_gap(cell) else "text"
     return "missing" if math.isnan(value) else "number"
-
-
-def decimal_mark(column: Iterable[object]) -> tuple[str | None, str | None]:
-    """The mark that a column's cells show, if any, and a cell whose value depends on the mark."""
-    votes, doubtful, plain = {".": 0, ",": 0}, [], 0
-    for cell in column:
-        if not isinstance(cell, str):
-            continue
-        values = {mark: number(cell, mark) for mark in votes}
-        fitting = [mark for mark, value in values.items() if value is not None]
-        if len(fitting) == 1:
-            votes[fitting[0]] += 1
-        elif fitting and math.isfinite(values["."] or 0):
-            plain += values["."] == values[","]
-            doubtful += [cell] * (values["."] != values[","])
-    example = doubtful[0] if doubtful else None
-    if any(votes.values()):
-        return max(votes, key=votes.__getitem__), example
-    # Always three digits after the sign, yet some cells have no sign: it groups thousands.
-    if plain and len(doubtful) >= _CELLS_THAT_SHOW_GROUPING:
-        return "." if "," in doubtful[0] else ",", example
-    return None, example

@@ -11,7 +11,8 @@ from jaxtyping import Bool, Float
 from . import cells
 from .layout import simplified
 
-_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?")
+_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average|avg|median):?")
+_STATISTIC = re.compile(r"(sd|std|st\.? ?dev|min(imum)?|max(imum)?|count|n|all|overall)[.:]?")
 _MOST_FOOTNOTES = 30
 _NUMERIC_SHARE = 0.8
 _MOST_STRAY_WORDS = 5
@@ -78,16 +79,29 @@ def observations(columns: Sequence[Column]) -> tuple[Bool[np.ndarray, "row"], in
     filled = np.logical_or.reduce([column.filled for column in columns])
     kept = counts > 0 if counts.any() else filled.copy()
     numeric = [each for each in columns if np.sum(~np.isnan(each.numbers)) > len(each.text)]
+    unsure = []  # "Max" may be a name, unless a "Mean" stands with it
+    found_total = False
     for row in np.flatnonzero(kept)[: -_MOST_FOOTNOTES - 1 : -1]:
         label = next(each.text.get(row, "") for each in columns if each.filled[row])
         has_words = any(not cells.is_gap(each.text.get(row, "-")) for each in numeric)
-        is_footnote = has_words and 2 * counts[row] <= len(numeric)
-        is_total = _TOTAL.fullmatch(simplified(label)) and _is_rare(label, columns)
-        if not (is_footnote or is_total):
+        is_rare = label and sum((each.text == label).sum() for each in columns) == 1
+        if (is_rare and _TOTAL.fullmatch(simplified(label))) or _is_sum(row, kept, numeric):
+            kept[row], found_total = False, True
+        elif has_words and 2 * counts[row] <= len(numeric):
+            kept[row] = False
+        elif is_rare and _STATISTIC.fullmatch(simplified(label)):
+            unsure.append(row)
+        else:
             break
-        kept[row] = False
+    kept[unsure] = not found_total
     return kept, int(np.sum(filled & ~kept))
 
 
-def _is_rare(label: str, columns: Sequence[Column]) -> bool:
-    return bool(sum((column.text == label).sum() for column in columns) == 1)
+def _is_sum(row: int, kept: np.ndarray, columns: Sequence[Column]) -> bool:
+    """Whether each number in this row is the sum of those above it."""
+    own = [each for each in columns if each.numbers[row] and not np.isnan(each.numbers[row])]
+    sums = (np.nansum(each.numbers[:row][kept[:row]]) for each in own)
+    matches = (
+        np.isclose(each.numbers[row], total, 1e-4, 0) for each, total in zip(own, sums, strict=True)
+    )
+    return bool(own) and kept[:row].sum() >= 5 and all(matches)

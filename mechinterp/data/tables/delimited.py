@@ -1,13 +1,12 @@
 """Text tables. The first rows decide how pandas reads the rest, a chunk at a time."""
 
-import csv
 import gzip
 import io
 import re
 import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
 import pandas as pd
 
@@ -17,71 +16,62 @@ from ..text_files import encoding_of
 from . import cells
 from .columns import Column
 from .grid import Grid
-from .layout import SAMPLE_ROWS, Hints, decimal_marks, find_layout, require_size
+from .layout import SAMPLE_ROWS, Hints, find_layout, require_size, simplified
+from .marks import decimal_marks
+from .separators import BLANKS, NAMES, Line, best_split, split
 
-_BLANKS = r"\s+"
-# On a tie, the first wins.
-_SEPARATORS = {
-    "\t": "tabs",
-    ";": "semicolons",
-    "|": "bars",
-    _BLANKS: "spaces",
-    ",": "commas",
-    " ": "single spaces",
-}
+_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gbk", "cp949", "cp950")
+_MARKED = re.compile(r"\d[.,]\d")
 _SAMPLE_CHARACTERS = 1_000_000
 _CHUNK_CELLS = 2_000_000
 _SPARE_COLUMNS = 24  # so that a long footnote is no syntax error
 _QUIET_BYTES = 50_000_000
 
 
-class _Line(NamedTuple):
-    """A row that is not empty, and the number of lines before it."""
-
-    before: int
-    cells: list[str]
-
-
 def read_delimited(path: Path, hints: Hints, *, is_gzip: bool) -> Grid:
     size = path.stat().st_size
     with path.open("rb") as raw:
         data: IO[bytes] = gzip.GzipFile(fileobj=raw) if is_gzip else raw  # type: ignore[assignment]
-        encoding = encoding_of(data.read(4 * _SAMPLE_CHARACTERS))
-        if encoding is None:
-            raise UsageError("it is not text, a workbook or Parquet. Save it as CSV.")
+        encoding = _encoding(data.read(4 * _SAMPLE_CHARACTERS), hints)
         data.seek(0)
         text = io.TextIOWrapper(data, encoding, errors="replace")
         head = text.read(_SAMPLE_CHARACTERS)
         lines = _whole_lines(head)
-        separator, sample = _best_split(lines)
+        separator, sample = best_split(lines)
+        preface = _preface(sample)
+        sample = sample[preface:]
         layout = find_layout([line.cells for line in sample], hints)
         body = [line.cells for line in sample[layout.start :]]
         if not body:
             raise UsageError("it has no rows of data.")
-        names = None if layout.header is None else _names(sample[layout.header].cells, body)
+        names = None
+        if layout.header is not None:
+            header = sample[layout.header]
+            names = _names(header, lines[header.before], body, separator)
         width = max(len(names or ()), statistics.mode(map(len, body)))
         characters = size / (2 if encoding.startswith("utf-16") else 1)
         # Half the estimate, as later lines may be longer. The count is checked while reading.
         require_size(int(characters / statistics.fmean(map(len, lines)) / 2), width)
-        if separator == _BLANKS:
+        if separator == BLANKS:
             _require_no_short_rows(sample[layout.start :], width)
-        marks = decimal_marks(body, hints, is_point_usual=separator != ";")
+        skipped = sample[layout.start].before
+        if separator != "," and not _MARKED.search("".join(lines[skipped:])):
+            later = split(_later_decimals(_from_line(text, len(lines))), separator)
+            body += [line.cells for line in later]
+        marks = decimal_marks(body, hints, separator)
 
-        text.seek(0)
-        for _ in range(skipped := sample[layout.start].before):
-            text.readline()
         parts: list[list[Column]] = [[] for _ in range(width)]
         with Progress(f"Reading {path.name}", size, show=size > _QUIET_BYTES) as bar:
             done = 0
-            for chunk in _chunks(text, separator, width, marks, skipped):
+            for chunk in _chunks(_from_line(text, skipped), separator, width, marks, skipped):
                 for place, part in enumerate(parts):
                     mark = marks[place] if place < len(marks) else "."
                     part.append(Column.parse(chunk[place], mark, hints.missing))
                 bar.advance(raw.tell() - done)
                 done = raw.tell()
-    facts = [f"{encoding.removesuffix('-sig')} text", f"separated by {_SEPARATORS[separator]}"]
+    facts = [f"{encoding.removesuffix('-sig')} text", f"separated by {NAMES[separator]}"]
     facts += ["decimal commas"] * ("," in marks)
-    if titles := layout.start - (names is not None):
+    if titles := preface + layout.start - (names is not None):
         facts.append(f"other lines above the data, skipped: {titles}")
     columns = [Column.join(parts.pop(0)) for _ in range(width)]  # freeing the parts as we go
     return Grid(names, columns, skipped + 1, facts)
@@ -96,52 +86,61 @@ def _whole_lines(head: str) -> list[str]:
     return lines[:SAMPLE_ROWS]
 
 
-def _split(lines: Sequence[str], separator: str) -> list[_Line]:
-    if separator == _BLANKS:
-        lines = [re.sub(r"^\s*#+|\t", " ", line).strip() + "\n" for line in lines]
-    delimiter = " " if separator == _BLANKS else separator
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=separator != " ")
-    found, before = [], 0
-    try:
-        for row in reader:
-            if any(row := [cell.strip() for cell in row]):
-                found.append(_Line(before, row))
-            before = reader.line_num
-    except csv.Error:  # a quote that never closes, under this separator
-        pass
+def _encoding(start: bytes, hints: Hints) -> str:
+    """Among Windows' code pages, only a name that is expected can tell which."""
+    if (encoding := encoding_of(start)) is None:
+        raise UsageError("it is not text, a workbook or Parquet. Save it as CSV.")
+    wanted = [simplified(name) for name in hints.expected if not name.isascii()]
+    for page in _CODE_PAGES if encoding == "cp1252" else ():
+        if any(name in simplified(start.decode(page, "replace")) for name in wanted):
+            return page
+    return encoding
+
+
+def _preface(lines: Sequence[Line]) -> int:
+    """How many rows of prose come first. They may hold numbers, and even small tables."""
+    widths = [len(line.cells) for line in lines]
+    usual = statistics.mode(widths[len(widths) // 2 :])
+    start = next((i for i in range(len(widths)) if set(widths[i : i + 10]) == {usual}), 0)
+    kinds = [[*map(cells.kind, line.cells)] for line in lines[:start]]
+    typical = [*map(cells.kind, lines[min(start + 2, len(lines) - 1)].cells)].count(
+        "text"
+    )  # data may be wordy too
+    prose = sum(
+        len(row) != usual and row.count("text") > max(typical, row.count("number")) for row in kinds
+    )
+    return start - 1 if start >= 5 and 2 * prose > start and start < len(widths) - 3 else 0
+
+
+def _from_line(text: IO[str], count: int) -> IO[str]:
+    text.seek(0)
+    for _ in range(count):
+        text.readline()
+    return text
+
+
+def _later_decimals(text: IO[str]) -> list[str]:
+    """Lines further on that have a mark between digits, for a table that begins with none."""
+    found: list[str] = []
+    while not found and (block := text.readlines(_SAMPLE_CHARACTERS)):
+        if _MARKED.search("".join(block)):
+            found = [line for line in block if _MARKED.search(line)][:SAMPLE_ROWS]
     return found
 
 
-def _best_split(lines: Sequence[str]) -> tuple[str, list[_Line]]:
-    """The separator that leaves the most characters in numbers, in rows of equal length."""
-    splits = {each: rows for each in _SEPARATORS if (rows := _split(lines, each))}
-    if not splits:
-        raise UsageError("it is empty.")
-    widths, scores = {}, {}
-    for separator, rows in splits.items():
-        lower = [row.cells for row in rows[len(rows) // 2 :]]
-        width = widths[separator] = statistics.mode(map(len, lower))
-        even = [row for row in lower if len(row) == width > 1]
-        digits = sum(len(cell) for row in even[:20] for cell in row if cells.kind(cell) == "number")
-        evenness = (width > 1) * sum(len(row.cells) == width for row in rows) / len(rows)
-        scores[separator] = (digits / min(len(even) or 1, 20) + 1e-3) * evenness
-    for blanks in {_BLANKS, " "} & scores.keys():
-        # Splitting at spaces also finds the 7 in "Sample 7", so a narrow win counts for nothing.
-        rivals = [each for each in "\t;|," if widths.get(each, 1) not in (1, widths[blanks])]
-        if any(scores[blanks] < 2 * scores[each] for each in rivals):
-            scores[blanks] *= scores[blanks] == scores.get(",")  # "1,5 2,5" is a tie
-    best = max(scores, key=scores.__getitem__)
-    return best, splits[best]
-
-
-def _names(header: list[str], body: Sequence[list[str]]) -> list[str]:
-    names = [re.sub(r"^#+ ", "", header[0]), *header[1:]]
+def _names(header: Line, line: str, body: Sequence[list[str]], separator: str) -> list[str] | None:
+    """None for a header between spaces that cannot be matched with the columns."""
+    names = [re.sub(r"^#+ ", "", header.cells[0]), *header.cells[1:]]
     width = statistics.mode(map(len, body))
+    if separator == BLANKS and len(names) > width:
+        without_lead = names[1:] if names[0].endswith(":") else []  # as in "Data: y x"
+        aligned = re.split(r"\s{2,}|\t", line.strip("# \t\n"))
+        return next((each for each in (without_lead, aligned) if len(each) == width), None)
     has_row_names = len(names) == width - 1 and any(row[-1] for row in body)  # as R writes them
     return [""] * has_row_names + names
 
 
-def _require_no_short_rows(lines: Sequence[_Line], width: int) -> None:
+def _require_no_short_rows(lines: Sequence[Line], width: int) -> None:
     """Between spaces, nothing says which cell of a short row is the missing one."""
     for before, row in lines:
         if len(row) < width and 2 * [*map(cells.kind, row)].count("number") > len(row) > 1:
@@ -156,21 +155,21 @@ def _chunks(
 ) -> Iterator[pd.DataFrame]:
     # pandas converts what it can, with one mark. Columns that have the other are left as text.
     mark = "." if separator == "," else statistics.mode(marks)
-    reader = pd.read_csv(
-        text,
-        sep=separator,
-        header=None,
-        names=range(width + _SPARE_COLUMNS),
-        dtype={place: object for place, own in enumerate(marks) if own != mark},
-        decimal=mark,
-        na_values=cells.MISSING,
-        keep_default_na=False,
-        skipinitialspace=separator != " ",
-        skip_blank_lines=False,
-        low_memory=False,
-        chunksize=max(100, _CHUNK_CELLS // (width + _SPARE_COLUMNS)),
-    )
     try:
+        reader = pd.read_csv(
+            text,
+            sep=separator,
+            header=None,
+            names=range(width + _SPARE_COLUMNS),
+            dtype={place: object for place, own in enumerate(marks) if own != mark},
+            decimal=mark,
+            na_values=cells.MISSING,
+            keep_default_na=False,
+            skipinitialspace=separator != " ",
+            skip_blank_lines=False,
+            low_memory=False,
+            chunksize=max(100, _CHUNK_CELLS // (width + _SPARE_COLUMNS)),
+        )
         for chunk in reader:
             require_size(chunk.index[-1] + 1, width)
             yield _without_long_rows(chunk, width, skipped)

@@ -131,7 +131,7 @@ def _table(grid: Grid, file_name: str) -> Table:
     given = [" ".join(name.replace("\ufeff", "").split()) for name in grid.names or ()]
     given += [""] * (len(grid.columns) - len(given))
     facts = grid.facts + ["no header"] * (grid.names is None)
-    facts += [f"rows of notes, totals or names, skipped: {notes:,}"] * bool(notes)
+    facts += [f"rows of totals, of notes or without a number, skipped: {notes:,}"] * bool(notes)
     values: dict[str, np.ndarray] = {}
     kinds, seen = {}, Counter[str]()
     for name in given:

@@ -10,7 +10,8 @@ from ...errors import UsageError, unknown_name
 from . import cells
 from .columns import Column
 from .grid import Grid
-from .layout import SAMPLE_ROWS, Hints, decimal_marks, find_layout, require_size, simplified
+from .layout import SAMPLE_ROWS, Hints, find_layout, require_size, simplified
+from .marks import decimal_marks
 
 _MAX_BYTES = 300_000_000  # unpacked: a whole sheet is held as Python objects
 
@@ -25,7 +26,7 @@ def read_workbook(path: Path, hints: Hints) -> Grid:
     layout = find_layout(rows, hints)
     if layout.start == len(rows):
         raise UsageError("it has no rows of data.")
-    marks = decimal_marks(rows[layout.start :], hints, is_point_usual=True)
+    marks = decimal_marks(rows[layout.start :], hints)
     start = int(sample.index[layout.start])
     columns = [
         Column.parse(sheet.iloc[start:, place], mark, hints.missing)

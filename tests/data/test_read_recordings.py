@@ -1,0 +1,109 @@
+"""The three formats, on files that are written here and whose counts are known."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import pynwb
+import pytest
+from scipy import io
+
+import mechinterp as mi
+
+
+def write_nwb(path, day):
+    nwb = pynwb.NWBFile("test", path.name, datetime(2024, 3, day, tzinfo=UTC))
+    nwb.subject = pynwb.file.Subject(subject_id="m1")
+    for name in ("odor", "delay", "onset"):
+        nwb.add_trial_column(name, name)
+    for start, delay in ((10.0, 1.0), (20.0, 2.0), (30.0, np.nan)):
+        nwb.add_trial(start, np.nan, tags=["x"], odor="a", delay=delay, onset=start + delay)
+    nwb.add_unit(spike_times=[22.25, 11.0, 11.5, 22.0, 11.25, 10.9], obs_intervals=[[0.0, 40.0]])
+    nwb.add_unit(spike_times=[11.1], obs_intervals=[[0.0, 15.0]])
+    with pynwb.NWBHDF5IO(path, "w") as file:
+        file.write(nwb)
+
+
+@pytest.fixture(scope="module")
+def nwb_folder(tmp_path_factory):
+    (folder := tmp_path_factory.mktemp("nwb") / "sub").mkdir()
+    write_nwb(folder / "b.nwb", 1)
+    write_nwb(folder / "a.nwb", 4)
+    (folder / "broken.nwb").write_text("not HDF5")
+    (folder / "._a.nwb").write_text("what macOS leaves behind")
+    return folder.parent
+
+
+@pytest.mark.parametrize("event", ["onset", "Delay", "start_time+delay"])
+def test_nwb(event, nwb_folder):
+    found = mi.read_recordings(nwb_folder, event=event, window=(0, 0.5))
+    assert [(s.name, s.subject, s.day) for s in found.sessions] == [
+        ("b.nwb", "m1", 1),
+        ("a.nwb", "m1", 4),
+    ]
+    assert found.sessions[0].activity.tolist() == [[2], [2]]
+    assert list(found.skipped) == ["broken.nwb"]
+    assert any("1 units were not observed" in note for note in found.notes)
+
+
+def write_raster(path, day, spikes, labels=("target", "", "nontarget")):
+    raster = np.zeros((3, 17_000), np.uint8)
+    raster[0, spikes] = 1
+    fields = {
+        "mouse_name": "Q",
+        "day_of_behavior": day,
+        "category": np.array([label or np.zeros((0, 0)) for label in labels], object),
+        "licks": np.array([np.arange(2.0), np.arange(3.0), np.zeros(0)], object),
+    }
+    io.savemat(path, {"raster_data": raster, "raster_labels": fields}, do_compression=True)
+
+
+def test_rasters_in_the_berners_lee_layout(tmp_path):
+    write_raster(tmp_path / "1.mat", 3, [5099, 5100, 5599, 5600])
+    write_raster(tmp_path / "2.mat", 3, [5200])
+    write_raster(tmp_path / "3.mat", 3, [5200])
+    write_raster(tmp_path / "4.mat", 9, [1])
+    write_raster(tmp_path / "5.mat", 9, [2], labels=("nontarget", "", "target"))
+    io.savemat(tmp_path / "6.mat", {"other": 1})
+    found = mi.read_recordings(tmp_path)
+    (session,) = found.sessions
+    assert (session.subject, session.day, session.activity[0].tolist()) == ("Q", 3, [2, 1])
+    assert list(session.labels("Category")) == ["target", "", "nontarget"]
+    assert "disagree" in found.skipped["Q, day 9"]
+    assert "raster_data" in found.skipped["6.mat"]
+    assert "3.mat is a copy of 2.mat, and is left out." in found.notes
+
+
+@pytest.mark.parametrize(
+    "days", [[1, 10], ["day 1", "day 10"], ["2024-02-25", "2024-03-05"], [20240225, 20240305]]
+)
+def test_a_table_with_other_neurons_each_day(days, tmp_path):
+    columns = {
+        "Mouse": 7,
+        "Day": np.repeat(days, 2),
+        "trial": range(4),
+        "odor": [0, 1] * 2,
+        "speed": 0.5,
+        "n1": [1, 2, 3, 4],
+        "n2": [5, 6, None, None],
+    }
+    pd.DataFrame(columns).to_csv(tmp_path / "t.csv", sep=";", decimal=",", index=False)
+    sessions = mi.read_recordings(tmp_path / "t.csv", not_neurons=["odor"]).sessions
+    assert [(s.subject, s.day) for s in sessions] == [("7", 1), ("7", 10)]
+    assert [s.activity.tolist() for s in sessions] == [[[1, 5], [2, 6]], [[3], [4]]]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("absent", {}, "no such file"),
+        ("", {}, "no .nwb or .mat"),
+        ("t.csv", {"window": (1, 0)}, "two rising times"),
+        ("t.csv", {}, "Cannot order the days by '3/1/24'"),
+        ("t.csv", {"neurons": ["unit*"]}, "No column is a neuron"),
+    ],
+)
+def test_refusals(name, options, cause, tmp_path):
+    (tmp_path / "t.csv").write_text("day,n1\n3/1/24,1\n3/2/24,2\n")
+    with pytest.raises(mi.UsageError, match=cause):
+        mi.read_recordings(tmp_path / name, **options)
