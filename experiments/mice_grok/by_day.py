@@ -31,7 +31,7 @@ class ByDay:
         self.classes = runs.config["data.classes"] or ["target", "nontarget"]
         stored = runs.measured("sessions")
         self.listed = stored[stored["run_id"] == self.settings["run_id"]]
-        self.sessions = self.listed.loc[self.listed["session"] >= 0, "session":]
+        self.sessions: pd.DataFrame = self.listed.loc[self.listed["session"] >= 0, "session":]
         self._scores = runs.measured("scores")
 
     def draws(self, version: str) -> pd.DataFrame:

@@ -31,7 +31,7 @@ class Options:
     filter: tuple[str, ...] = ()
     behavior: str = ""
     event: str = ""
-    window: tuple[float, ...] = (0.1, 0.6)
+    window: tuple[float, ...] = ()
     subject: str = ""
     day: str = ""
     neurons: tuple[str, ...] = ()
@@ -148,13 +148,13 @@ def _absent_value(sessions: Sequence[mi.Session], options: Options) -> str:
     """A value that no session has is a slip of the pen, not a day without such trials."""
     texts = [*options.filter, *[options.behavior] * bool(options.behavior)]
     conditions = [Condition(options.label, [each]) for each in (*options.classes, *options.probes)]
-    for column, values, _ in conditions + [
+    for column, values, negated in conditions + [
         Condition.parse(str(text), "data.filter") for text in texts
     ]:
         found, problem = [], ""
         for session in sessions:
             try:
-                found.append(matching(session.labels(column), values).any())
+                found.append(matching(session.labels(column), values).any() or negated)
             except mi.UsageError as error:
                 problem = str(error)
         if not any(found):

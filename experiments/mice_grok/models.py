@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import flax.linen as nn
@@ -42,7 +43,7 @@ class OdorMLP(nn.Module):
 
     @nn.nowrap
     def initial(self, key: Array, *shape: int) -> Array:
-        return jax.random.normal(key, shape, jnp.float32) * self.init_scale / shape[0] ** 0.5
+        return jax.random.normal(key, shape, jnp.float32) * (self.init_scale / math.sqrt(shape[0]))
 
     @nn.nowrap
     def constrained(self, params: PyTree) -> PyTree:

@@ -82,7 +82,7 @@ def _mlp_task(config: ConfigDict, protocol: Protocol) -> mi.Task:
 
     def size(state: mi.State) -> Array:
         _, sites = mi.Network(model, state.params).with_sites(state.split["train"], read=["hidden"])
-        return jnp.linalg.norm(sites["hidden"])
+        return jnp.sqrt(jnp.sum(sites["hidden"] ** 2))
 
     def init(context: mi.Context) -> mi.State:
         state = learner.init(context)

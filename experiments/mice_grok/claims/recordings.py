@@ -114,7 +114,7 @@ _TRENDS = {
     ),
 }
 _PAPER = {
-    "flat_behavior_rising_decoding": "behaviour is flat while decoding and held-out performance rise",
+    "decoding_rises": "behaviour is flat while decoding and held-out performance rise",
     "separation_in_all_mice": "target and nontarget keep separating, in all four mice",
     "margin_grows": "the SVM margin grows over the days of overtraining",
     "above_baselines": "the separation exceeds that of random rates",

@@ -127,14 +127,12 @@ def principal_components(runs: mi.Runs, figure: Figure) -> None:
                     "x",
                     "y",
                     7,
-                    colour,
-                    marker,
-                    data=points,
+                    colour, marker=marker, data=points,
                     alpha=0.5,
                     lw=0,
                     label=f" {mi.plot.literal(name)}",
                 )
-                ax.scatter(*points.mean(), 70, colour, marker, edgecolor="black", zorder=3)
+                ax.scatter(*points.mean(), 70, colour, marker=marker, edgecolor="black", zorder=3)
             ax.set_title(f"{mi.plot.literal(subject[:20])}\nday {rows['day'].iloc[0]:g}")
             ax.set(xlabel="component 1", ylabel="component 2" * (subject == subjects[0]))
             ax.tick_params(labelbottom=True)

@@ -103,10 +103,8 @@ def calibration(run: mi.Run) -> dict[str, float]:
         ),
         "matched": pd.concat(draws).groupby(level=0).mean(),
     }
-    places, found = (
-        ([day.session.day for day in usable], [day.session.subject for day in usable]),
-        {},
-    )
+    places = [day.session.day for day in usable], [day.session.subject for day in usable]
+    found: dict[str, float] = {}
     for version, table in versions.items():
         for metric in ("similarity", "fisher", "decoding", "margin_5"):
             trend = mi.analysis.trend_test(table[metric], *places)

@@ -46,4 +46,4 @@ def saturation(run: mi.Run) -> dict[str, float]:
 
 
 def _first_only(rows: np.ndarray) -> np.ndarray:
-    return np.arange(len(rows)) == 0
+    return np.asarray(np.arange(len(rows)) == 0)

@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from ...errors import UsageError
 from ...progress import Progress
-from .session import Recordings, Session, Settings, find_name, require_size
+from .session import USUAL_WINDOW, Recordings, Session, Settings, find_name, require_size
 
 _START = "start_time"
 
@@ -66,10 +66,12 @@ def _session(nwb: Any, name: str, settings: Settings, found: Recordings) -> Sess
             found.note(
                 f"{name}: {unseen:,} units were not observed in every trial, and are left out."
             )
+        window = settings.window or USUAL_WINDOW
+        found.note(f"Spikes are counted from {window[0]:g} to {window[1]:g} s after the event.")
         activity = np.zeros((len(events), len(units)))
         for column, unit in enumerate(units):
             spikes = np.sort(nwb.units["spike_times"][unit])  # real files are not always in order
-            before, after = (np.searchsorted(spikes, events + edge) for edge in settings.window)
+            before, after = (np.searchsorted(spikes, events + edge) for edge in window)
             activity[:, column] = after - before
     subject = getattr(nwb.subject, "subject_id", None) or "unnamed"
     return Session(name, str(subject), nwb.session_start_time.toordinal(), trials, activity)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ...errors import UsageError
 from ...progress import Progress
-from .session import Recordings, Session, Settings, as_text, day_numbers, find_name
+from .session import USUAL_WINDOW, Recordings, Session, Settings, as_text, day_numbers, find_name
 
 _SUBJECT_FIELDS = ("mouse_name", "subject", "monkey")
 _DAY_FIELDS = ("day_of_behavior", "day", "session_ID")
@@ -48,7 +48,7 @@ def read_rasters(files: Sequence[Path], settings: Settings) -> Recordings:
 
 
 def _read(file: Path, settings: Settings, found: Recordings) -> tuple[tuple[str, str], _Neuron]:
-    from scipy import io, sparse
+    from scipy import io
 
     try:
         content = io.loadmat(file, simplify_cells=True)
@@ -56,8 +56,8 @@ def _read(file: Path, settings: Settings, found: Recordings) -> tuple[tuple[str,
         raise UsageError("It is a MAT file of version 7.3. Save it with -v7.") from error
     except Exception as error:  # a damaged file raises all kinds
         raise UsageError(f"It is not a readable MAT file: {str(error)[:150]}") from error
-    raster, labels = content.get("raster_data"), content.get("raster_labels")
-    raster = raster.toarray() if sparse.issparse(raster) else np.asarray(raster)
+    raster, labels = content.get("raster_data", ()), content.get("raster_labels")
+    raster = raster.toarray() if hasattr(raster, "toarray") else np.asarray(raster)
     if raster.ndim != 2 or raster.dtype.kind not in "biuf" or not isinstance(labels, dict):
         raise UsageError("It has no raster_data of trials by bins beside a struct raster_labels.")
     site = content.get("raster_site_info")
@@ -74,11 +74,11 @@ def _read(file: Path, settings: Settings, found: Recordings) -> tuple[tuple[str,
         raise UsageError(f"Name the field that holds the day as data.day: {', '.join(facts)}.")
     counts = None
     if (onset := _onset(settings.event, facts, raster.shape[1])) is not None:
-        first, last = (onset + round(1000 * edge) for edge in settings.window)
+        first, last = (onset + round(1000 * edge) for edge in settings.window or USUAL_WINDOW)
+        last = last if settings.window else min(last, raster.shape[1])
         if not 0 <= first < last <= raster.shape[1]:
-            raise UsageError(
-                f"The window, bins {first} to {last}, is outside its {raster.shape[1]:,}."
-            )
+            span = f"{-onset / 1000:g} to {(raster.shape[1] - onset) / 1000:g}"
+            raise UsageError(f"data.window must lie within its raster, from {span} s.")
         found.note(f"Spikes are counted in the 1 ms bins {first} to {last - 1}, from 0.")
         if not np.isfinite(counts := raster[:, first:last].sum(axis=1, dtype=float)).all():
             raise UsageError("Its raster has NaN within the window.")

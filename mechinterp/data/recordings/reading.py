@@ -17,7 +17,7 @@ def read_recordings(
     path: str | Path,
     *,
     event: str = "",
-    window: Sequence[float] = (0.1, 0.6),
+    window: Sequence[float] = (),
     subject: str = "",
     day: str = "",
     neurons: Sequence[str] = (),
@@ -31,20 +31,21 @@ def read_recordings(
         path: the folder, one such file, or the table.
         event: what spikes are aligned to. For NWB, a column of the trials or a sum of columns. For
             rasters, its bin from 0, which by default is the file's own.
-        window: seconds from the event. The first edge is included, and the second is not.
+        window: seconds from the event. The first edge is included, and the second is not. By
+            default 0.1 to 0.6, or to the end of a raster that is shorter.
         subject: the field or the column that holds it, in rasters and tables, if it is unusual.
         day: likewise.
         neurons: a table's columns that are neurons, as patterns such as "unit_*".
         not_neurons: columns of a table that are not, though they may hold numbers.
     """
-    if len(window) != 2 or not window[0] < window[1]:
-        raise UsageError(f"The window must be two rising times in seconds; got {tuple(window)}.")
     for edge in window:
         Bounds(-60, 60).check("Each edge of the window, in seconds,", edge)
+    if len(window) and (len(window) != 2 or window[0] >= window[1]):
+        raise UsageError(f"The window must be two rising times in seconds; got {tuple(window)}.")
     place = Path(path).expanduser()
     if not place.exists():
         raise UsageError(f"Cannot read {path}: there is no such file or folder.")
-    settings = Settings(str(event), window, subject, day, neurons, not_neurons)
+    settings = Settings(str(event), tuple(window), subject, day, neurons, not_neurons)
     if place.is_file() and place.suffix.lower() not in _READERS:
         found = read_trial_table(place, settings)
     else:

@@ -11,6 +11,7 @@ from jaxtyping import Float
 from ...errors import UsageError, unknown_name
 from ..tables.layout import simplified
 
+USUAL_WINDOW = (0.1, 0.6)
 MAX_CELLS = 50_000_000
 
 

@@ -65,7 +65,7 @@ class Table:
         if kind == "empty":
             raise UsageError(f"The column {name!r} is empty.")
         if kind != "number":
-            row = values.dropna().index[values.dropna().map(_is_word).argmax()]
+            row = values.dropna().index[int(values.dropna().map(_is_word).argmax())]
             advice = " Mend it, or name it as data.missing." if kind == "mixed" else ""
             raise UsageError(
                 f"The column {name!r} has text where a number is needed: {values[row]!r} in row "
