@@ -12,17 +12,13 @@ _WORDS = {"true": 1.0, "false": 0.0}
 _GAP = re.compile(r"[-–—.:?*]+|none|missing|unknown|#[a-z/0]+[!?]", re.IGNORECASE)
 _UNIT = re.compile(r"^([+-]?)\s*[$€£¥₹]\s*|\s*[$€£¥₹]$")
 _INFINITE = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
-# "3." is a number, and "3," is not.
 _NUMBER = {
     mark: re.compile(
-        rf"[+-]?(?:(?:[1-9]\d{{0,2}}([{group} '\u2019])(?:\d{{2,3}}\1)*\d{{3}}|\d+)(?:[{mark}]\d+|{bare})?"
+        rf"[+-]?(?:(?:[1-9]\d{{0,2}}([{group} '\u2019])(?:\d{{2,3}}\1)*\d{{3}}|\d+)(?:{fraction})?"
         rf"|[{mark}]\d+)(?:[eEdD][+-]?\d+)?",
         re.ASCII,
     )
-    for mark, group, bare in (
-        (".", ",", r"\."),
-        (",", ".", ""),
-    )
+    for mark, group, fraction in ((".", ",", r"\.\d*"), (",", ".", r",\d+"))  # "3," is no number
 }
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(33, 127)}
 _PLAIN = str.maketrans("\xa0\u202f\u2009−–", "   --") | _FULL_WIDTH
