@@ -52,6 +52,13 @@ def test_the_tables_page():
     assert np.median(names["errors"], axis=0).argmax() + 1 == names["regression"].rank == 5
 
 
+def test_the_recordings_page():
+    names = {}
+    exec(blocks("docs/recordings.md", "python")[0], names)
+    assert names["trend"].p_value < 0.01
+    assert names["chance"] == pytest.approx(0.5, abs=0.1)
+
+
 def test_the_studies_page(capsys):
     study, task = blocks("docs/studies.md", "python")
     Path("decay.py").write_text(study)
