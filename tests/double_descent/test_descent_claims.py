@@ -69,11 +69,11 @@ def trained(seed, size, decay, effect):
     return {
         "seed": seed,
         nonlinear.SIZE: size,
-        nonlinear.WIDTH: 4,
+        nonlinear.WIDTH: 2,
         nonlinear.DECAY: decay,
         "test_loss": jitter + bump,
         "weight_norm": jitter + (size == 200),
-        "median_example_dimensionality": jitter * (4 if effect else 1) / size,
+        "median_example_dimensionality": jitter * (2 if effect else 1) / size,
         "largest_feature_dimensionality": jitter * (0.4 if effect else 0.05),
     }
 

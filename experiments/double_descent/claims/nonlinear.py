@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -92,10 +94,14 @@ def _examples_share(runs: mi.Runs) -> Evidence:
     return mean(rows, note, rows["median_example_dimensionality"] * rows[SIZE] / rows[WIDTH])
 
 
-def _features_emerge(runs: mi.Runs) -> Evidence:
-    _, table, note = _main_series(runs)
-    rows = having(table, SIZE, table[SIZE].max())
-    return mean(rows, f"{note} T = {table[SIZE].max()}.", "largest_feature_dimensionality")
+def _features_emerge(runs: mi.Runs, *, narrow: bool) -> Evidence:
+    rows = finished(runs)
+    if narrow:
+        rows = having(rows, WIDTH, 2)
+    for key, end in ((WIDTH, max), (DECAY, min), (SIZE, max)):
+        rows = having(rows, key, end(rows[key]))
+    note = f"At width {rows[WIDTH].max()} and T = {rows[SIZE].max():,}."
+    return mean(rows, note, "largest_feature_dimensionality")
 
 
 def _norm_follows_loss(runs: mi.Runs) -> Evidence:
@@ -129,12 +135,15 @@ AUTOENCODER = [
         above=0.9,
         below=1.1,
     ),
-    claim(
-        "features_take_over",
-        "With the most examples, a few features take the dimensions.",
-        "the largest feature's dimensionality, which is 0.4 on a pentagon",
-        _features_emerge,
-        above=0.25,
+    *(
+        claim(
+            f"features_take_over_{name}",
+            f"With the most examples, a few features take the dimensions of {which}.",
+            "the largest feature's dimensionality, which is 0.4 on a pentagon",
+            partial(_features_emerge, narrow=name == "narrow"),
+            above=0.25,
+        )
+        for name, which in (("narrow", "a plane"), ("wide", "the widest bottleneck"))
     ),
     claim(
         "weights_grow_at_the_bump",

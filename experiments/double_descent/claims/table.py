@@ -94,7 +94,7 @@ def _ridge_removes(runs: mi.Runs) -> Evidence:
     repeats = _with_residuals(runs)
     level = best_ridge(repeats)[repeats.sizes == repeats.threshold].item()
     levels = repeats["ridge_levels"][0]
-    note = f"At λ = {levels[level]:.2g}, the best of {len(levels)} on these same splits."
+    note = f"At λ = {levels[level]:.3g}, the best of {len(levels)} on these same splits."
     return changed(repeats, "ridge", level)._replace(note=note)
 
 

@@ -16,13 +16,15 @@ from ..repeats import Repeats
 from . import parts
 
 _SHOWN_SIZES = (1, 2, 3, 8, 100)
-_REACH = 22
+_REACH = 12
 
 
 @mi.evidence.titled(
     "A Gaussian cloud, and the modes ±(σ²/N)·v of its first N points",
     0.7,
-    lambda runs: f"Seed {Repeats(runs, 'cloud').seeds[0]}; arrows end at the edge of the box",
+    lambda runs: (
+        f"Seed {Repeats(runs, 'cloud').seeds[0]}; modes are cut off at a length of {_REACH}"
+    ),
 )
 def cloud_modes(runs: mi.Runs, figure: Figure) -> None:
     repeats = Repeats(runs, "cloud")
@@ -48,10 +50,11 @@ def cloud_modes(runs: mi.Runs, figure: Figure) -> None:
                 )
         ax.set_title(f"{title}: smallest {variances[variances > 0].min():.3g}")
         for axis in "xyz":
-            ax.set(**{f"{axis}lim": (-_REACH, _REACH), f"{axis}ticks": [-20, 0, 20]})
+            ax.set(**{f"{axis}lim": (-_REACH, _REACH), f"{axis}ticks": [-10, 0, 10]})
             getattr(ax, f"set_{axis}label")(axis, labelpad=-6)
         ax.tick_params(pad=-2, labelsize=7)
-        ax.set_box_aspect(None, zoom=0.88)
+        ax.set_box_aspect((1, 1, 1), zoom=0.88)
+        ax.view_init(elev=45, azim=-26)  # from where no mode is seen end on
     mi.plot.legend_below(figure, *axes)
 
 
