@@ -14,6 +14,11 @@ if TYPE_CHECKING:
     from . import evidence as evidence
     from .analysis import interventions as interventions
     from .data.dataset import Dataset as Dataset
+    from .data.downloads import download as download
+    from .data.images.reading import public_images as public_images
+    from .data.images.reading import read_images as read_images
+    from .data.images.sets import Images as Images
+    from .data.images.sets import ImageSet as ImageSet
     from .data.modular import modular_arithmetic as modular_arithmetic
     from .data.modular import operation_table as operation_table
     from .data.recordings.reading import read_recordings as read_recordings
@@ -26,6 +31,7 @@ if TYPE_CHECKING:
     from .errors import UsageError as UsageError
     from .inspection import inspect as inspect
     from .inspection import load_network as load_network
+    from .models import vision as vision
     from .models.mlp import MLP as MLP
     from .models.network import Network as Network
     from .models.sites import no_sites as no_sites
@@ -45,10 +51,12 @@ if TYPE_CHECKING:
     from .training.losses import accuracy as accuracy
     from .training.losses import cross_entropy as cross_entropy
     from .training.optimizers import Optimizer as Optimizer
+    from .training.shuffling import shuffled as shuffled
     from .training.supervised import supervised as supervised
     from .training.task import Context as Context
     from .training.task import Phase as Phase
     from .training.task import State as State
+    from .training.task import Stream as Stream
     from .training.task import Task as Task
 
 _MODULES = {
@@ -56,9 +64,13 @@ _MODULES = {
     "evidence": ".evidence",
     "interventions": ".analysis.interventions",
     "plot": ".reporting.plot",
+    "vision": ".models.vision",
 }
 _NAMES = {
     ".data.dataset": ("Dataset",),
+    ".data.downloads": ("download",),
+    ".data.images.reading": ("public_images", "read_images"),
+    ".data.images.sets": ("ImageSet", "Images"),
     ".data.modular": ("modular_arithmetic", "operation_table"),
     ".data.recordings.reading": ("read_recordings",),
     ".data.recordings.session": ("Recordings", "Session"),
@@ -80,8 +92,9 @@ _NAMES = {
     ".training.in_memory": ("train",),
     ".training.losses": ("accuracy", "cross_entropy"),
     ".training.optimizers": ("Optimizer",),
+    ".training.shuffling": ("shuffled",),
     ".training.supervised": ("supervised",),
-    ".training.task": ("Context", "Phase", "State", "Task"),
+    ".training.task": ("Context", "Phase", "State", "Stream", "Task"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 

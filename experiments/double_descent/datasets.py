@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -127,20 +126,5 @@ def who(path: str) -> mi.analysis.Regression:
 
 @functools.cache
 def download_california() -> str:
-    """Once, into the user's cache. An archive with another checksum is refused."""
-    import pooch
-
-    try:
-        files: Any = pooch.retrieve(
-            CALIFORNIA_URL,
-            f"sha256:{CALIFORNIA_SHA256}",
-            "cal_housing.tgz",
-            pooch.os_cache("mechinterp") / "data",
-            processor=pooch.Untar([_CALIFORNIA_MEMBER]),
-        )
-    except (OSError, ValueError) as error:
-        raise mi.UsageError(
-            f"Could not download California Housing: {error}\nUnpack {CALIFORNIA_URL} elsewhere, "
-            "and name its cal_housing.data with --config.data.california.path=FILE."
-        ) from error
-    return str(files[0])
+    folder = mi.download(CALIFORNIA_URL, f"sha256:{CALIFORNIA_SHA256}", "cal_housing.tgz")
+    return str(folder / _CALIFORNIA_MEMBER)

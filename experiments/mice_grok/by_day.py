@@ -17,6 +17,7 @@ MEASURES = {
     "decoding": ("LDA accuracy, balanced", 1),
     "margin_5": ("SVM margin, closest 5%", 1),
 }
+_FOLLOWED = (*MEASURES, "probe_accuracy", "first_accuracy")
 
 
 class ByDay:
@@ -75,7 +76,7 @@ def summary(runs: mi.Runs) -> dict[str, Any]:
         own = {null: draws[draws["session"] == row["session"]] for null, draws in nulls.items()}
         sessions.append(
             {key: value for key, value in row.items() if key not in ("session", "problem")}
-            | {"at_equal_counts": {key: equal[key] for key in ("neurons", "trials", *MEASURES)}}
+            | {"at_equal_counts": {key: equal[key] for key in ("neurons", "trials", *_FOLLOWED)}}
             | {"baselines": {null: _against(row, draws) for null, draws in own.items()}}
         )
     problems = by_day.listed[by_day.listed["problem"] != ""]
@@ -85,7 +86,7 @@ def summary(runs: mi.Runs) -> dict[str, Any]:
         "not_analysed": dict(zip(problems["name"], problems["problem"], strict=True)),
         "no_svm_boundary": observed.loc[observed["margin_5"].isna(), "name"].tolist(),
         "trends": {
-            version: {metric: by_day.trend(metric, version)._asdict() for metric in MEASURES}
+            version: {metric: by_day.trend(metric, version)._asdict() for metric in _FOLLOWED}
             for version in ("matched", "observed")
         },
         "sessions": sessions,

@@ -36,6 +36,11 @@ def select(table: pd.DataFrame, loss: str, **controls: Any) -> pd.DataFrame:
     return having(table, LOSS, loss)
 
 
+def accuracy_columns(table: pd.DataFrame) -> list[str]:
+    """The probes', in order of overlap."""
+    return [f"probe_accuracy_{j}" for j in range(table.filter(like="probe_accuracy").shape[1])]
+
+
 def summary(runs: mi.Runs) -> dict[str, Any]:
     """Means over seeds for each condition, at saturation and at each power of ten."""
     try:
@@ -53,8 +58,7 @@ def summary(runs: mi.Runs) -> dict[str, Any]:
             .mean()
             .to_dict(),
             "by_step": means.loc[steps].to_dict("index"),
-            "final_accuracy_by_overlap": rows[rows["step"] == steps[-1]]
-            .filter(like="probe_accuracy")
+            "final_accuracy_by_overlap": rows[rows["step"] == steps[-1]][accuracy_columns(rows)]
             .mean()
             .tolist(),
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool, Float
 from ml_collections import ConfigDict, FrozenConfigDict
 
@@ -35,6 +37,9 @@ class Options:
     subject: str = ""
     day: str = ""
     neurons: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    decimal: str = ""
+    sheet: str = ""
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,13 @@ class Days:
     @property
     def usable(self) -> list[Day]:
         return [day for day in self.days if not day.problem]
+
+
+def check(config: ConfigDict) -> str:
+    found, start = load(config), config.analysis.from_day
+    if start is not None and start >= (last := max(day.session.day for day in found.usable)):
+        raise mi.UsageError(f"analysis.from_day must come before the last day, {last:g}.")
+    return found.account
 
 
 def load(config: ConfigDict) -> Days:
@@ -103,14 +115,19 @@ def _read(options: Options, _: object) -> Days:
         day=options.day,
         neurons=[str(pattern) for pattern in options.neurons],
         not_neurons=[options.label, *named],
+        missing=options.missing,
+        decimal=options.decimal,
+        sheet=options.sheet,
     )
     return prepare(recordings, options)
 
 
 def prepare(recordings: mi.Recordings, options: Options) -> Days:
     sessions = recordings.sessions
-    subjects = ", ".join(dict.fromkeys(session.subject for session in sessions))
-    lines = [*recordings.notes, f"Found {len(sessions):,} sessions of: {subjects}."]
+    lines = list(recordings.notes)
+    for subject in dict.fromkeys(session.subject for session in sessions):
+        own = [f"{session.day:g}" for session in sessions if session.subject == subject]
+        lines.append(f"Subject {subject}: sessions on the days {', '.join(own)}.")
     lines += [f"Not read: {name}. {reason}" for name, reason in recordings.skipped.items()]
 
     def refusal(problem: str) -> mi.UsageError:
@@ -148,18 +165,26 @@ def _absent_value(sessions: Sequence[mi.Session], options: Options) -> str:
     """A value that no session has is a slip of the pen, not a day without such trials."""
     texts = [*options.filter, *[options.behavior] * bool(options.behavior)]
     conditions = [Condition(options.label, [each]) for each in (*options.classes, *options.probes)]
-    for column, values, negated in conditions + [
-        Condition.parse(str(text), "data.filter") for text in texts
-    ]:
-        found, problem = [], ""
-        for session in sessions:
-            try:
-                found.append(matching(session.labels(column), values).any() or negated)
-            except mi.UsageError as error:
-                problem = str(error)
-        if not any(found):
-            return f"No trial has {column} = {' or '.join(map(str, values))}." if found else problem
+    for condition in conditions + [Condition.parse(str(text), "data.filter") for text in texts]:
+        try:
+            columns = _columns(sessions, condition.column)
+        except mi.UsageError as error:
+            return str(error)
+        for value in condition.values:
+            is_flag = str(value).casefold() in ("0", "1", "true", "false", "yes")
+            is_optional = is_flag and (condition.negated or len(condition.values) > 1)
+            if not is_optional and not any(matching(each, [value]).any() for each in columns):
+                return f"No trial has {condition.column} = {value}."
     return ""
+
+
+def _columns(sessions: Sequence[mi.Session], name: str) -> list[pd.Series[str]]:
+    """Of the sessions that have it, of which there must be one."""
+    found = []
+    for session in sessions:
+        with contextlib.suppress(mi.UsageError):
+            found.append(session.labels(name))
+    return found or [sessions[0].labels(name)]
 
 
 def _day(session: mi.Session, options: Options) -> Day:
@@ -197,6 +222,11 @@ def _selected(session: mi.Session, options: Options) -> Day:
             f"Of its {len(active)} neurons {active.sum()} vary and have {LEAST_SPIKES} spikes, and "
             f"{LEAST_NEURONS} are needed."
         )
+    elif any(
+        np.all([np.ptp(activity[side], axis=0) == 0 for side in (labelled, ~labelled)], axis=0)
+        & active
+    ):
+        problem = "A neuron is constant within each class, as a label is. See data.neurons."
     probes = session.activity[kept & probe][:, active]
     usual, on_probes = (
         _behavior(session, options.behavior, filters, rows) for rows in (either, probe)
@@ -214,7 +244,8 @@ def _behavior(
     except mi.UsageError:  # none was named, or this session lacks the column
         return np.nan
     others = [each for each in filters if session.labels(each.column).name != own.name]
-    rows = rows & _all(session, others) & np.asarray(own != "")
+    is_mark = own[own != ""].nunique() == 1  # then a blank is a wrong trial, not an unknown one
+    rows = rows & _all(session, others) & np.asarray((own != "") | is_mark)
     return float(outcome.rows(session)[rows].mean()) if rows.any() else np.nan
 
 

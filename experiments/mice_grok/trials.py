@@ -28,7 +28,7 @@ class Condition(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, key: str) -> Condition:
-        if not (match := re.fullmatch(r"([^!=]+)(!=|==?)(.*)", text)):
+        if not (match := re.fullmatch(r"([^!=<>]+)(!=|==?)(.*)", text)):
             raise mi.UsageError(f"{key} takes COLUMN=VALUE or COLUMN!=VALUE; got {text!r}.")
         return cls(match[1].strip(), match[3].split("|"), match[2] == "!=")
 

@@ -17,6 +17,7 @@ from .diagnosis import (
     classify,
     diagnose,
 )
+from .embeddings import effective_rank, knn_predictions, normalized_spread, stable_rank
 from .formulas import formula_logits, variance_explained
 from .fourier import (
     excluded_loss,
@@ -83,6 +84,7 @@ __all__ = [
     "decode",
     "diagnose",
     "distance_irrelevance",
+    "effective_rank",
     "embedding_components",
     "excluded_loss",
     "fisher_discriminant",
@@ -97,7 +99,9 @@ __all__ = [
     "is_approximate_coset",
     "keep_frequencies",
     "key_frequencies",
+    "knn_predictions",
     "linear_probe",
+    "normalized_spread",
     "null_draw",
     "null_p_value",
     "operand_gradients",
@@ -109,6 +113,7 @@ __all__ = [
     "share_over_seeds",
     "similarity",
     "spectrum",
+    "stable_rank",
     "step_size",
     "subsample",
     "svm_distances",

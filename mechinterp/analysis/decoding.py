@@ -14,6 +14,7 @@ from ..errors import Bounds, require_integer
 from .separation import Activity, Labels, two_classes, zscore
 
 _SHRINKAGE_WHEN_CROWDED = 0.1
+_LEAST_SHRINKAGE = 1e-9  # or a unit that is constant within each class would be ignored
 _SHORTEST_NORMAL = 1e-4
 _MOST_ITERATIONS = 2_000_000
 
@@ -56,7 +57,9 @@ def decode(
     for train, test in _folds(first, folds, seed):
         z, scores = zscore(everything, values[train]), np.zeros(len(everything))
         if z.size:
-            lda = LinearDiscriminantAnalysis("lsqr", shrinkage).fit(z[train], first[train])
+            lda = LinearDiscriminantAnalysis("lsqr", max(shrinkage, _LEAST_SHRINKAGE)).fit(
+                z[train], first[train]
+            )
             scores = (z - lda.means_.mean(axis=0)) @ lda.coef_[0]  # with no pull of the priors
         called_first[test] = scores[test] > 0
         probe_shares += list(scores[len(values) :] <= 0)

@@ -88,14 +88,21 @@ def similarity(activity: Activity, labels: Labels) -> Similarity:
 
 
 def fisher_discriminant(activity: Activity, labels: Labels) -> Fisher:
-    """Where units are dependent, D is the rank of Σ."""
+    """Where units are dependent, D is the rank of Σ.
+
+    M² is infinite if the classes differ along a direction in which neither varies, as they do once
+    there are as many units as trials.
+    """
     values, first = two_classes(activity, labels)
     difference, centred = _contrast(values, first)
     count, freedom = len(values), max(len(values) - 2, 1)
     if not difference.size:
         return Fisher(math.nan, math.nan)
-    inverse, rank = linalg.pinvh(centred.T @ centred / freedom, rtol=1e-10, return_rank=True)
-    best = float(difference @ inverse @ difference)
+    _, deviations, directions = linalg.svd(centred / math.sqrt(freedom), full_matrices=False)
+    rank = int(np.sum(deviations > 1e-7 * deviations[0]))
+    along = directions[:rank] @ difference
+    is_outside = along @ along < (1 - 1e-9) * (difference @ difference)
+    best = math.inf if is_outside else float(np.sum((along / deviations[:rank]) ** 2))
     chance = rank * (1 / first.sum() + 1 / (~first).sum())
     spare = count - rank - 3
     return Fisher(best, float(best * spare / freedom - chance) if spare > 0 else math.nan)

@@ -19,7 +19,12 @@ def draw_shuffle(key: PRNGKeyArray) -> Shuffle:
     return jax.random.bits(key, (_ROUNDS,), jnp.uint32)
 
 
-def shuffled(shuffle: Shuffle, places: Int[Array, "batch"], count: int) -> Int[Array, "batch"]:
+def shuffled(key: PRNGKeyArray, places: Int[Array, "batch"], count: int) -> Int[Array, "batch"]:
+    """What stands at these places of the key's random order of 0…count − 1. Nothing is sorted."""
+    return apply_shuffle(draw_shuffle(key), places, count)
+
+
+def apply_shuffle(shuffle: Shuffle, places: Int[Array, "batch"], count: int) -> Int[Array, "batch"]:
     """What stands at these places of a random order of 0…count − 1.
 
     A Feistel network permutes the cells of a rectangle that is just large enough, and is applied

@@ -17,7 +17,7 @@ from ..models.network import mode_arguments
 from ..models.weights import by_path, map_weights
 from .losses import accuracy, cross_entropy
 from .optimizers import Optimizer
-from .shuffling import draw_shuffle, shuffled
+from .shuffling import apply_shuffle, draw_shuffle
 from .task import Context, State, Task, model_fields
 
 Score = Callable[[Array, Array], Array]
@@ -138,7 +138,7 @@ class _Fit:
                 position == 0, lambda: draw_shuffle(shuffle_key), lambda: shuffle
             )
             places = position * self.batch_size + jnp.arange(self.batch_size)
-            rows = rows[shuffled(shuffle, places, self.train_count)]
+            rows = rows[apply_shuffle(shuffle, places, self.train_count)]
         inputs, labels = context.data.inputs[rows], context.data.labels[rows]
 
         def mean_loss(params: PyTree) -> tuple[Float[Array, ""], PyTree]:

@@ -56,6 +56,19 @@ class Phase:
     step: Update | None = None
 
 
+@dataclass(frozen=True)
+class Stream:
+    """Data too large for memory, which all runs share, in blocks of `steps` steps.
+
+    `load(b)` gives arrays for the steps from b · steps on. They take the place of those with the
+    same names and shapes in `Task.data`, a dict. It must depend on b alone, so that a resumed run
+    reads what an unbroken one does. It is called from another thread, a block ahead.
+    """
+
+    steps: int
+    load: Callable[[int], Mapping[str, PyTree]]
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """A training problem, written for one run. The trainer vmaps it over runs.
@@ -73,6 +86,7 @@ class Task:
         reads_total_steps: whether a schedule depends on the length of the run. Such a run cannot
             be extended.
         float64: trace and run with 64-bit types enabled, for this task alone.
+        stream: the part of the data that is read as training goes. Only `step` may use it.
     """
 
     init: Callable[[Context], State]
@@ -85,9 +99,14 @@ class Task:
     phases: Sequence[Phase] = ()
     reads_total_steps: bool = False
     float64: bool = False
+    stream: Stream | None = None
 
     def __post_init__(self) -> None:
         self.check_settings(self.settings)
+        if self.stream:
+            require_integer("A stream's steps", self.stream.steps, 1)
+            if not isinstance(self.data, dict):
+                raise UsageError("A task with a stream needs a dict as its data.")
         earliest = 1
         for phase in self.phases:
             require_integer("Each phase's start", phase.start, earliest)

@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree, UInt
 
 from ..errors import UsageError, require_choice
+from .streaming import Blocks
 from .task import Context, State, Task, Update
 from .timetable import Timetable
 
@@ -93,6 +94,19 @@ class Trainer:
         self, carry: Carry, population: Population, timetable: Timetable, after: int = -1
     ) -> Iterator[Chunk]:
         """Train on from step `after`, or from the start, pausing at every step to be saved."""
+        stream = self.task.stream
+        blocks = Blocks(stream, timetable.steps) if stream else None
+        with contextlib.closing(blocks) if blocks else contextlib.nullcontext():
+            yield from self._chunks(carry, population, timetable, after, blocks)
+
+    def _chunks(
+        self,
+        carry: Carry,
+        population: Population,
+        timetable: Timetable,
+        after: int,
+        blocks: Blocks | None,
+    ) -> Iterator[Chunk]:
         while after < timetable.steps:
             start = max(after, 0)
             update = self.task.step
@@ -105,7 +119,10 @@ class Trainer:
                 if phase.start == start and phase.enter:
                     carry = self._enter(phase.enter, carry, population, start, timetable.steps)
             limit = min(limit, start + max(1, int(_CHUNK_SECONDS / self._seconds_per_step)))
-            chunk = self._run_chunk(update, carry, population, timetable, after, limit)
+            data = self._data
+            if blocks:
+                data, limit = data | blocks.at(start), min(limit, blocks.end_after(start))
+            chunk = self._run_chunk(update, carry, population, data, timetable, after, limit)
             yield chunk
             carry, after = chunk.carry, chunk.step
 
@@ -182,6 +199,7 @@ class Trainer:
         update: Update,
         carry: Carry,
         population: Population,
+        data: PyTree,
         timetable: Timetable,
         after: int,
         limit: int,
@@ -196,7 +214,7 @@ class Trainer:
             edges[segment + 1] = after
 
         with self.numerics():
-            arguments = (carry, population, self._data, edges, evaluates, np.int32(timetable.steps))
+            arguments = (carry, population, data, edges, evaluates, np.int32(timetable.steps))
             key = (update, len(population.seeds))
             if key not in self._programs:
                 train_chunk = partial(self._train_chunk, update)

@@ -44,6 +44,13 @@ def test_a_copied_unit_changes_no_discriminant():
     assert copied == pytest.approx(analysis.fisher_discriminant(activity, labels))
 
 
+def test_a_unit_without_noise_separates_perfectly():
+    activity, labels = shifted(0, shift=0)
+    activity = np.column_stack([activity, labels])
+    assert analysis.decode(activity, labels).accuracy == 1
+    assert analysis.fisher_discriminant(activity, labels).biased == np.inf
+
+
 def test_hand_built_points():
     points, labels = np.array([[4.0, 0], [0, 5], [-2, -5], [-1, 0]]), [True, False, False, False]
     assert analysis.fisher_ratio(points, labels) == pytest.approx(25 / 1)

@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mechinterp.training.shuffling import draw_shuffle, shuffled
+from mechinterp.training.shuffling import apply_shuffle, draw_shuffle
 
 
 def orders(count, draws):
     keys = jax.random.split(jax.random.key(0), draws)
-    return np.asarray(jax.vmap(lambda k: shuffled(draw_shuffle(k), jnp.arange(count), count))(keys))
+    return np.asarray(
+        jax.vmap(lambda k: apply_shuffle(draw_shuffle(k), jnp.arange(count), count))(keys)
+    )
 
 
 @pytest.mark.parametrize("count", [1, 2, 17, 3132])

@@ -9,6 +9,7 @@ import pytest
 from scipy import io
 
 import mechinterp as mi
+from mechinterp.data.recordings.session import day_numbers
 
 
 def write_nwb(path, day):
@@ -19,6 +20,7 @@ def write_nwb(path, day):
     for start, delay in ((10.0, 1.0), (20.0, 2.0), (30.0, np.nan)):
         nwb.add_trial(start, np.nan, tags=["x"], odor="a", delay=delay, onset=start + delay)
     nwb.add_unit(spike_times=[22.25, 11.0, 11.5, 22.0, 11.25, 10.9], obs_intervals=[[0.0, 40.0]])
+    nwb.add_unit(spike_times=[], obs_intervals=[[0.0, 40.0]])
     nwb.add_unit(spike_times=[11.1], obs_intervals=[[0.0, 15.0]])
     with pynwb.NWBHDF5IO(path, "w") as file:
         file.write(nwb)
@@ -41,9 +43,11 @@ def test_nwb(event, nwb_folder):
         ("b.nwb", "m1", 1),
         ("a.nwb", "m1", 4),
     ]
-    assert found.sessions[0].activity.tolist() == [[2], [2]]
+    assert found.sessions[0].activity.tolist() == [[2, 0], [2, 0]]
     assert list(found.skipped) == ["broken.nwb"]
-    assert any("1 units were not observed" in note for note in found.notes)
+    assert any(
+        "1 trials with no event or no recording, and 1 units" in note for note in found.notes
+    )
 
 
 def write_raster(path, day, spikes, labels=("target", "", "nontarget")):
@@ -66,24 +70,32 @@ def test_rasters_in_the_berners_lee_layout(tmp_path):
     write_raster(tmp_path / "5.mat", 9, [2], labels=("nontarget", "", "target"))
     io.savemat(tmp_path / "6.mat", {"other": 1})
     found = mi.read_recordings(tmp_path)
-    (session,) = found.sessions
+    session, disputed = found.sessions
     assert (session.subject, session.day, session.activity[0].tolist()) == ("Q", 3, [2, 1])
     assert list(session.labels("Category")) == ["target", "", "nontarget"]
-    assert "disagree" in found.skipped["Q, day 9"]
+    assert "category" not in disputed.trials
     assert "raster_data" in found.skipped["6.mat"]
     assert "3.mat is a copy of 2.mat, and is left out." in found.notes
 
 
 @pytest.mark.parametrize(
-    "days", [[1, 10], ["day 1", "day 10"], ["2024-02-25", "2024-03-05"], [20240225, 20240305]]
+    "days",
+    [
+        [1, 10],
+        ["day 1", "day 10"],
+        ["M1_d1", "M1_d10"],
+        ["Q_20240225", "2024-3-5"],
+        ["2024-02-25", "2024-03-05"],
+        [20240225, 20240305],
+    ],
 )
 def test_a_table_with_other_neurons_each_day(days, tmp_path):
     columns = {
-        "Mouse": 7,
+        "MouseID": 7,
         "Day": np.repeat(days, 2),
         "trial": range(4),
         "odor": [0, 1] * 2,
-        "speed": 0.5,
+        "port2": 0.5,
         "n1": [1, 2, 3, 4],
         "n2": [5, 6, None, None],
     }
@@ -100,6 +112,7 @@ def test_a_table_with_other_neurons_each_day(days, tmp_path):
         ("", {}, "no .nwb or .mat"),
         ("t.csv", {"window": (1, 0)}, "two rising times"),
         ("t.csv", {}, "Cannot order the days by '3/1/24'"),
+        ("t.csv", {"event": "cue"}, "no meaning for a table"),
         ("t.csv", {"neurons": ["unit*"]}, "No column is a neuron"),
     ],
 )
@@ -107,3 +120,13 @@ def test_refusals(name, options, cause, tmp_path):
     (tmp_path / "t.csv").write_text("day,n1\n3/1/24,1\n3/2/24,2\n")
     with pytest.raises(mi.UsageError, match=cause):
         mi.read_recordings(tmp_path / name, **options)
+
+
+@pytest.mark.parametrize("days", [["pre1", "post1"], ["1a", "1b"], ["240131", "240201"], ["late"]])
+def test_days_that_cannot_be_told_apart_or_ordered(days):
+    with pytest.raises(mi.UsageError, match="Cannot order"):
+        day_numbers(days)
+
+
+def test_days_before_zero():
+    assert list(day_numbers(["day -2", "day-1", "2.5"]).values()) == [-2, 1, 2.5]

@@ -1,11 +1,6 @@
 """The studies run to their figures, and say which data they lacked."""
 
-import hashlib
-import http.server
 import json
-import tarfile
-import threading
-from functools import partial
 
 import numpy as np
 import pytest
@@ -46,29 +41,6 @@ def test_another_table_is_not_taken_for_a_published_one(read, tmp_path):
     np.savetxt(tmp_path / "other.txt", np.random.default_rng(0).random((20, 9)))
     with pytest.raises(mi.UsageError, match="is not"):
         read(str(tmp_path / "other.txt"))
-
-
-def test_the_download_is_checked_against_its_checksum(tmp_path, monkeypatch):
-    (tmp_path / "rows").write_text("-122,37,41,880,129,322,126,8.5,452600\n" * 3)
-    with tarfile.open(tmp_path / "a.tgz", "w:gz") as archive:
-        archive.add(tmp_path / "rows", "CaliforniaHousing/cal_housing.data")
-    handler = partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / name)
-        monkeypatch.setattr(
-            datasets, "CALIFORNIA_URL", f"http://127.0.0.1:{server.server_port}/a.tgz"
-        )
-        download = datasets.download_california.__wrapped__
-        try:
-            with pytest.raises(mi.UsageError, match="SHA256"):
-                download()
-            checksum = hashlib.sha256((tmp_path / "a.tgz").read_bytes()).hexdigest()
-            monkeypatch.setattr(datasets, "CALIFORNIA_SHA256", checksum)
-            assert datasets.california(download()).targets == pytest.approx([4.526] * 3)
-        finally:
-            server.shutdown()
 
 
 def test_the_polynomial_spike_follows_the_number_of_points(tmp_path):

@@ -11,7 +11,7 @@ import pandas as pd
 import mechinterp as mi
 from mechinterp.evidence import Evidence, all_of, claim, mean, paired, required, slope, varying
 
-from ..conditions import curves, select
+from ..conditions import accuracy_columns, curves, select
 from ..settings import DROPOUT, LOSS, SCALE
 
 _LEARNED = 0.9
@@ -79,8 +79,8 @@ def _order(runs: mi.Runs) -> Evidence:
 
 def _high_overlaps(runs: mi.Runs) -> Evidence:
     end = _final(select(curves(runs), "cross_entropy"))
-    accuracies = end.filter(like="probe_accuracy")
-    return mean(end, _target(end), accuracies.iloc[:, accuracies.shape[1] // 2 :].mean(axis=1))
+    names = accuracy_columns(end)
+    return mean(end, _target(end), end[names[len(names) // 2 :]].mean(axis=1))
 
 
 def _against_hinge(runs: mi.Runs, metric: str, *, small: bool = False) -> Evidence:

@@ -12,6 +12,7 @@ import mechinterp as mi
 from mechinterp.evidence import (
     Evidence,
     NoDataError,
+    all_of,
     claim,
     finished,
     having,
@@ -50,43 +51,41 @@ def _on_cohort(
     return _Labelled(name, statement, rule, guarded)
 
 
-def _improves(by_day: ByDay, metric: str, sign: int) -> mi.Finding:
-    trend = by_day.trend(metric)
+def _improves(by_day: ByDay, metric: str, *, in_all: bool = False) -> mi.Finding:
+    trend, sign = by_day.trend(metric), -1 if metric == "similarity" else 1
     if not trend.slopes:
-        raise NoDataError("No subject has this measure on two days.")
-    slopes = list(trend.slopes.values())
-    note = (
-        f"p = {trend.p_value:.2g}. Improves in {np.sum(sign * np.array(slopes) > 0)} of "
-        f"{len(slopes)} subjects, over {trend.days} sessions."
-    )
+        why = " It needs more trials than neurons." * (metric == "fisher")
+        raise NoDataError(f"No subject has this measure on two days.{why}")
+    slopes = np.array(list(trend.slopes.values()))
+    better = np.sum(sign * slopes > 0)
+    note = f"p = {trend.p_value:.2g}. Improves in {better} of {len(slopes)} subjects."
     if metric == "probe_accuracy":
-        note += (
-            f" Accuracy on the first class: {by_day.means('matched')['first_accuracy'].mean():.0%}."
-        )
+        first, drift = by_day.means("matched")["first_accuracy"], by_day.trend("first_accuracy")
+        note += f" Accuracy on the first class: {first.mean():.0%}, {drift.slope:+.1%} a day."
     _, low, high, _ = mi.analysis.over_seeds(slopes, range(len(slopes)))
     evidence = (trend.slope, (low, high) if len(slopes) > 1 else None, by_day.seeds, note)
-    if trend.p_value >= LEVEL:
-        return mi.Finding("inconclusive", *evidence)
-    return mi.Finding("holds" if sign * trend.slope > 0 else "fails", *evidence)
+    is_widespread = better == len(slopes) if in_all else 2 * better > len(slopes)
+    if trend.p_value < LEVEL and sign * trend.slope < 0:
+        return mi.Finding("fails", *evidence)
+    return mi.Finding(
+        "holds" if trend.p_value < LEVEL and is_widespread else "inconclusive", *evidence
+    )
 
 
 def _is_flat(by_day: ByDay) -> mi.Finding:
     table = required(
         by_day.late(by_day.sessions).dropna(subset="behavior"), "There is no behaviour."
     )
-    slopes = mi.analysis.trend_test(table["behavior"], table["day"], table["subject"]).slopes
-    if not slopes:
-        raise NoDataError("No subject has behaviour on two days.")
-    changes = [
-        slope * np.ptp(table["day"][table["subject"] == who]) for who, slope in slopes.items()
+    by_subject = [
+        rows["behavior"].to_numpy() for _, rows in table.groupby("subject") if len(rows) > 2
     ]
-    estimate = mi.analysis.over_seeds(changes, range(len(changes)))
-    note = f"Over {len(changes)} subjects."
-    if len(changes) < 4:
-        return mi.Finding("inconclusive", estimate.value, None, by_day.seeds, f"{note} It takes 4.")
-    return mi.Finding.from_interval(
-        estimate, above=-_FLAT, below=_FLAT, runs=by_day.seeds, note=note
-    )
+    if not by_subject:
+        raise NoDataError("No subject has behaviour in three sessions.")
+    ranges = [np.ptp([third.mean() for third in np.array_split(own, 3)]) for own in by_subject]
+    evidence = (float(max(ranges)), None, by_day.seeds, f"The largest of {len(ranges)} subjects.")
+    if max(ranges) < _FLAT:
+        return mi.Finding("holds", *evidence)
+    return mi.Finding("fails" if np.median(ranges) > 2 * _FLAT else "inconclusive", *evidence)
 
 
 def _beats(by_day: ByDay, null: str) -> mi.Finding:
@@ -100,8 +99,10 @@ def _beats(by_day: ByDay, null: str) -> mi.Finding:
 
 
 _TREND = (
-    "The mean over subjects of the slope a day, at equal neuron and trial counts. Its sign "
-    f"decides, if the two-sided p-value from permuting each subject's days is below {LEVEL}."
+    "The mean over subjects of the slope a day, at equal neuron and trial counts. Holds if it is "
+    "an improvement, whose two-sided p-value from permuting each subject's days is below "
+    f"{LEVEL}, and {{}} subjects improve. Fails if a decline has such a p-value. The interval is "
+    "over subjects, and decides nothing."
 )
 _TRENDS = {
     "similarity": ("classes_separate", "The two classes become less similar over days."),
@@ -120,29 +121,41 @@ _PAPER = {
     "above_baselines": "the separation exceeds that of random rates",
 }
 
+_FLAT_BEHAVIOR = _on_cohort(
+    "behavior_is_flat",
+    "Behaviour has stopped changing.",
+    "The range of the share of correct trials over the three thirds of a subject's sessions. Holds "
+    f"if it is below {_FLAT} in every subject, and fails if its median is above {2 * _FLAT}.",
+    _is_flat,
+)
+_IMPROVING = {
+    metric: _on_cohort(name, statement, _TREND.format("most"), partial(_improves, metric=metric))
+    for metric, (name, statement) in _TRENDS.items()
+}
+_HEADLINE = all_of(
+    "improves_after_behavior",
+    "The representation kept improving after behaviour stopped changing.",
+    [_FLAT_BEHAVIOR, _IMPROVING["decoding"]],
+)
+
 RECORDINGS = [
+    _Labelled(**vars(_HEADLINE)),
+    _FLAT_BEHAVIOR,
+    *_IMPROVING.values(),
     _on_cohort(
-        "behavior_is_flat",
-        "Behaviour has stopped changing.",
-        "Holds if the 95% interval over four or more subjects of the fitted change in the share of "
-        f"correct trials, from first day to last, lies within ±{_FLAT}. Fails if wholly outside.",
-        _is_flat,
-    ),
-    *(
-        _on_cohort(
-            name,
-            statement,
-            _TREND,
-            partial(_improves, metric=metric, sign=-1 if metric == "similarity" else 1),
-        )
-        for metric, (name, statement) in _TRENDS.items()
+        "separate_in_every_subject",
+        "The classes become less similar in every subject.",
+        _TREND.format("all"),
+        partial(_improves, metric="similarity", in_all=True),
     ),
     *(
         _on_cohort(
             f"above_{null}_baseline",
             f"The classes are further apart than in the {null} baseline.",
             "The mean similarity over sessions less the null's. Holds if its one-sided p-value is "
-            f"below {LEVEL}, which takes {_LEAST_DRAWS} seeds. Fails if it is not negative.",
+            f"below {LEVEL}, which takes {_LEAST_DRAWS} seeds. Fails if it is not negative."
+            + " Its neurons are independent, so correlated noise alone can beat it."
+            * (null != "permuted"),
             partial(_beats, null=null),
         )
         for null in mi.analysis.NULLS

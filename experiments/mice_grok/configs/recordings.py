@@ -29,7 +29,7 @@ STUDY = mi.Study(
     figures=recordings.ALL,
     claims=RECORDINGS,
     summary=summary,
-    check=lambda config: days.load(config).account,
+    check=days.check,
 )
 
 

@@ -21,7 +21,9 @@ _SNAPSHOTS_SHOWN = 4
 
 def _facts(runs: mi.Runs) -> str:
     table = finished(runs)
-    return f"{table['seed'].nunique()} seeds; {len(table):,} of {len(runs):,} runs finished"
+    counts = table.groupby(runs.swept).size() if runs.swept else [len(table)]
+    seeds = " to ".join(map(str, sorted({min(counts), max(counts)})))
+    return f"{seeds} seeds a setting; {len(table):,} of {len(runs):,} runs finished"
 
 
 titled = functools.partial(mi.evidence.titled, facts=_facts)

@@ -50,6 +50,7 @@ def _by_subject(ax: Axes, by_day: ByDay, table: pd.DataFrame, metric: str, label
         ax.text(0.5, 0.5, "not in these data", ha="center", color="grey", transform=ax.transAxes)
         ax.set(xticks=[], yticks=[])
     else:
+        ax.set_xlim(by_day.sessions["day"].min() - 0.5, by_day.sessions["day"].max() + 0.5)
         ax.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
         if pd.notna(start := by_day.settings["analysis.from_day"]):
             ax.axvline(start, color="grey", linestyle=":", label="trends begin")
@@ -109,7 +110,8 @@ def principal_components(runs: mi.Runs, figure: Figure) -> None:
     by_day = ByDay(runs)
     if "components" not in runs.outputs:
         raise NoDataError("The components are stored with seed 0.")
-    table = by_day.sessions.merge(runs.measured("components"), on="session")
+    counts = by_day.means("observed")[["session", "subject", "day", "neurons"]]
+    table = counts.merge(runs.measured("components"), on="session")
     subjects = sorted(set(table["subject"]))
     grid = figure.subplots(
         2, min(len(subjects), _MOST_PICTURED), sharex="col", sharey="col", squeeze=False
@@ -135,7 +137,8 @@ def principal_components(runs: mi.Runs, figure: Figure) -> None:
                     label=f" {mi.plot.literal(name)}",
                 )
                 ax.scatter(*points.mean(), 70, colour, marker=marker, edgecolor="black", zorder=3)
-            ax.set_title(f"{mi.plot.literal(subject[:20])}\nday {rows['day'].iloc[0]:g}")
+            day, neurons = rows[["day", "neurons"]].iloc[0]
+            ax.set_title(f"{mi.plot.literal(subject[:20])}\nday {day:g}: {neurons:g} neurons")
             ax.set(xlabel="component 1", ylabel="component 2" * (subject == subjects[0]))
             ax.tick_params(labelbottom=True)
     shown = f" The first {_MOST_PICTURED} subjects." * (len(subjects) > _MOST_PICTURED)

@@ -33,8 +33,8 @@ def scores(
         "similarity_second": similarity.within_second,
         "similarity_per_neuron": similarity.between / (z.shape[1] or np.nan),
         "cosine": similarity.cosine,
-        "fisher": fisher.unbiased,
-        "fisher_biased": fisher.biased,
+        "fisher": fisher.unbiased if np.isfinite(fisher.unbiased) else np.nan,
+        "fisher_biased": fisher.biased if np.isfinite(fisher.biased) else np.nan,
         "decoding": decoding.accuracy,
         "first_accuracy": decoding.first_accuracy,
         "probe_accuracy": decoding.probe_accuracy,
@@ -44,11 +44,15 @@ def scores(
 
 
 def at_equal_counts(
-    usable: Sequence[Day], generator: np.random.Generator
+    usable: Sequence[Day], generator: np.random.Generator, from_day: float | None = None
 ) -> Iterator[dict[str, float]]:
-    """Each day's scores on a draw of its subject's fewest neurons, and fewest trials a class."""
+    """Each day's scores on a draw of its subject's fewest neurons, and fewest trials a class.
+
+    Days before `from_day` are in no trend, so they lower no other day's counts.
+    """
     for day in usable:
         own = [other for other in usable if other.session.subject == day.session.subject]
+        own = [day, *(other for other in own if from_day is None or other.session.day >= from_day)]
         units = min(other.activity.shape[1] for other in own)
         per_class = min(min(other.labels.sum(), np.sum(~other.labels)) for other in own)
         rows, columns = mi.analysis.subsample(day.activity, day.labels, units, per_class, generator)
@@ -61,7 +65,7 @@ def at_equal_counts(
 
 def repeat(run: mi.Run) -> dict[str, object]:
     found, generator, rows = days.load(run.config), np.random.default_rng(run.seed), []
-    matched = list(at_equal_counts(found.usable, generator))
+    matched = list(at_equal_counts(found.usable, generator, run.config.analysis.from_day))
     for place, day in enumerate(found.days):
         if day.problem:
             continue

@@ -1,6 +1,8 @@
 """NWB files: a session each, with spike times in `units` and a table of `trials`."""
 
 import dataclasses
+import os
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,9 +14,19 @@ from jaxtyping import Float
 
 from ...errors import UsageError
 from ...progress import Progress
-from .session import USUAL_WINDOW, Recordings, Session, Settings, find_name, require_size
+from .session import (
+    UNNAMED,
+    USUAL_WINDOW,
+    Recordings,
+    Session,
+    Settings,
+    as_text,
+    find_name,
+    require_size,
+)
 
 _START = "start_time"
+_SPIKES_THAT_SHOW_THE_ENDS = 200
 
 
 def read_nwb(files: Sequence[Path], settings: Settings) -> Recordings:
@@ -25,56 +37,104 @@ def read_nwb(files: Sequence[Path], settings: Settings) -> Recordings:
             'NWB files need an extra: pip install ".[nwb]", or pynwb itself.'
         ) from error
 
-    found = Recordings()
+    found, seen = Recordings(), dict[object, str]()
+    root = Path(os.path.commonpath([file.parent for file in files]))
     with Progress("Reading", len(files)) as bar:
         for file in files:
+            name = file.relative_to(root)
             try:
                 # Old files draw warnings about their schema that a reader can do nothing about.
                 with warnings.catch_warnings(action="ignore"), pynwb.NWBHDF5IO(file, "r") as io:
-                    found.sessions.append(_session(io.read(), file.name, settings, found))
+                    nwb = io.read()
+                    if (
+                        first := seen.setdefault((nwb.object_id, nwb.identifier), str(name))
+                    ) != str(name):
+                        raise UsageError(f"It is a copy of {first}.")
+                    found.sessions.append(_session(nwb, name, settings, found))
             except UsageError as error:
-                found.skipped[file.name] = str(error)
+                found.skipped[str(name)] = str(error)
             except Exception as error:  # a damaged file raises all kinds
-                found.skipped[file.name] = f"It is not a readable NWB file: {str(error)[:150]}"
+                found.skipped[str(name)] = f"It is not a readable NWB file: {str(error)[:150]}"
             bar.advance(1)
-    first = {
-        s.subject: min(t.day for t in found.sessions if t.subject == s.subject)
-        for s in found.sessions
-    }
+    starts = {each.subject: each.day for each in sorted(found.sessions, key=lambda each: -each.day)}
     found.sessions = [
-        dataclasses.replace(s, day=s.day - first[s.subject] + 1) for s in found.sessions
+        dataclasses.replace(s, day=s.day - starts[s.subject] + 1) for s in found.sessions
     ]
     return found
 
 
-def _session(nwb: Any, name: str, settings: Settings, found: Recordings) -> Session:
+def _session(nwb: Any, name: Path, settings: Settings, found: Recordings) -> Session:
     if nwb.trials is None:
         raise UsageError("It has no table of trials.")
     if nwb.units is None or "spike_times" not in nwb.units.colnames:
         raise UsageError("It has no units with spike times.")
     require_size(len(nwb.trials), len(nwb.units))
-    plain = [column for column in nwb.trials.colnames if _is_plain(nwb.trials[column])]
-    trials = pd.DataFrame({column: list(nwb.trials[column].data[:]) for column in plain})
-    activity = None
+    trials, units, activity = _frame(nwb.trials), _chosen_units(nwb.units, settings, found), None
     if settings.event:
-        events = _event_times(trials, settings.event, found)
-        if untimed := np.isnan(events).sum():
-            found.note(f"{name}: {untimed:,} trials have no time for the event, and are left out.")
-        trials, events = trials[~np.isnan(events)], events[~np.isnan(events)]
-        units = [unit for unit in range(len(nwb.units)) if _is_observed(nwb.units, unit, events)]
-        if unseen := len(nwb.units) - len(units):
-            found.note(
-                f"{name}: {unseen:,} units were not observed in every trial, and are left out."
-            )
         window = settings.window or USUAL_WINDOW
         found.note(f"Spikes are counted from {window[0]:g} to {window[1]:g} s after the event.")
-        activity = np.zeros((len(events), len(units)))
-        for column, unit in enumerate(units):
-            spikes = np.sort(nwb.units["spike_times"][unit])  # real files are not always in order
-            before, after = (np.searchsorted(spikes, events + edge) for edge in window)
-            activity[:, column] = after - before
-    subject = getattr(nwb.subject, "subject_id", None) or "unnamed"
-    return Session(name, str(subject), nwb.session_start_time.toordinal(), trials, activity)
+        edges = np.add.outer(_event_times(trials, settings.event, found), window)
+        counts = _counts(nwb.units, units, edges)
+        kept = np.isnan(counts).mean(axis=1) < 0.5
+        whole = ~np.isnan(counts[kept]).any(axis=0)
+        if not (kept.all() and whole.all()):
+            found.note(
+                f"{name}: left out are {np.sum(~kept):,} trials with no event or no recording, and "
+                f"{np.sum(~whole):,} units that were not observed in every other trial."
+            )
+        trials, activity = trials[kept], counts[kept][:, whole]
+    in_name = re.search(r"sub-([^_/]+)", name.as_posix())
+    by_place = in_name[1] if in_name else name.parts[0] if len(name.parts) > 1 else UNNAMED
+    subject = getattr(nwb.subject, "subject_id", None) or by_place
+    return Session(str(name), str(subject), nwb.session_start_time.toordinal(), trials, activity)
+
+
+def _frame(table: Any) -> pd.DataFrame:
+    plain = [column for column in table.colnames if _is_plain(table[column])]
+    return pd.DataFrame(
+        {column: list(table[column].data[:]) for column in plain}, range(len(table))
+    )
+
+
+def _chosen_units(units: Any, settings: Settings, found: Recordings) -> list[int]:
+    frame = _frame(units)
+    if len(frame.columns) and not settings.neurons:
+        found.note(
+            f"All units are used. data.neurons=COLUMN=VALUE selects by: {', '.join(frame.columns)}."
+        )
+    for condition in settings.neurons:
+        column, _, values = condition.partition("=")
+        labels = frame[find_name(column, frame.columns, "column of the units")].map(as_text)
+        if (frame := frame[labels.str.casefold().isin(values.casefold().split("|"))]).empty:
+            raise UsageError(
+                f"No unit has {condition}. There are: {', '.join(labels.unique()[:12])}."
+            )
+    return list(frame.index)
+
+
+def _counts(
+    units: Any, chosen: Sequence[int], edges: Float[np.ndarray, "trial 2"]
+) -> Float[np.ndarray, "trial unit"]:
+    """NaN where no spikes means no data: outside a unit's `obs_intervals`, or the recording."""
+    counts, total, first, last = np.zeros((len(edges), len(chosen))), 0, np.inf, -np.inf
+    for column, unit in enumerate(chosen):
+        spikes = np.sort(units["spike_times"][unit])  # real files are not always in order
+        counts[:, column] = np.diff(np.searchsorted(spikes, edges))[:, 0]
+        total, first, last = (
+            total + len(spikes),
+            spikes.min(initial=first),
+            spikes.max(initial=last),
+        )
+        spans = np.reshape(
+            units["obs_intervals"][unit] if "obs_intervals" in units.colnames else [], (-1, 2)
+        )
+        if len(spans):
+            inside = (spans[:, :1] <= edges[:, 0]) & ~(spans[:, 1:] < edges[:, 1])
+            counts[~inside.any(axis=0), column] = np.nan
+    if total >= _SPIKES_THAT_SHOW_THE_ENDS:
+        counts[(edges[:, 1] < first) | (edges[:, 0] > last)] = np.nan
+    counts[np.isnan(edges[:, 0])] = np.nan
+    return counts
 
 
 def _is_plain(column: Any) -> bool:
@@ -91,16 +151,9 @@ def _event_times(trials: pd.DataFrame, event: str, found: Recordings) -> Float[n
     timed = np.isfinite(times + starts)
     if not timed.any():
         raise UsageError(f"No trial has a time for the event {event}.")
-    if np.ptp(times[timed] - starts[timed]) > np.ptp(times[timed]):
+    # Quartiles, so that a placeholder on aborted trials does not decide.
+    spreads = [np.ptp(np.quantile(each[timed], [0.25, 0.75])) for each in (times - starts, times)]
+    if spreads[0] > spreads[1]:
         found.note(f"The event {event} is taken as a delay after each trial's {_START}.")
-        times = times + starts
-    return np.where(np.isfinite(times), times, np.nan)
-
-
-def _is_observed(units: Any, unit: int, events: Float[np.ndarray, "trial"]) -> bool:
-    """Outside a unit's `obs_intervals`, no spikes means no data, not silence."""
-    if "obs_intervals" not in units.colnames:
-        return True
-    spans = np.reshape(units["obs_intervals"][unit], (-1, 2))
-    inside = (spans[:, :1] <= events) & ~(spans[:, 1:] < events)
-    return bool(not len(spans) or inside.any(axis=0).all())
+        return np.where(timed, times + starts, np.nan)
+    return np.where(timed & ((times > 0) | (starts <= 0)), times, np.nan)

@@ -11,10 +11,18 @@ import pandas as pd
 
 from ...errors import UsageError
 from ...progress import Progress
-from .session import USUAL_WINDOW, Recordings, Session, Settings, as_text, day_numbers, find_name
+from .session import (
+    UNNAMED,
+    USUAL_WINDOW,
+    Recordings,
+    Session,
+    Settings,
+    as_text,
+    day_numbers,
+    find_name,
+    usual_name,
+)
 
-_SUBJECT_FIELDS = ("mouse_name", "subject", "monkey")
-_DAY_FIELDS = ("day_of_behavior", "day", "session_ID")
 _BERNERS_LEE_BINS, _BERNERS_LEE_ONSET = 17_000, 5_000
 
 
@@ -36,10 +44,12 @@ def read_rasters(files: Sequence[Path], settings: Settings) -> Recordings:
                 found.skipped[file.name] = str(error)
             bar.advance(1)
     for subject in sorted({subject for subject, _ in groups}):
-        days = pd.Series([day for own, day in groups if own == subject])
-        for day, number in zip(days, day_numbers(days), strict=True):
+        days = [day for own, day in groups if own == subject]
+        usable = [day for day in days if any(map(str.isdigit, day))]
+        for day in days:
             name = f"{subject}, day {day}"
             try:
+                number = day_numbers(usable if day in usable else [day])[day]
                 trials, activity = _joined(groups[subject, day], found)
                 found.sessions.append(Session(name, subject, number, trials, activity))
             except UsageError as error:
@@ -67,10 +77,14 @@ def _read(file: Path, settings: Settings, found: Recordings) -> tuple[tuple[str,
         for name, values in labels.items()
         if isinstance(values, list | np.ndarray) and len(values) == len(raster)
     }
+    if not columns:
+        raise UsageError(
+            f"No field of raster_labels has a value for each of its {len(raster):,} rows."
+        )
     facts = {name: _label(value) for name, value in fields.items() if name not in columns}
     facts |= {name: values[0] for name, values in columns.items() if len(set(values)) == 1}
-    subject = _field(facts, settings.subject, _SUBJECT_FIELDS, "subject") or "unnamed"
-    if not (day := _field(facts, settings.day, _DAY_FIELDS, "day")):
+    subject = _field(facts, settings.subject, "subject") or UNNAMED
+    if not (day := _field(facts, settings.day, "day")):
         raise UsageError(f"Name the field that holds the day as data.day: {', '.join(facts)}.")
     counts = None
     if (onset := _onset(settings.event, facts, raster.shape[1])) is not None:
@@ -92,10 +106,10 @@ def _label(cell: Any) -> str:
     return as_text(cell) if np.isscalar(cell) else ""
 
 
-def _field(facts: Mapping[str, str], wanted: str, usual: Sequence[str], what: str) -> str:
-    if wanted:
-        return facts[find_name(wanted, facts, f"{what} field")]
-    return next((facts[name] for name in usual if name in facts), "")
+def _field(facts: Mapping[str, str], wanted: str, what: str) -> str:
+    return facts.get(
+        find_name(wanted, facts, f"{what} field") if wanted else usual_name(facts, what), ""
+    )
 
 
 def _onset(event: str, facts: Mapping[str, str], bins: int) -> int | None:
@@ -112,11 +126,13 @@ def _onset(event: str, facts: Mapping[str, str], bins: int) -> int | None:
 def _joined(
     neurons: Sequence[_Neuron], found: Recordings
 ) -> tuple[pd.DataFrame, np.ndarray | None]:
-    trials, kept, seen = neurons[0].trials, [], dict[bytes, str]()
+    """A field that differs between the neurons is about them, and not about the trials."""
+    trials, kept, seen, differing = neurons[0].trials, [], dict[bytes, str](), set[str]()
     for neuron in neurons:
+        if len(neuron.trials) != len(trials):
+            raise UsageError(f"{neuron.file} and {neurons[0].file} differ in their trial count.")
         shared = trials.columns.intersection(neuron.trials.columns)
-        if not trials[shared].equals(neuron.trials[shared]):
-            raise UsageError(f"{neuron.file} and {neurons[0].file} disagree about the trials.")
+        differing |= {name for name in shared if not trials[name].equals(neuron.trials[name])}
         trials = trials.join(neuron.trials.drop(columns=shared))
         if neuron.fingerprint in seen:
             found.note(f"{neuron.file} is a copy of {seen[neuron.fingerprint]}, and is left out.")
@@ -124,5 +140,8 @@ def _joined(
         kept.append(neuron.counts)
         if neuron.fingerprint:
             seen[neuron.fingerprint] = neuron.file
+    for name in sorted(differing):
+        found.note(f"Where a session's files disagree about {name}, that field is left out.")
+    trials = trials.drop(columns=list(differing))
     counts = [each for each in kept if each is not None]
     return trials, np.column_stack(counts) if len(counts) == len(kept) else None

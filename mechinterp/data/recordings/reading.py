@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ...errors import Bounds, UsageError
 from .nwb import read_nwb
 from .rasters import read_rasters
-from .session import Recordings, Settings
+from .session import UNNAMED, Recordings, Settings
 from .trial_table import read_trial_table
 
 _MAX_FILES = 20_000
 _READERS = {".nwb": read_nwb, ".mat": read_rasters}
+_UNUSED = {".nwb": ("subject", "day"), ".mat": ("neurons",), "table": ("event", "window")}
 
 
 def read_recordings(
@@ -22,6 +24,7 @@ def read_recordings(
     day: str = "",
     neurons: Sequence[str] = (),
     not_neurons: Sequence[str] = (),
+    **table_options: Any,
 ) -> Recordings:
     """Read a folder of NWB files or of MAT rasters, with its subfolders, or one table of trials.
 
@@ -35,8 +38,10 @@ def read_recordings(
             default 0.1 to 0.6, or to the end of a raster that is shorter.
         subject: the field or the column that holds it, in rasters and tables, if it is unusual.
         day: likewise.
-        neurons: a table's columns that are neurons, as patterns such as "unit_*".
+        neurons: a table's columns that are neurons, as patterns such as "unit_*". For NWB,
+            conditions on the units, such as "quality=good".
         not_neurons: columns of a table that are not, though they may hold numbers.
+        table_options: for `read_table`.
     """
     for edge in window:
         Bounds(-60, 60).check("Each edge of the window, in seconds,", edge)
@@ -45,12 +50,26 @@ def read_recordings(
     place = Path(path).expanduser()
     if not place.exists():
         raise UsageError(f"Cannot read {path}: there is no such file or folder.")
-    settings = Settings(str(event), tuple(window), subject, day, neurons, not_neurons)
-    if place.is_file() and place.suffix.lower() not in _READERS:
-        found = read_trial_table(place, settings)
-    else:
-        files = [place] if place.is_file() else _files(place)
-        found = _READERS[files[0].suffix.lower()](files, settings)
+    settings = Settings(
+        str(event), tuple(window), subject, day, neurons, not_neurons, table_options
+    )
+    files = [place] if place.is_file() else _files(place)
+    kind = files[0].suffix.lower() if files[0].suffix.lower() in _READERS else "table"
+    given = {
+        "event": event,
+        "window": len(window),
+        "subject": subject,
+        "day": day,
+        "neurons": neurons,
+    }
+    for key in _UNUSED[kind]:
+        if given[key]:
+            raise UsageError(f"data.{key} has no meaning for a {kind} file. Leave it out.")
+    found = (
+        read_trial_table(place, settings) if kind == "table" else _READERS[kind](files, settings)
+    )
+    if any(session.subject == UNNAMED for session in found.sessions):
+        found.note("Sessions that name no subject are taken as ONE animal's. See data.subject.")
     if not found.sessions:
         reasons = [f"{name}: {reason}" for name, reason in list(found.skipped.items())[:5]]
         raise UsageError("\n".join([f"No session could be read from {path}.", *reasons]))

@@ -1,8 +1,11 @@
 """What every reader of recordings gives."""
 
+import contextlib
+import datetime
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +16,12 @@ from ..tables.layout import simplified
 
 USUAL_WINDOW = (0.1, 0.6)
 MAX_CELLS = 50_000_000
+UNNAMED = "unnamed"
+_USUAL_NAMES = {
+    "subject": ("subject", "mouse", "animal", "rat", "monkey", "participant"),
+    "day": ("dayofbehavior", "day", "date", "session"),
+    "session": ("session",),
+}
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,7 @@ class Settings:
     day: str
     neurons: Sequence[str]
     not_neurons: Sequence[str]
+    table: Mapping[str, Any]
 
 
 def find_name(wanted: str, names: Iterable[str], what: str) -> str:
@@ -74,29 +84,50 @@ def find_name(wanted: str, names: Iterable[str], what: str) -> str:
     raise unknown_name(what, wanted, known)
 
 
+def usual_name(names: Iterable[str], what: str) -> str:
+    """The first of these that commonly holds the "subject", the "day" or the "session", if any."""
+    known = {re.sub(r"[\W_]", "", name).casefold(): name for name in names}
+    wanted = (
+        stem + ending for stem in _USUAL_NAMES[what] for ending in ("", "id", "name", "number")
+    )
+    return next((known[name] for name in wanted if name in known), "")
+
+
 def as_text(value: object) -> str:
-    """So that 1, 1.0 and True are one label."""
+    """So that 1, 1.0 and True are one label, and so is 0.1 at any precision."""
     if isinstance(value, bool | int | float | np.number | np.bool_):
-        return "" if np.isnan(value) else f"{float(value):.15g}"
+        digits = 15 if float(value) % 1 == 0 else 7
+        return "" if np.isnan(value) else f"{float(value):.{digits}g}"
     return (
         value.decode(errors="replace").strip() if isinstance(value, bytes) else str(value).strip()
     )
 
 
-def day_numbers(values: "pd.Series[str]") -> "pd.Series[float]":
+def day_numbers(texts: Iterable[str]) -> dict[str, float]:
     """One subject's days, from numbers, names such as "day 3", or dates with the year first."""
-    if values.str.fullmatch(r"(19|20)\d\d[-/.]?[01]\d[-/.]?[0-3]\d([ T].*)?").all():
-        dates = pd.to_datetime(values.str.replace(r"\D", "", regex=True).str[:8], errors="coerce")
-        if dates.notna().all():
-            return (dates - dates.min()).dt.days + 1.0
-    numbers = {}
-    for value in values.unique():
-        if not (match := re.fullmatch(r"(-?\d+(?:\.\d+)?)|\D*?(\d+(?:\.\d+)?)\D*", value)):
+    names = list(dict.fromkeys(texts))
+    with contextlib.suppress(ValueError):
+        dates = [_date(name).toordinal() for name in names]
+        return {name: day - min(dates) + 1.0 for name, day in zip(names, dates, strict=True)}
+    numbers: dict[str, float] = {}
+    for name in names:
+        match = re.fullmatch(r"(?:.*[^\W\d]-?|.*\s|)(?<![\d.])(-?\d{1,5}(?:\.\d+)?)\D*", name)
+        if not match or float(match[1]) in numbers.values():
             raise UsageError(
-                f"Cannot order the days by {value!r}. Use numbers, or dates such as 2024-03-01."
+                f"Cannot order the days by {name!r}. Give each a number of its own, or a date such "
+                "as 2024-03-01."
             )
-        numbers[value] = float(match[1] or match[2])
-    return values.map(numbers)
+        numbers[name] = float(match[1])
+    return numbers
+
+
+def _date(text: str) -> datetime.date:
+    found = re.search(
+        r"(?<!\d)((?:19|20)\d\d)(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))(?!\d)", text
+    )
+    if not found:
+        raise ValueError(text)
+    return datetime.date(*(int(part) for part in found.groups() if part))
 
 
 def require_size(trials: int, neurons: int) -> None:

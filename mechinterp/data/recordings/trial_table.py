@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,46 +12,49 @@ import pandas as pd
 from ...errors import UsageError
 from ..tables.layout import simplified
 from ..tables.table import Table, read_table
-from .session import Recordings, Session, Settings, as_text, day_numbers
+from .session import UNNAMED, Recordings, Session, Settings, as_text, day_numbers, usual_name
 
-_USUAL = {
-    "subject": ("subject", "mouse", "animal", "subject id", "mouse id", "animal id"),
-    "day": ("day", "date", "session"),
-}
-_ABOUT_TRIALS = re.compile(r"(trial|time|index|correct|lick|choice|reward|response|outcome|rt\b).*")
+_ABOUT_TRIALS = re.compile(
+    r"(trial|time|index|correct|lick|choice|reward|response|outcome|stim|label|odor|block|rt\b).*"
+)
 _MOST_GAPS = 0.1
 
 
 def read_trial_table(file: Path, settings: Settings) -> Recordings:
-    table = read_table(file, expected=[settings.subject, settings.day, *settings.not_neurons])
+    expected = [settings.subject, settings.day, *settings.not_neurons]
+    table = read_table(file, expected=expected, **settings.table)
     found = Recordings(notes=[table.description])
     subject, day = _column(table, settings.subject, "subject"), _column(table, settings.day, "day")
-    if not day:
-        names = ", ".join(list(table.kinds)[:30])
-        raise UsageError(f"Name the column that holds the day as data.day. The first are {names}.")
-    neurons = _neurons(table, settings, {subject, day})
+    part = usual_name(table.kinds.keys() - {day}, "session")  # of which a day may have several
+    neurons = _neurons(table, settings, {subject, day, part})
     trials = table.frame.drop(columns=neurons)
-    found.note(f"{len(neurons):,} columns are neurons. These are not: {', '.join(trials.columns)}.")
+    shown = neurons if len(neurons) <= 30 else [*neurons[:15], "…", *neurons[-15:]]
+    found.note(
+        f"These {len(neurons):,} columns are neurons (see data.neurons): {', '.join(shown)}."
+    )
     values = np.column_stack([table.numbers(name) for name in neurons])
-    subjects = trials[subject].map(as_text) if subject else pd.Series("unnamed", trials.index)
-    days = trials[day].map(as_text)
-    if unplaced := ((subjects == "") | (days == "")).sum():
+    keys = pd.DataFrame(index=trials.index)
+    for key, column, default in (("who", subject, UNNAMED), ("day", day, "1"), ("part", part, "")):
+        keys[key] = trials[column].map(as_text) if column else default
+    if not day:
+        found.note("No day was found, so all trials are taken as one session. See data.day.")
+    if unplaced := ((keys["who"] == "") | (keys["day"] == "")).sum():
         found.note(f"{unplaced:,} rows have no subject or no day, and are left out.")
-    for who in sorted(set(subjects) - {""}):
-        own = days[(subjects == who) & (days != "")]
-        for number, rows in own.groupby(day_numbers(own)):
-            name, places = f"{who}, day {rows.iloc[0]}", trials.index.get_indexer(rows.index)
+    for who, own in keys[(keys["who"] != "") & (keys["day"] != "")].groupby("who"):
+        numbers = day_numbers(own["day"])
+        for (text, label), rows in own.groupby(["day", "part"]):
+            name = f"{who}, day {text}" + f", session {label}" * bool(label)
+            places = trials.index.get_indexer(rows.index)
             kept, activity = _without_gaps(values[places], name, found)
-            session = Session(name, who, float(str(number)), trials.iloc[places[kept]], activity)
+            session = Session(
+                name, str(who), numbers[str(text)], trials.iloc[places[kept]], activity
+            )
             found.sessions.append(session)
     return found
 
 
 def _column(table: Table, wanted: str, what: str) -> str:
-    if wanted:
-        return table.column(wanted, f"{what} column")
-    by_simple_name = {simplified(name): name for name in table.kinds}
-    return next((by_simple_name[name] for name in _USUAL[what] if name in by_simple_name), "")
+    return table.column(wanted, f"{what} column") if wanted else usual_name(table.kinds, what)
 
 
 def _neurons(table: Table, settings: Settings, taken: set[str]) -> list[str]:
@@ -63,11 +67,18 @@ def _neurons(table: Table, settings: Settings, taken: set[str]) -> list[str]:
     ]
     if settings.neurons:
         names = [name for name in names if _matches(name, settings.neurons)]
+    elif long := [
+        name for name in names if re.fullmatch(r"(neuron|unit|cell)( ?id)?", simplified(name))
+    ]:
+        raise UsageError(
+            f"The column {long[0]!r} suggests a row for each neuron. Give each neuron a column."
+        )
     else:
         names = [name for name in names if table.kinds[name] in ("number", "mixed")]
         names = [name for name in names if not _ABOUT_TRIALS.fullmatch(simplified(name))]
-        numbered = [name for name in names if re.search(r"\d", name)]
-        names = numbered if 2 * len(numbered) > len(names) else names
+        stems = Counter(re.sub(r"\d+", "#", name) for name in names)
+        numbered = [name for name in names if stems[re.sub(r"\d+", "#", name)] > 1]
+        names = numbered if 2 * len(numbered) >= len(names) else names
     if not names:
         raise UsageError("No column is a neuron. Name them with data.neurons, as in unit_*.")
     return names

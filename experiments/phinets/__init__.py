@@ -1,0 +1,1 @@
+"""PhiNets (Ishikawa, Yamada, Bao and Takezawa 2025)."""

@@ -1,0 +1,156 @@
+"""Views of a batch of images, made inside the compiled step. The operators are torchvision's."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+
+Pixels = UInt8[Array, "batch height width channel"]
+Views = Float[Array, "batch side side 3"]
+Image = Float[Array, "height width 3"]
+
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, on any images
+_GREY = (0.299, 0.587, 0.114)
+_ATTEMPTS = 10
+CROP_DRAWS = 2 * _ATTEMPTS + 2
+_BLUR_RADIUS = 6
+
+
+class Recipe(NamedTuple):
+    """The least area of a crop, each change's probability, and the clean view's zoom."""
+
+    least_area: float = 0.2
+    mirror: float = 0.5
+    colour: float = 0.8
+    grey: float = 0.2
+    blur: float = 0.0
+    zoom: float = 8 / 7
+    interpolation: str = "linear"
+
+
+RECIPES = {
+    "photos": Recipe(),
+    "imagenet": Recipe(blur=0.5),
+    "digits": Recipe(least_area=0.6, mirror=0, grey=0, zoom=1),  # a mirrored digit is another sign
+}
+
+
+def random_views(key: PRNGKeyArray, pixels: Pixels, side: int, recipe: Recipe) -> Views:
+    def one(draws: Array, image: Image) -> Image:
+        chances, colour, crop = draws[:5], draws[5:13], draws[13:]
+        box = crop_box(crop, image.shape[0], image.shape[1], recipe.least_area)
+        image = _resized(image, box, side, recipe.interpolation)
+        image = jnp.where(chances[0] < recipe.mirror, image[:, ::-1], image)
+        if recipe.colour:
+            changed = recoloured(
+                image, colour[:4].argsort(), 0.6 + 0.8 * colour[4:7], 0.2 * colour[7] - 0.1
+            )
+            image = jnp.where(chances[1] < recipe.colour, changed, image)
+        image = jnp.where(chances[2] < recipe.grey, _grey(image), image)
+        if recipe.blur:
+            image = jnp.where(
+                chances[3] < recipe.blur, blurred(image, 0.1 + 1.9 * chances[4]), image
+            )
+        return image
+
+    # One draw for everything, since each call to the generator is slow to compile.
+    draws = jax.random.uniform(key, (len(pixels), 13 + CROP_DRAWS), jnp.float32)
+    return _normalized(jax.vmap(one)(draws, _as_colour(pixels)))
+
+
+def clean_views(pixels: Pixels, side: int, recipe: Recipe) -> Views:
+    """A bicubic resize of the shorter side to ⌊side · zoom⌋, and the central crop."""
+    size = jnp.array(pixels.shape[1:3], jnp.float32)
+    extent = jnp.full(2, min(pixels.shape[1:3]) * side / math.floor(side * recipe.zoom + 1e-9))
+    box = jnp.stack([(size - extent) / 2, extent])
+    return _normalized(
+        jax.vmap(lambda image: _resized(image, box, side, "cubic"))(_as_colour(pixels))
+    )
+
+
+def crop_box(
+    draws: Float[Array, "draw"], height: int, width: int, least_area: float
+) -> Float[Array, "2 2"]:
+    """The corner and the size, in whole pixels: the first of ten attempts that fits, or the centre.
+
+    It takes `CROP_DRAWS` numbers that are uniform on [0, 1).
+    """
+    area = height * width * (least_area + (1 - least_area) * draws[:_ATTEMPTS])
+    ratio = (4 / 3) ** (2 * draws[_ATTEMPTS:-2] - 1)
+    sizes = jnp.round(jnp.sqrt(jnp.stack([area / ratio, area * ratio], axis=1)))
+    whole = jnp.array([height, width], jnp.float32)
+    fits = jnp.all((sizes >= 1) & (sizes <= whole), axis=1)
+    size = jnp.where(
+        fits.any(), sizes[fits.argmax()], jnp.minimum(whole, jnp.round(whole[::-1] * 4 / 3))
+    )
+    place = jnp.where(fits.any(), draws[-2:], 0.5)
+    return jnp.stack([jnp.floor(place * (whole - size + 1)), size])
+
+
+def shifted_hue(image: Image, turn: Array) -> Image:
+    """HSV's hue moves by this share of a turn. Value and saturation stay."""
+    red, green, blue = jnp.moveaxis(image, -1, 0)
+    high = jnp.maximum(jnp.maximum(red, green), blue)
+    chroma = high - jnp.minimum(jnp.minimum(red, green), blue)
+    sixths = jnp.where(
+        high == red,
+        green - blue,
+        jnp.where(high == green, blue - red + 2 * chroma, red - green + 4 * chroma),
+    )
+    k = (sixths / jnp.maximum(chroma, 1e-12) + 6 * turn)[..., None] + jnp.array([5.0, 3.0, 1.0])
+    k -= 6 * jnp.floor(k / 6)
+    return high[..., None] - chroma[..., None] * jnp.clip(jnp.minimum(k, 4 - k), 0, 1)
+
+
+def blurred(image: Image, deviation: Array) -> Image:
+    """By a Gaussian. Near an edge its weights are those of the pixels that there are."""
+    distance = jnp.abs(jnp.arange(len(image))[:, None] - jnp.arange(len(image)))
+    weights = jnp.exp(-((distance / deviation) ** 2) / 2) * (distance <= _BLUR_RADIUS)
+    weights /= weights.sum(axis=1, keepdims=True)
+    return jnp.einsum("ih,hwc,jw->ijc", weights, image, weights)
+
+
+def recoloured(image: Image, order: Array, factors: Array, turn: Array) -> Image:
+    """Brightness (0), contrast (1), saturation (2) and hue (3), in this order, clipping each time.
+
+    Under vmap every branch is computed. So the first three are one blend with other coefficients,
+    which is applied before the hue and again after it, with a factor of 1 where it is not due.
+    """
+    hue_place = jnp.argmax(order == 3)
+
+    def blends(image: Image, due: Array) -> Image:
+        def blend(place: Array, image: Image) -> Image:
+            change, grey = order[place], _grey(image)
+            factor = jnp.where(due[place], factors[jnp.minimum(change, 2)], 1)
+            other = (change == 1) * grey.mean() + (change == 2) * grey
+            return jnp.clip(factor * image + (1 - factor) * other, 0, 1)
+
+        first = 1 - due[0].astype(int)  # at most three are due, and they are neighbours
+        return jnp.asarray(jax.lax.fori_loop(0, 3, lambda i, x: blend(first + i, x), image))
+
+    places = jnp.arange(4)
+    return blends(shifted_hue(blends(image, places < hue_place), turn), places > hue_place)
+
+
+def _resized(image: Image, box: Float[Array, "2 2"], side: int, method: str) -> Image:
+    corner, scale = box[0], side / box[1]
+    resized = jax.image.scale_and_translate(
+        image, (side, side, 3), (0, 1), scale, -corner * scale, method
+    )
+    return jnp.clip(resized, 0, 1)
+
+
+def _grey(image: Image) -> Float[Array, "height width 1"]:
+    return sum((weight * image[..., i : i + 1] for i, weight in enumerate(_GREY)), jnp.zeros(()))
+
+
+def _as_colour(pixels: Pixels) -> Array:
+    return jnp.broadcast_to(pixels.astype(jnp.float32) / 255, (*pixels.shape[:3], 3))
+
+
+def _normalized(images: Array) -> Views:
+    return (images - jnp.array(MEAN)) / jnp.array(DEVIATION)

@@ -1,0 +1,1 @@
+"""The statements that are tested, each with the rule that decides it."""

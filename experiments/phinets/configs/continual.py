@@ -1,0 +1,36 @@
+"""What is kept when the classes come a few at a time, without labels and without replay?
+
+    mechinterp run phinets/continual [--scale=quick|cpu|paper] [--config.data.path=IMAGES]
+
+`task.count` must divide the number of classes: 5 for CIFAR-10, and 20 for CIFAR-100.
+
+quick   8 runs of a tiny convnet
+cpu     12 runs of a small convnet
+paper   24 runs of ResNet-18, for 200 epochs a task of Split CIFAR-10: for an accelerator
+"""
+
+from ml_collections import ConfigDict
+
+from ..claims.images import CONTINUAL
+from ..figures import images
+from ..measures import continual
+from ..settings import METHOD, NAMES, image_settings
+from ..studies import image_study
+
+STUDY = image_study(CONTINUAL, [images.accuracy_matrices, images.average_and_forgetting], continual)
+
+
+def get_config(scale: str) -> ConfigDict:
+    config = image_settings(scale)
+    config.task.update(
+        count=5, steps={"quick": 60, "cpu": 120, "paper": 200 * (10_000 // 128)}[scale]
+    )
+    config.train.steps = config.task.get_ref("steps") * config.task.get_ref("count")
+    config.train.eval_every = config.task.get_ref("steps") * 1
+    config.optimizer.update(schedule="constant", warmup_steps=0)
+    config.probe.epochs = 0
+    if scale == "paper":
+        config.train.batch_size, config.optimizer.learning_rate = 128, 0.03
+    methods = {"quick": ["simsiam", "x_phinet"], "cpu": ["simsiam", "x_phinet", "barlow_twins"]}
+    config.sweep = [{METHOD: methods.get(scale, list(NAMES))}]
+    return config

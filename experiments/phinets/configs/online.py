@@ -1,0 +1,33 @@
+"""Does a slow encoder help when each image is seen only a few times? Images stream from disk.
+
+    mechinterp run phinets/online [--scale=quick|cpu|paper] [--config.data.path=IMAGES]
+
+The paper has X-PhiNet about 2 points above Barlow Twins, after 8 epochs of CIFAR-5m.
+
+quick   8 runs of a tiny convnet, for 8 epochs of the digits
+cpu     16 runs of a small convnet, for 8 epochs of 10,000 images
+paper   48 runs of ResNet-18 for 8 epochs of CIFAR-5m: for an accelerator
+"""
+
+from ml_collections import ConfigDict
+
+from ..claims.images import ONLINE
+from ..figures import images
+from ..settings import DECAY, METHOD, SIMILARITY, G, image_settings, use_epochs
+from ..studies import image_study
+
+STUDY = image_study(ONLINE, [images.accuracy, images.training])
+
+
+def get_config(scale: str) -> ConfigDict:
+    config = image_settings(scale)
+    config.data.stream = True
+    use_epochs(config, 8, {"quick": 1_442, "cpu": 10_000, "paper": 5_002_240}[scale])
+    methods = [("x_phinet", "cosine", "learned"), ("barlow_twins", "mse", "learned")]
+    if scale != "quick":
+        methods += [("x_phinet", "mse", "learned"), ("x_phinet", "cosine", "identity")]
+    if scale == "paper":
+        methods += [("simsiam", "mse", "learned"), ("phinet", "mse", "learned")]
+    decays = {DECAY: [1e-5, 2e-5]} if scale == "paper" else {}
+    config.sweep = [{(METHOD, SIMILARITY, G): methods} | decays]
+    return config

@@ -1,0 +1,97 @@
+"""The settings of each scale, and the names of the methods' variants."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+METHOD, G, SIMILARITY, STOP = "method.name", "method.g", "method.similarity", "method.stop_gradient"
+DECAY, RATE, BATCH = "optimizer.weight_decay", "optimizer.learning_rate", "train.batch_size"
+
+NAMES = {
+    "simsiam": "SimSiam",
+    "phinet": "PhiNet",
+    "x_phinet": "X-PhiNet",
+    "byol": "BYOL",
+    "barlow_twins": "Barlow Twins",
+    "rm_simsiam": "RM-SimSiam",
+}
+
+
+def variant(settings: Mapping[Any, Any]) -> str:
+    """The method's name, with whatever is unusual about it."""
+    remarks = ["no stop-gradient"] * (not settings[STOP])
+    if "phinet" in settings[METHOD]:
+        remarks += ["cos"] * (settings[SIMILARITY] == "cosine")
+        remarks += ["aug"] * (settings["method.third_view"] == "augmented")
+        remarks += {"learned": [], "identity": ["g = I"], "h": ["g = h"]}[settings[G]]
+    return NAMES[settings[METHOD]] + f" ({', '.join(remarks)})" * bool(remarks)
+
+
+def image_settings(scale: str) -> ConfigDict:
+    """A small convnet, or at `paper` scale the published ResNet-18 for 800 epochs of CIFAR-10."""
+    config = ConfigDict()
+    config.data = {
+        "path": "",
+        "public": "",
+        "augmentation": "",  # by default "digits" for the digits, and otherwise "photos"
+        "side": 0,  # of a view; by default that of the images
+        "stored_side": 0,  # at which a folder's pictures are read
+        "stream": False,  # from disk even if the images would fit in memory
+        "stream_seed": 0,
+    }
+    config.task = {"count": 1}
+    config.method = {
+        "name": "phinet",
+        "similarity": "mse",
+        "third_view": "clean",
+        "g": "learned",
+        "weight": 1.0,
+        "ema": 0.99,
+        "stop_gradient": True,
+    }
+    config.model = {
+        "backbone": "convnet",
+        "widths": (16, 32, 64, 128),
+        "strides": (2, 2, 2, 1),
+        "stem": "cifar",
+        "embedding_width": 256,
+        "predictor_width": 64,
+        "projector_layers": 2,
+        "mixed_precision": False,
+    }
+    config.optimizer = {
+        "name": "sgd",
+        "learning_rate": 0.15,
+        "weight_decay": 5e-4,
+        "momentum": 0.9,
+        "schedule": "cosine",
+        "warmup_steps": 50,
+    }
+    config.train = {"steps": 1_200, "batch_size": 128, "eval_every": 200, "snapshot_steps": (0,)}
+    config.evaluation = {"bank": 50_000, "test": 10_000, "neighbours": 200}
+    config.probe = {"epochs": 100, "learning_rate": 0.3, "augment": False, "slow": False}
+    config.seeds = 4
+    if scale == "quick":
+        config.model.update(
+            widths=(16, 32, 64), strides=(1, 2, 2), embedding_width=64, predictor_width=16
+        )
+        config.train.update(steps=400, batch_size=64, eval_every=50)
+        config.probe.epochs = 0
+    elif scale == "paper":
+        config.model.update(backbone="resnet18", embedding_width=2_048, predictor_width=512)
+        config.train.update(batch_size=512, eval_every=2_000, precision="default")
+        use_epochs(config, 800, images=50_000)
+        config.optimizer.learning_rate = config.train.get_ref("batch_size").to_float() * (
+            0.03 / 256
+        )
+        config.probe.update(learning_rate=30.0, augment=True)
+    return config
+
+
+def use_epochs(config: ConfigDict, epochs: int, images: int, warm_up: float = 1 / 80) -> None:
+    """The steps follow the batch size. The warm-up is the paper's 10 epochs in 800."""
+    config.train.steps = (images // config.train.get_ref("batch_size")) * epochs
+    config.optimizer.warmup_steps = config.train.get_ref("steps") // round(1 / warm_up)

@@ -1,0 +1,77 @@
+"""How good, and how collapsed, a set of embeddings is. These can be traced, as in `evaluate`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import numpy as np
+    from jaxtyping import Array, Bool, Float, Int
+
+_QUERIES_AT_ONCE = 256
+
+
+def knn_predictions(
+    bank: Float[Array, "known feature"],
+    labels: Int[Array, "known"],
+    queries: Float[Array, "query feature"],
+    classes: int,
+    *,
+    neighbours: int = 200,
+    temperature: float = 0.1,
+    allowed: Bool[Array | np.ndarray, "query class"] | None = None,
+) -> Int[Array, "query"]:
+    """Each of a query's nearest neighbours votes for its class with exp(cosine / temperature).
+
+    That is the monitor of Wu et al. (2018). With `allowed`, a query sees only those classes.
+    """
+    import jax
+    import jax.numpy as jnp
+
+    bank, labels = _unit(bank), jnp.asarray(labels)
+
+    def predict(arguments: tuple[Array, Array | None]) -> Array:
+        query, own = arguments
+        cosines = bank @ query if own is None else jnp.where(own[labels], bank @ query, -jnp.inf)
+        nearest, places = jax.lax.top_k(cosines, min(neighbours, len(bank)))
+        return (
+            jnp.zeros(classes).at[labels[places]].add(jnp.exp((nearest - 1) / temperature)).argmax()
+        )
+
+    return jnp.asarray(jax.lax.map(predict, (_unit(queries), allowed), batch_size=_QUERIES_AT_ONCE))
+
+
+def effective_rank(embeddings: Float[Array, "example feature"]) -> Float[Array, ""]:
+    """exp of the entropy of the centred singular values, as shares of their sum. 1 for no spread.
+
+    From Roy and Vetterli (2007).
+    """
+    import jax
+    import jax.numpy as jnp
+
+    values = jnp.linalg.svdvals(embeddings - embeddings.mean(axis=0))
+    return jnp.exp(jax.scipy.special.entr(values / jnp.maximum(values.sum(), 1e-30)).sum())
+
+
+def normalized_spread(embeddings: Float[Array, "example feature"]) -> Float[Array, ""]:
+    """√d times the mean deviation of a coordinate of z/‖z‖: 1 on a sphere, and 0 at one point.
+
+    From Chen and He (2021). A last batch norm keeps it near 1 even as the rank falls.
+    """
+    import jax.numpy as jnp
+
+    return _unit(embeddings).std(axis=0).mean() * jnp.sqrt(embeddings.shape[1])
+
+
+def stable_rank(matrix: Float[Array, "row column"]) -> Float[Array, ""]:
+    """‖W‖² in Frobenius's norm over ‖W‖² in the spectral norm."""
+    import jax.numpy as jnp
+
+    values = jnp.linalg.svdvals(matrix)
+    return jnp.sum((values / jnp.maximum(values[0], 1e-30)) ** 2)
+
+
+def _unit(rows: Array) -> Array:
+    import jax.numpy as jnp
+
+    return jnp.asarray(rows / jnp.maximum(jnp.linalg.norm(rows, axis=-1, keepdims=True), 1e-12))

@@ -1,0 +1,1 @@
+"""Sets of labelled images, read from disk only as they are needed."""

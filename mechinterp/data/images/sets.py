@@ -1,0 +1,117 @@
+"""What every reader of images gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int, UInt8
+from numpy.typing import ArrayLike
+
+from ...errors import UsageError
+
+UNLABELED = -1
+MAX_SIDE = 1024
+_TEST_EVERY = 5
+
+
+class Images:
+    """Images of one shape, in parts that may be arrays, memory maps or lists of files.
+
+    A part has a `shape` of images, height, width and channels, and takes an array of rows.
+    """
+
+    def __init__(
+        self, parts: Sequence[Any], labels: ArrayLike, rows: ArrayLike | None = None
+    ) -> None:
+        self._parts, self._starts = parts, np.cumsum([0, *(part.shape[0] for part in parts)])
+        self._rows = np.arange(self._starts[-1]) if rows is None else np.asarray(rows)
+        self.labels: Int[np.ndarray, "image"] = np.asarray(labels, np.int32)
+        self.shape: tuple[int, ...] = tuple(parts[0].shape[1:])
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def subset(self, rows: ArrayLike | slice) -> "Images":
+        """Nothing is read."""
+        index: Any = rows
+        return Images(self._parts, self.labels[index], self._rows[index])
+
+    def read(
+        self, rows: ArrayLike | slice = slice(None)
+    ) -> UInt8[np.ndarray, "image height width channel"]:
+        index: Any = rows
+        wanted = self._rows[index]
+        pixels = np.empty((len(wanted), *self.shape), np.uint8)
+        for part, start, end in zip(self._parts, self._starts, self._starts[1:], strict=False):
+            if (inside := (start <= wanted) & (wanted < end)).any():
+                pixels[inside] = part[wanted[inside] - start]
+        return pixels
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """`kind` names the format or the set. Images of `train` that have no label are labelled −1."""
+
+    kind: str
+    train: Images
+    test: Images
+
+    @property
+    def classes(self) -> int:
+        return int(max(self.train.labels.max(), self.test.labels.max())) + 1
+
+    def __post_init__(self) -> None:
+        if not len(self.train) or not len(self.test):
+            raise UsageError(f"The {self.kind} has no training images, or no test images.")
+        if self.train.shape != self.test.shape:
+            raise UsageError(
+                f"In the {self.kind}, training images are {self.train.shape} and test images "
+                f"{self.test.shape}."
+            )
+
+
+def split_for_testing(kind: str, images: Images) -> ImageSet:
+    """Every fifth image of each class, for a set that has no test images of its own."""
+    is_test = np.zeros(len(images), bool)
+    for label in np.unique(images.labels):
+        is_test[np.flatnonzero(images.labels == label)[_TEST_EVERY - 1 :: _TEST_EVERY]] = True
+    return ImageSet(
+        f"{kind}, with every fifth image for testing",
+        images.subset(~is_test),
+        images.subset(is_test),
+    )
+
+
+def checked_pixels(array: np.ndarray, name: str) -> np.ndarray:
+    """As bytes, by image, height, width and channel. A memory map of bytes stays one."""
+    shape = array.shape
+    array = array[..., None] if array.ndim == 3 else array
+    if array.ndim == 4 and array.shape[1] in (1, 3) and array.shape[3] not in (1, 3):
+        array = array.transpose(0, 2, 3, 1)
+    if (
+        array.ndim != 4
+        or array.shape[3] not in (1, 3)
+        or not 4 <= min(array.shape[1:3]) <= max(array.shape[1:3]) <= MAX_SIDE
+    ):
+        raise UsageError(
+            f"{name} has the shape {shape}. It must be images by height by width, from 4 to "
+            f"{MAX_SIDE} pixels, with one or three channels."
+        )
+    if array.dtype == np.uint8 or not array.size:
+        return array
+    if array.dtype.kind not in "iuf" or not 0 <= array.min() <= array.max() <= 255:
+        raise UsageError(f"{name} must hold pixels from 0 to 255, or from 0 to 1.")
+    scale = 255 if array.dtype.kind == "f" and array.max() <= 1 else 1
+    return np.asarray(np.rint(array * scale), np.uint8)
+
+
+def checked_labels(array: ArrayLike, count: int, name: str, classes: int = 100_000) -> np.ndarray:
+    labels = np.ravel(array) if np.shape(array)[1:] == (1,) else np.asarray(array)
+    if labels.shape != (count,):
+        raise UsageError(f"{name} has labels of shape {labels.shape} for {count:,} images.")
+    if labels.dtype.kind not in "iuf" or not np.isin(labels, np.arange(classes)).all():
+        raise UsageError(
+            f"{name} must have labels that are whole numbers from 0 to {classes - 1:,}."
+        )
+    return labels.astype(np.int32)

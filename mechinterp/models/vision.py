@@ -1,0 +1,135 @@
+"""Backbones that turn images into features. Layers start as PyTorch's do.
+
+Weights are float32. With a `dtype` of bfloat16 the products are taken in it, and batch statistics
+in float32.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from ..errors import require_choice
+from .sites import Site, no_sites
+
+Images = Float[Array, "batch height width channel"]
+Features = Float[Array, "batch feature"]
+
+
+class Conv(nn.Module):
+    """Without a bias, and padded by half its size."""
+
+    features: int
+    size: int = 3
+    stride: int = 1
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: Images) -> Images:
+        shape, pad = (self.size, self.size, x.shape[-1], self.features), self.size // 2
+        initial = nn.initializers.variance_scaling(2, "fan_out", "normal")
+        kernel = self.param("kernel", initial, shape, jnp.float32).astype(self.dtype)
+        x = x.astype(self.dtype)
+        if jax.default_backend() != "cpu":
+            strides, layout = (self.stride, self.stride), ("NHWC", "HWIO", "NHWC")
+            return jax.lax.conv_general_dilated(
+                x, kernel, strides, [(pad, pad)] * 2, dimension_numbers=layout
+            )
+        # Inside a loop, XLA's CPU gradient of a convolution is some 30 times slower than this.
+        height, width = x.shape[1:3]
+        x = jnp.pad(x, ((0, 0), (pad, pad), (pad, pad), (0, 0)))
+        shifted = [
+            jax.lax.slice(
+                x,
+                (0, i, j, 0),
+                (len(x), i + height, j + width, shape[2]),
+                (1, self.stride, self.stride, 1),
+            )
+            for i in range(self.size)
+            for j in range(self.size)
+        ]
+        patches = jnp.concatenate(shifted, axis=-1)
+        products = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, self.features)
+        return products.reshape(*patches.shape[:3], self.features)
+
+
+class Linear(nn.Module):
+    """Weights and biases start uniform on ±1/√fan-in. With `normalize`, batch norm follows."""
+
+    features: int
+    normalize: bool = False
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: Features, train: bool = False) -> Features:
+        def initial(key: Array, *shape: int) -> Array:
+            return jax.random.uniform(key, shape, jnp.float32, -1, 1) / jnp.sqrt(x.shape[-1])
+
+        kernel = self.param("kernel", initial, x.shape[-1], self.features)
+        y = x.astype(self.dtype) @ kernel.astype(self.dtype) + self.param(
+            "bias", initial, self.features
+        )
+        return _normalized(y, train, jnp.float32) if self.normalize else y
+
+
+class ResNet18(nn.Module):
+    """He et al. (2016), without the classifier. The "large" stem suits 96 pixels or more."""
+
+    stem: str = "cifar"
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, images: Images, train: bool = False, site: Site = no_sites) -> Features:
+        require_choice("model.stem", self.stem, ("cifar", "large"))
+
+        def layer(x: Array, features: int, size: int, stride: int) -> Array:
+            return _normalized(Conv(features, size, stride, self.dtype)(x), train, self.dtype)
+
+        x = nn.relu(layer(images, 64, *((3, 1) if self.stem == "cifar" else (7, 2))))
+        if self.stem == "large":
+            x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        for block, features in enumerate((64, 64, 128, 128, 256, 256, 512, 512)):
+            stride = 1 if features == x.shape[-1] else 2
+            y = layer(nn.relu(layer(x, features, 3, stride)), features, 3, 1)
+            shortcut = x if stride == 1 else layer(x, features, 1, stride)
+            x = site(f"blocks.{block}.hook_resid_post", nn.relu(y + shortcut))
+        return x.mean(axis=(1, 2), dtype=jnp.float32)
+
+
+class ConvNet(nn.Module):
+    """3 × 3 convolutions, each with batch norm and ReLU, and then the mean over positions."""
+
+    widths: Sequence[int] = (16, 32, 64, 128)
+    strides: Sequence[int] = (2, 2, 2, 1)
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, images: Images, train: bool = False, site: Site = no_sites) -> Features:
+        x = images
+        for index, (width, stride) in enumerate(zip(self.widths, self.strides, strict=True)):
+            x = _normalized(Conv(width, 3, stride, self.dtype)(x), train, self.dtype)
+            x = site(f"layers.{index}.hook_post", nn.relu(x))
+        return x.mean(axis=(1, 2), dtype=jnp.float32)
+
+
+class PixelMLP(nn.Module):
+    """Dense layers on the flattened image, each with batch norm and ReLU."""
+
+    widths: Sequence[int] = (256, 256)
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, images: Images, train: bool = False, site: Site = no_sites) -> Features:
+        x = images.reshape(len(images), -1)
+        for index, width in enumerate(self.widths):
+            x = site(
+                f"layers.{index}.hook_post", nn.relu(Linear(width, True, self.dtype)(x, train))
+            )
+        return x
+
+
+def _normalized(x: Array, train: bool, dtype: Any) -> Array:
+    return jnp.asarray(nn.BatchNorm(not train, momentum=0.9, epsilon=1e-5, dtype=dtype)(x))

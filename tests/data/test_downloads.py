@@ -1,0 +1,59 @@
+"""Downloads, from a server on this machine's loopback address."""
+
+import hashlib
+import http.server
+import tarfile
+import threading
+from functools import partial
+
+import numpy as np
+import pytest
+from mechinterp.experiments.double_descent import datasets
+
+import mechinterp as mi
+from mechinterp.data.images import reading
+
+
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    """A function from an archive's members to its address and its SHA-256."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / name)
+    handler = partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+
+    def archive(members):
+        with tarfile.open(path := tmp_path / "a.tgz", "w:gz") as file:
+            for name, content in members.items():
+                (tmp_path / "member").write_bytes(content)
+                file.add(tmp_path / "member", name)
+        return f"http://127.0.0.1:{server.server_port}/a.tgz", hashlib.sha256(
+            path.read_bytes()
+        ).hexdigest()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield archive
+        server.shutdown()
+
+
+def test_images_are_checked_and_fetched_once(serve, tmp_path, monkeypatch):
+    record = bytes([7] + [9] * 3072)
+    url, checksum = serve(
+        {f"batches/{name}.bin": record for name in ("data_batch_1", "test_batch")}
+    )
+    monkeypatch.setitem(reading.PUBLIC, "cifar10", (url, f"sha256:{'0' * 64}"))
+    with pytest.raises(mi.UsageError, match="SHA256"):
+        mi.public_images("cifar10")
+    monkeypatch.setitem(reading.PUBLIC, "cifar10", (url, f"sha256:{checksum}"))
+    assert list(mi.public_images("cifar10").test.labels) == [7]
+    (tmp_path / "a.tgz").unlink()
+    assert np.all(mi.public_images("cifar10").train.read() == 9)
+
+
+def test_california_housing(serve, monkeypatch):
+    rows = b"-122,37,41,880,129,322,126,8.5,452600\n" * 3
+    url, checksum = serve({"CaliforniaHousing/cal_housing.data": rows})
+    monkeypatch.setattr(datasets, "CALIFORNIA_URL", url)
+    monkeypatch.setattr(datasets, "CALIFORNIA_SHA256", checksum)
+    path = datasets.download_california.__wrapped__()
+    assert datasets.california(path).targets == pytest.approx([4.526] * 3)

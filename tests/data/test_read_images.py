@@ -1,0 +1,147 @@
+"""The same images in each format, written here by the formats' own descriptions."""
+
+import gzip
+import os
+import pickle
+import struct
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import mechinterp as mi
+
+PIXELS = np.random.default_rng(0).integers(256, size=(10, 32, 32, 3), dtype=np.uint8)
+LABELS = np.array([3, 1] * 5, np.uint8)
+ROWS = np.concatenate([PIXELS[..., channel].reshape(10, -1) for channel in range(3)], axis=1)
+
+
+def cifar_binary(folder, names=("data_batch_1.bin", "test_batch.bin"), coarse=0):
+    for name in names:
+        np.column_stack([*[LABELS + 1] * coarse, LABELS, ROWS]).tofile(folder / name)
+    return folder / names[0]
+
+
+def cifar_python(folder, names=("data_batch_1", "test_batch"), key=b"labels", protocol=2):
+    for name in names:
+        (folder / name).write_bytes(pickle.dumps({b"data": ROWS, key: LABELS.tolist()}, protocol))
+    return folder / names[0]
+
+
+def cifar_5m(folder):
+    for part in range(2):
+        np.savez(folder / f"cifar5m_part{part}.npz", X=PIXELS, Y=LABELS)
+    return folder / "cifar5m_part0.npz"
+
+
+def npz(folder, save=np.savez, pixels=PIXELS):
+    save(folder / "set.npz", x_train=pixels, y_train=LABELS[:, None], x_test=pixels, y_test=LABELS)
+    return folder / "set.npz"
+
+
+def stl10(folder):
+    large = PIXELS.repeat(3, axis=1).repeat(3, axis=2)
+    for name in ("train", "test", "unlabeled"):
+        planes = [image[..., channel].tobytes("F") for image in large for channel in range(3)]
+        (folder / f"{name}_X.bin").write_bytes(b"".join(planes))
+        (LABELS + 1).tofile(folder / f"{name}_y.bin")
+    return folder / "train_X.bin"
+
+
+def idx(folder):
+    for name in ("train", "t10k"):
+        content = struct.pack(">4I", 0x803, 10, 32, 32) + PIXELS[..., 0].tobytes()
+        (folder / f"{name}-images-idx3-ubyte.gz").write_bytes(gzip.compress(content))
+        (folder / f"{name}-labels-idx1-ubyte").write_bytes(
+            struct.pack(">2I", 0x801, 10) + LABELS.tobytes()
+        )
+    return folder / "train-images-idx3-ubyte.gz"
+
+
+FORMATS = {
+    "CIFAR-10 binary": cifar_binary,
+    "CIFAR-100 binary": lambda folder: cifar_binary(folder, ("train.bin", "test.bin"), 1),
+    "CIFAR-10 pickled": cifar_python,
+    "CIFAR-100 pickled anew": lambda folder: cifar_python(
+        folder, ("train", "test"), "fine_labels", 5
+    ),
+    "CIFAR-5m": cifar_5m,
+    "npz": npz,
+    "compressed planes of shares": lambda folder: npz(
+        folder, np.savez_compressed, PIXELS.transpose(0, 3, 1, 2) / 255
+    ),
+    "STL-10": stl10,
+    "IDX": idx,
+}
+
+
+def written(name, tmp_path):
+    (folder := tmp_path / "unpacked").mkdir()
+    file = FORMATS[name](folder)
+    return file, file if file.name == "set.npz" else tmp_path
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_each_format(name, tmp_path):
+    found, every = mi.read_images(written(name, tmp_path)[1]), 3 if name == "STL-10" else 1
+    for images in (found.train, found.test):
+        pixels = images.read([7, 0, 7])[:, ::every, ::every]
+        assert np.array_equal(pixels, PIXELS[[7, 0, 7], ..., : images.shape[-1]])
+        assert list(images.labels[:10]) == list(LABELS)
+    assert list(found.train.labels[10:]) == [-1] * 10 * (name == "STL-10")
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_truncated_file_is_named(name, tmp_path):
+    file, path = written(name, tmp_path)
+    file.write_bytes(file.read_bytes()[:-999])
+    with pytest.raises(mi.UsageError, match=f"{file.name} is truncated"):
+        mi.read_images(path)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "cause"),
+    [
+        (ROWS, r"x_train in .*set\.npz has the shape"),
+        (PIXELS[:9], "for 9 images"),
+        (PIXELS - 1.0, "from 0 to 255"),
+        (PIXELS.astype(object), "objects"),
+    ],
+)
+def test_a_wrong_array_is_named(pixels, cause, tmp_path):
+    with pytest.raises(mi.UsageError, match=cause):
+        mi.read_images(npz(tmp_path, pixels=pixels))
+
+
+def test_a_pickle_runs_nothing(tmp_path):
+    class Planted:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    cifar_python(tmp_path).write_bytes(pickle.dumps({b"data": Planted()}))
+    with pytest.raises(mi.UsageError, match="it would run"):
+        mi.read_images(tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_folder_of_classes(tmp_path):
+    for index, (image, label) in enumerate(zip(PIXELS, LABELS, strict=True)):
+        (folder := tmp_path / f"class {label}").mkdir(exist_ok=True)
+        Image.fromarray(np.pad(image, ((0, 0), (4, 4), (0, 0)))).convert("RGBA").save(
+            folder / f"{index}.PNG"
+        )
+        (folder / "._0.png").write_text("what macOS leaves behind")
+    found = mi.read_images(tmp_path)
+    assert np.array_equal(found.test.read(), PIXELS[[9, 8]])
+    assert list(found.train.labels) == [0] * 4 + [1] * 4
+    (tmp_path / "class 3/2.PNG").write_text("no picture")
+    with pytest.raises(mi.UsageError, match=r"2\.PNG is truncated"):
+        found.train.read()
+
+
+def test_the_subset_of_cifar_10(reference_data):
+    found = mi.read_images(reference_data / "phinets/cifar10_jpeg_10k_2k.npz")
+    assert (len(found.train), len(found.test), found.classes) == (10_000, 2_000, 10)
+    assert found.train.read().mean(axis=(0, 1, 2)) / 255 == pytest.approx(
+        [0.4934, 0.4831, 0.447], abs=1e-4
+    )
