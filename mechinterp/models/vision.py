@@ -38,7 +38,7 @@ class Conv(nn.Module):
             return jax.lax.conv_general_dilated(
                 x, kernel, strides, [(pad, pad)] * 2, dimension_numbers=layout
             )
-        # Inside a loop, XLA's CPU gradient of a convolution is some 30 times slower than this.
+        # Inside a loop, XLA's CPU gradient of a convolution is many times slower than this.
         height, width = x.shape[1:3]
         x = jnp.pad(x, ((0, 0), (pad, pad), (pad, pad), (0, 0)))
         shifted = [

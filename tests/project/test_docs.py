@@ -59,6 +59,12 @@ def test_the_recordings_page():
     assert names["chance"] == pytest.approx(0.5, abs=0.1)
 
 
+def test_the_images_page():
+    names = {}
+    exec(blocks("docs/images.md", "python")[0], names)
+    assert 1 < names["rank"] < 8
+
+
 def test_the_studies_page(capsys):
     study, task = blocks("docs/studies.md", "python")
     Path("decay.py").write_text(study)
