@@ -4,8 +4,8 @@
 
 Expect a few clusters with an embedding or a second layer, and all ⌊n/2⌋ with neither.
 
-quick   20 runs at n = 41
-cpu     180 runs at n = 59, 62 and 66
+quick   20 runs at n = 41: about 55 s
+cpu     180 runs at n = 59, 62 and 66: about 9 minutes
 paper   8,000 runs at n = 59 to 66: for an accelerator
 """
 

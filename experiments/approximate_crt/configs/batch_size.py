@@ -4,8 +4,8 @@
 
 A batch size of 0 is the whole training set. Every run takes the same number of steps.
 
-quick   8 runs at n = 41
-cpu     36 runs at n = 59
+quick   8 runs at n = 41: about 60 s
+cpu     36 runs at n = 59: about 4 minutes
 paper   4,000 runs at n = 91: for an accelerator
 """
 

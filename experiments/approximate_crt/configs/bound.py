@@ -4,8 +4,8 @@
 
 Expect the paper's bound to hold at its own constants, and to fail at δ = ρ = 1/2 for large n.
 
-quick   800 draws at each of 12 points, seconds
-cpu     8,000 draws at each of 21 points, under a minute
+quick   800 draws at each of 12 points: about 5 s
+cpu     8,000 draws at each of 21 points: about 50 s
 paper   100,000 draws at each of 21 points, minutes
 """
 

@@ -4,8 +4,8 @@
 
 Expect about four clusters, a median R² above 0.98, and no loss of accuracy from using the fits.
 
-quick   32 runs at n = 59 and 66, about a minute on 2 CPU cores
-cpu     192 runs at n = 59, 66 and 91, about 6 minutes
+quick   32 runs at n = 59 and 66: about 75 s
+cpu     192 runs at n = 59, 66 and 91: about 4 minutes
 paper   1,500 runs at the published width: for an accelerator
 """
 

@@ -4,8 +4,8 @@
 
 Expect even rates at a prime modulus. Avoidance is a small effect, which takes hundreds of seeds.
 
-quick   48 runs at n = 59 and 66, about a minute on 2 CPU cores
-cpu     1,200 runs, 1,000 of them at n = 59, about 20 minutes
+quick   48 runs at n = 59 and 66: about 60 s
+cpu     1,200 runs, 1,000 of them at n = 59: about 9 minutes
 paper   205,000 runs at n = 66, 89 and 91: for an accelerator
 """
 

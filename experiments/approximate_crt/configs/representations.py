@@ -4,8 +4,8 @@
 
 Expect one linear map to add 1 to every token, turning by the clusters' frequencies.
 
-quick   16 runs at n = 59 and 66
-cpu     64 runs
+quick   16 runs at n = 59 and 66: about 35 s
+cpu     64 runs: about 45 s
 paper   1,000 runs: for an accelerator
 """
 

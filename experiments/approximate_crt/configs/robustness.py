@@ -4,8 +4,8 @@
 
 Expect clean sinusoids where the penalty is strong enough, and dead networks beyond that.
 
-quick   48 runs at n = 31
-cpu     400 runs at n = 31
+quick   48 runs at n = 31: about 45 s
+cpu     400 runs at n = 31: about 4 minutes
 paper   8,000 runs at n = 59: for an accelerator
 """
 

@@ -4,8 +4,8 @@
 
 Expect about four clusters at every size. `series` tells the three sweeps apart.
 
-quick   28 runs up to n = 59
-cpu     256 runs up to n = 257
+quick   28 runs up to n = 59: about 70 s
+cpu     256 runs up to n = 257: about 14 minutes
 paper   4,180 runs, with the published table up to n = 4,999: for an accelerator
 """
 

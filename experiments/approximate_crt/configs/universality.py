@@ -4,8 +4,8 @@
 
 FOLDER holds the Clock/Pizza authors' networks, each as weights beside a JSON file of the same name.
 
-quick   12 runs at n = 59
-cpu     48 runs
+quick   12 runs at n = 59: about 95 s
+cpu     48 runs: about 5 minutes
 paper   1,500 runs: for an accelerator
 """
 

@@ -5,8 +5,8 @@
 
 Expect a spike at N = D that each ablation shrinks. A data set that is not at hand is left out.
 
-quick   50 repeats of each data set, which are the paper's
-cpu     100 repeats
+quick   50 repeats of each data set, which are the paper's: about 15 s
+cpu     100 repeats: about 40 s
 paper   1,000 repeats
 """
 

@@ -5,8 +5,8 @@
 
 Expect far more test error near N = D with the same training error, where α is large for the units.
 
-quick   50 repeats of each data set, which are the paper's
-cpu     100 repeats
+quick   50 repeats of each data set, which are the paper's: about 10 s
+cpu     100 repeats: about 20 s
 paper   1,000 repeats
 """
 

@@ -4,8 +4,8 @@
 
 Expect a bump in the test loss near 200 examples, which strong weight decay removes.
 
-quick   28 runs with 200 features
-cpu     132 runs with 200 features
+quick   28 runs with 200 features: about 35 s
+cpu     132 runs with 200 features: about 2 minutes
 paper   272 runs with 10,000 features and up to 500,000 examples: for an accelerator
 """
 

@@ -4,8 +4,8 @@
 
 Expect a test error near a million at degree 15, for 15 training points.
 
-quick   30 repeats, as in the paper
-cpu     200 repeats
+quick   30 repeats, as in the paper: about 5 s
+cpu     200 repeats: about 10 s
 paper   1,000 repeats
 """
 

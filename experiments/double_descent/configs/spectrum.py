@@ -5,8 +5,8 @@
 
 Expect a dip at the threshold, and eigenvalues that reach 0 only in square matrices.
 
-quick   20 seeds
-cpu     100 seeds, as in the paper's histograms
+quick   20 seeds: about 15 s
+cpu     100 seeds, as in the paper's histograms: about 35 s
 paper   1,000 seeds
 """
 

@@ -5,8 +5,8 @@
 FILE is CSV, TSV, space-separated text, a workbook or Parquet. COLUMN is a name or a position from
 0. With no file, the example is the Diabetes table.
 
-quick   50 repeats
-cpu     200 repeats
+quick   50 repeats: about 10 s
+cpu     200 repeats: about 20 s
 paper   1,000 repeats
 """
 

@@ -4,8 +4,8 @@
 
 Each seed simulates a cohort. Expect about 5% of false alarms at equal counts, and far more without.
 
-quick   40 cohorts
-cpu     350 cohorts, 300 of them without learning
+quick   40 cohorts: about 85 s
+cpu     350 cohorts, 300 of them without learning: about 10 minutes
 paper   2,200 cohorts of 18 days
 """
 

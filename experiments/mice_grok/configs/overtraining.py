@@ -4,8 +4,8 @@
 
 Expect probes, the margin and the Fisher discriminant to improve under cross-entropy, not hinge.
 
-quick   30 runs
-cpu     100 runs, with smaller initial weights too
+quick   30 runs: about 40 s
+cpu     100 runs, with smaller initial weights too: about 65 s
 paper   500 runs of 100,000 steps. The paper gives no sizes, so these are ours
 """
 

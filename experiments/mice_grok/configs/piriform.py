@@ -4,8 +4,8 @@
 
 Expect that it does, and that the hinge loss freezes it only without dropout.
 
-quick   16 runs
-cpu     48 runs
+quick   16 runs: about 60 s
+cpu     48 runs: about 2 minutes
 paper   400 runs of 100,000 steps. The paper gives no sizes, so these are ours
 """
 

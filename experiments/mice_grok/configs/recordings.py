@@ -7,8 +7,8 @@ lists the columns and values to choose from. With no path, the cohort is simulat
 
 A seed is one draw of the folds, of the neurons and trials at equal counts, and of each baseline.
 
-quick   20 seeds; 6 simulated days
-cpu     60 seeds; 18 simulated days
+quick   20 seeds; 6 simulated days: about 90 s
+cpu     60 seeds; 18 simulated days: about 9 minutes
 paper   1,000 seeds; 18 simulated days
 """
 

@@ -4,8 +4,8 @@
 
 Expect help if the readout is reset or the features are frozen, and harm if everything is kept.
 
-quick   32 runs under two protocols
-cpu     690 runs under six
+quick   32 runs under two protocols: about 25 s
+cpu     690 runs under six: about 65 s
 paper   4,500 runs. The paper gives no sizes, so these are ours
 """
 
