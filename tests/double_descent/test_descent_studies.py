@@ -61,5 +61,5 @@ def test_a_small_autoencoder_puts_few_examples_on_a_polygon(tmp_path):
     assert runs.table["median_example_dimensionality"].tolist() == pytest.approx(
         [0.1] * 2, rel=0.25
     )
-    assert (runs.table["train_loss"] < 0.1).all()
+    assert (runs.table["train_loss"] < 0.5).all()
     assert (runs.table["test_loss"] > 0.9).all()

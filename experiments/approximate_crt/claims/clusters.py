@@ -22,7 +22,7 @@ def _damaged(runs: mi.Runs, kind: str, amount: float) -> tuple[pd.DataFrame, str
     table, note = only_solved(measured(runs, "damage"))
     intact = table[table["amount"] == 0].groupby("run_id")["damaged_loss"].first()
     rows = table[(table["kind"] == kind) & (table["amount"] == amount)]
-    return rows.assign(ratio=rows["damaged_loss"] / rows["run_id"].map(intact)), note
+    return rows.assign(ratio=rows["damaged_loss"] / rows["run_id"].map(intact).astype(float)), note
 
 
 def _loss_ratio(runs: mi.Runs, kind: str, amount: float) -> Evidence:

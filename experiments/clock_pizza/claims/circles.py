@@ -43,7 +43,7 @@ def _pizza_fades(runs: mi.Runs) -> Evidence:
     early, note = _early(runs, full_attention)
     last = measured(runs, "history").query("snapshot == step").set_index("run_id")
     lead, final_lead = early["pizza"] - early["clock"], last["pizza"] - last["clock"]
-    return mean(early, note, lead - early["run_id"].map(final_lead).clip(lower=0))
+    return mean(early, note, lead - early["run_id"].map(final_lead).astype(float).clip(lower=0))
 
 
 def _probe(runs: mi.Runs) -> Evidence:

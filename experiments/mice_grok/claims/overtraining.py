@@ -64,7 +64,7 @@ def _since_saturation(runs: mi.Runs, loss: str = "cross_entropy", **controls: An
     start = rows[rows["step"] == rows["saturation_step"]].set_index("run_id")["probe_accuracy_1"]
     end = _final(rows[rows["run_id"].isin(start.index)])
     note = f"Uses the {len(end)} of {rows['run_id'].nunique()} runs that saturated. {_target(end)}"
-    return mean(end, note, end["probe_accuracy_1"] - end["run_id"].map(start))
+    return mean(end, note, end["probe_accuracy_1"] - end["run_id"].map(start).astype(float))
 
 
 def _order(runs: mi.Runs) -> Evidence:
