@@ -20,7 +20,7 @@ def step_cost(run: mi.Run) -> dict[str, object]:
     """Memory is the compiler's count of arguments and temporaries. The images are random."""
     learner = learner_for(run.config)
     shape = (run.config.train.batch_size, learner.side, learner.side, 3)
-    step, state = _compiled(learner, shape)
+    step, state = _compiled(learner, shape, run.config.train.get("precision", "highest"))
     pixels, key = np.random.default_rng(run.seed).integers(256, size=shape, dtype=np.uint8), run.key
     began = time.perf_counter()
     for _ in range(run.config.train.steps):
@@ -34,13 +34,14 @@ def step_cost(run: mi.Run) -> dict[str, object]:
 
 
 @functools.lru_cache(6)
-def _compiled(learner: Learner, shape: tuple[int, ...]) -> tuple[Any, mi.State]:
+def _compiled(learner: Learner, shape: tuple[int, ...], precision: str) -> tuple[Any, mi.State]:
     def step(state: mi.State, key: jax.Array, pixels: jax.Array) -> mi.State:
         context = mi.Context(key, key, jnp.int32(100), jnp.int32(1_000), {}, None)
         return learner.step(state, context, learner.views(key, pixels), jnp.bool_(False))
 
     key, pixels = jax.random.key(0), np.zeros(shape, np.uint8)
     state = jax.jit(learner.init)(key, pixels[:8])
-    compiled = jax.jit(step).lower(state, key, pixels).compile()
+    with jax.default_matmul_precision(precision):
+        compiled = jax.jit(step).lower(state, key, pixels).compile()
     jax.block_until_ready(compiled(state, key, pixels))  # the first call allocates
     return compiled, state

@@ -15,6 +15,7 @@ from ml_collections import ConfigDict
 import mechinterp as mi
 
 _RESIDENT_BYTES = 4_000_000_000
+_SAMPLE_BYTES = 2_000_000_000
 _BLOCK_BYTES = 64_000_000
 _MOST_BLOCK_STEPS = 100
 
@@ -48,9 +49,10 @@ def sample(images: mi.Images, count: int) -> dict[str, np.ndarray]:
     The cache lets all of a sweep's programs share one copy.
     """
     rows = np.flatnonzero(images.labels >= 0)
+    count = min(count, _SAMPLE_BYTES // int(np.prod(images.shape)))
     if len(rows) > count:
-        is_mixed = len(set(images.labels[rows[:count]])) == len(set(images.labels[rows]))
-        rows = rows[:count] if is_mixed else rows[np.linspace(0, len(rows) - 1, count).astype(int)]
+        is_sorted = np.mean(np.diff(images.labels[rows]) == 0) > 0.9
+        rows = rows[np.linspace(0, len(rows) - 1, count).astype(int)] if is_sorted else rows[:count]
     return {"pixels": images.read(rows), "labels": images.labels[rows]}
 
 

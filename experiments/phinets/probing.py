@@ -65,7 +65,14 @@ def probe_accuracy(run: mi.Run, variables: PyTree) -> float:
         mi.Task(init, step, evaluate, data=data, reads_total_steps=True),
         settings.epochs * (count // size),
     )
-    trained = mi.train(task, [run.seed], steps, eval_every=steps, progress=settings.augment)
+    trained = mi.train(
+        task,
+        [run.seed],
+        steps,
+        eval_every=steps,
+        precision=run.config.train.precision,
+        progress=settings.augment,
+    )
     return float(trained.table["accuracy"].iloc[0])
 
 

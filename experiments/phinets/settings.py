@@ -27,6 +27,10 @@ def variant(settings: Mapping[Any, Any]) -> str:
         remarks += ["cos"] * (settings[SIMILARITY] == "cosine")
         remarks += ["aug"] * (settings["method.third_view"] == "augmented")
         remarks += {"learned": [], "identity": ["g = I"], "h": ["g = h"]}[settings[G]]
+    for key, symbol, usual in (("method.weight", "λ", 1), ("method.ema", "β", 0.99)):
+        remarks += [f"{symbol} = {settings.get(key, usual):g}"] * (
+            settings.get(key, usual) != usual
+        )
     return NAMES[settings[METHOD]] + f" ({', '.join(remarks)})" * bool(remarks)
 
 

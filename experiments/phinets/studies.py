@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ml_collections import ConfigDict
+
 import mechinterp as mi
 
 from .feeding import describe
@@ -12,6 +14,14 @@ from .measures import diagnostics
 from .probing import linear_probe
 from .task import pretraining_task
 from .variants import summary
+
+
+def _check(config: ConfigDict) -> str:
+    if "steps" in config.task:
+        train = config.train
+        if train.eval_per_decade or train.eval_every < 1 or config.task.steps % train.eval_every:
+            raise mi.UsageError("train.eval_every must divide task.steps, to see each task's end.")
+    return describe(config)
 
 
 def image_study(
@@ -23,5 +33,5 @@ def image_study(
         figures=figures,
         claims=claims,
         summary=summary,
-        check=describe,
+        check=_check,
     )

@@ -60,6 +60,8 @@ def pretraining_task(config: ConfigDict) -> mi.Task:
         raise mi.UsageError(
             "Several tasks are for phinets/continual, whose length is set by task.steps."
         )
+    if "steps" in config.task and tasks < 2:
+        raise mi.UsageError("task.count must be at least 2.")
     for key in ("bank", "test", "neighbours"):
         mi.Bounds(1).check(f"evaluation.{key}", config.evaluation[key])
     bank, test = (

@@ -36,6 +36,8 @@ def only(table: pd.DataFrame, *names: str) -> pd.DataFrame:
 
 def images(runs: mi.Runs) -> str:
     """Which images these are. A file is named, since its name may say that it is a subset."""
+    if not {"data.path", "data.public"} <= runs.config.keys():
+        return "several sets of images together"
     name = Path(runs.config.get("data.path") or "").name
     if "jpeg" in name.lower() and "cifar10" in name.lower():
         return f"a JPEG-coded subset of CIFAR-10 ({name})"

@@ -139,6 +139,19 @@ def test_a_folder_of_classes(tmp_path):
         found.train.read()
 
 
+@pytest.mark.parametrize("splits", [("ds/train", "ds/test"), ("seg_Train/seg_Train", "Validation")])
+def test_folders_of_splits_are_not_classes(splits, tmp_path):
+    for split in splits:
+        for name in ("bus", "train"):
+            (tmp_path / split / name).mkdir(parents=True)
+            Image.fromarray(PIXELS[0, ..., 0] / np.float32(255)).save(
+                tmp_path / split / name / "a.tif"
+            )
+    found = mi.read_images(tmp_path)
+    assert list(found.train.labels) == list(found.test.labels) == [0, 1]
+    assert found.train.read()[0, ..., 0] == pytest.approx(PIXELS[0, ..., 0].astype(int), abs=1)
+
+
 def test_the_subset_of_cifar_10(reference_data):
     found = mi.read_images(reference_data / "phinets/cifar10_jpeg_10k_2k.npz")
     assert (len(found.train), len(found.test), found.classes) == (10_000, 2_000, 10)

@@ -100,7 +100,7 @@ def made_up(effect):
             curves += [(name, step, 0.5 + lead * (step > 0) - 0.001 * step) for step in range(5)]
 
     class Runs:
-        config, table = {}, pd.DataFrame(rows)
+        config, table = {"data.path": "", "data.public": ""}, pd.DataFrame(rows)
 
     Runs.curves = pd.DataFrame(curves, columns=["run_id", "step", "knn_accuracy"])
     return Runs

@@ -60,7 +60,16 @@ def _gap(
 ) -> Evidence:
     table = only(select(by_variant(runs)), first, second)
     metric = metric or accuracy_column(table)
-    return paired(table, f"By {metric}, on {images(runs)}.", metric, "variant", first, second)
+    decays = " against ".join(
+        "/".join(f"{decay:.2g}" for decay in table.loc[table["variant"] == name, DECAY].unique())
+        for name in (first, second)
+    )
+    was_chosen = (
+        by_variant(runs)[DECAY].nunique() > table[DECAY].nunique() and select is not _lowest_decay
+    )
+    chosen = ", each chosen on these same accuracies" * was_chosen
+    note = f"By {metric}, at a decay of {decays}{chosen}, on {images(runs)}."
+    return paired(table, note, metric, "variant", first, second)
 
 
 def _gap_claim(
@@ -93,14 +102,15 @@ def _collapse(runs: mi.Runs) -> Evidence:
     table = only(by_variant(runs), _COLLAPSED, "SimSiam")
     means = table.groupby("variant")[["spread", "knn_accuracy"]].mean()
     note = "Without and with: spread {:.2f} and {:.2f}, kNN accuracy {:.1%} and {:.1%}."
-    table = table.assign(log=np.log2(table["effective_rank"]))
-    return paired(
-        table,
-        note.format(*means.loc[[_COLLAPSED, "SimSiam"]].T.to_numpy().ravel()),
-        "log",
-        "variant",
-        _COLLAPSED,
-        "SimSiam",
+    wide = (
+        table.pivot_table(["effective_rank", "spread"], "seed", "variant").dropna() + 1e-12
+    ).map(np.log2)
+    changes = [
+        wide[name][_COLLAPSED] - wide[name]["SimSiam"] for name in ("effective_rank", "spread")
+    ]
+    estimate = mi.analysis.over_seeds(np.minimum(*changes), wide.index)
+    return Evidence(
+        estimate, len(table), note.format(*means.loc[[_COLLAPSED, "SimSiam"]].T.to_numpy().ravel())
     )
 
 
@@ -111,6 +121,8 @@ def _course(runs: mi.Runs, *, early: bool) -> Evidence:
     )
     falls = -np.minimum(np.diff(curves[:, : curves.shape[1] // 2 + 1]), 0).sum(axis=1)
     table = table.assign(value=falls if early else curves[:, 1:].mean(axis=1))
+    if early and not falls.any():
+        raise NoDataError("Neither's accuracy falls between the early evaluations.")
     return paired(
         table, f"Over {curves.shape[1]} evaluations.", "value", "variant", "PhiNet", "SimSiam"
     )
@@ -138,17 +150,7 @@ def _ratio(runs: mi.Runs, metric: str, top: str, bottom: str) -> Evidence:
 _GAIN = "its kNN accuracy minus that before training"
 _CLOSE = {"above": -_EQUAL, "below": _EQUAL}
 
-PRETRAIN = [
-    *(
-        claim(
-            f"{name.lower()}_learns",
-            f"{name} beats the untrained encoder.",
-            _GAIN,
-            partial(_gain, name=name),
-            above=0,
-        )
-        for name in ("SimSiam", "PhiNet")
-    ),
+_AT_BEST_DECAY = [
     _gap_claim(
         "phinet_equals_simsiam",
         "PhiNet is within 2 points of SimSiam.",
@@ -170,10 +172,24 @@ PRETRAIN = [
     _gap_claim(
         "rm_simsiam_is_worse", "RM-SimSiam is below SimSiam.", "RM-SimSiam", "SimSiam", below=0
     ),
+]
+
+PRETRAIN = [
+    *(
+        claim(
+            f"{name.lower()}_learns",
+            f"{name} beats the untrained encoder.",
+            _GAIN,
+            partial(_gain, name=name),
+            above=0,
+        )
+        for name in ("SimSiam", "PhiNet")
+    ),
+    *_AT_BEST_DECAY,
     claim(
         "stop_gradient_prevents_collapse",
         "Without the stop-gradient, the representation collapses.",
-        f"log2 of the embedding's effective rank without it over that with it, {_PAIRED}",
+        "log2 of the embedding's effective rank, or its spread if that falls more, over SimSiam's",
         _collapse,
         below=-1,
     ),
@@ -201,6 +217,7 @@ PRETRAIN = [
 ]
 
 WEIGHT_DECAY = [
+    *_AT_BEST_DECAY,
     *(
         _gap_claim(
             f"{first}_beats_{second}_at_low_decay".lower().replace("-", "_"),
@@ -259,7 +276,7 @@ ONLINE = [
         ),
         _gap_claim(
             f"cosine_is_ahead{name}",
-            f"{where}, the cosine form is ahead of mse.",
+            f"{where}, the cosine form is ahead of mse, as in some of the paper's runs.",
             _COSINE,
             "X-PhiNet",
             select,

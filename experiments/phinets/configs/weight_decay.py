@@ -6,7 +6,7 @@ The paper says so, below a decay of 2⁻¹⁵. Small networks may not show it.
 
 quick   16 runs of a tiny convnet
 cpu     32 runs of a small convnet
-paper   528 runs of ResNet-18 for 800 epochs of CIFAR-10: for an accelerator
+paper   616 runs of ResNet-18 for 800 epochs of CIFAR-10: for an accelerator
 """
 
 from ml_collections import ConfigDict
@@ -26,7 +26,7 @@ def get_config(scale: str) -> ConfigDict:
         methods += [("phinet", "identity"), ("phinet", "h")]
     config.sweep = [{(METHOD, G): methods, DECAY: decays}]
     if scale == "paper":
-        methods += [("x_phinet", "learned"), ("byol", "learned")]
+        methods += [("x_phinet", "learned"), ("byol", "learned"), ("rm_simsiam", "learned")]
         decays = [2.0**power for power in range(-19, -8)]
         config.sweep = [{(METHOD, G): methods, DECAY: decays, BATCH: [128, 1_024]}]
     elif scale == "cpu":

@@ -14,14 +14,14 @@ from ...machine import format_bytes, host_memory
 from .sets import Images, ImageSet, checked_labels, checked_pixels, split_for_testing
 
 _NAMES = {
-    "train": [
-        ("x_train", "y_train"),
-        ("train_images", "train_labels"),
-        ("x", "y"),
-        ("images", "labels"),
-    ],
-    "test": [("x_test", "y_test"), ("test_images", "test_labels")],
+    split: [
+        form.format(word).split()
+        for word in words
+        for form in ("x_{0} y_{0}", "{0}_x {0}_y", "{0}_images {0}_labels")
+    ]
+    for split, words in (("train", ["train"]), ("test", ["test", "val"]))
 }
+_NAMES["train"] += [["x", "y"], ["images", "labels"]]
 _CIFAR_5M_TEST_IMAGES = 10_000
 
 
@@ -37,7 +37,9 @@ def read_cifar_5m(parts: Sequence[Path]) -> ImageSet:
     train, test = _images(parts[:-1], "train"), _images(parts[-1:], "train")
     if train is None or test is None:
         raise UsageError(f"Each part in {parts[0].parent} needs X and Y.")
-    return ImageSet("CIFAR-5m", train, test.subset(slice(_CIFAR_5M_TEST_IMAGES)))
+    return ImageSet(
+        "part of " * (len(parts) < 6) + "CIFAR-5m", train, test.subset(slice(_CIFAR_5M_TEST_IMAGES))
+    )
 
 
 def _keys(file: Path) -> list[str]:

@@ -10,8 +10,21 @@ from PIL import Image, ImageOps
 from ...errors import UsageError
 from .sets import Images, ImageSet, split_for_testing
 
-_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm"}
+_SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".bmp",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".gif",
+    ".ppm",
+    ".pgm",
+}
 _LARGEST_DEFAULT_SIDE = 256
+_CLASSES_SIZED = 15
 
 
 class _Files:
@@ -29,26 +42,40 @@ class _Files:
 
 
 def read_class_folders(folder: Path, side: int | None) -> ImageSet | None:
-    """With `train` and `test` or `val` inside, or with the classes themselves. None if neither."""
-    inside = {each.name.lower(): each for each in _visible(folder) if each.is_dir()}
-    test_folder = next(
-        (inside[name] for name in ("val", "valid", "validation", "test") if name in inside), None
-    )
-    if not (train := _by_class(inside.get("train", folder))):
+    """With folders for training and testing inside, or with the classes themselves."""
+    train_folder = _split(folder, "train")
+    test_folder = train_folder and (_split(folder, "test") or _split(folder, "val"))
+    if not (train := _by_class(train_folder or folder)):
         return None
-    side = side or min(*_opened(next(iter(train.values()))[0]).size, _LARGEST_DEFAULT_SIDE)
-    names = sorted(train)
+    if len(train) == 1:  # a wrapper, as an archive unpacks
+        only = (train_folder or folder) / next(iter(train))
+        if train_folder or not (inner := read_class_folders(only, side)):
+            raise UsageError(f"{only} is the only class. Each class needs a folder of its own.")
+        return inner
+    sides = [min(_opened(own[0]).size) for own in list(train.values())[:_CLASSES_SIZED]]
+    side, names = side or int(np.clip(np.median(sides), 4, _LARGEST_DEFAULT_SIDE)), sorted(train)
+    kind = f"folder of the classes {', '.join(names[:5])}{' and others' * (len(names) > 5)}"
 
     def images(by_class: dict[str, list[Path]]) -> Images:
         files = [file for own in by_class.values() for file in own]
         labels = [np.full(len(own), names.index(name)) for name, own in by_class.items()]
         return Images([_Files(files, side)], np.concatenate(labels))
 
-    if "train" not in inside or test_folder is None:
-        return split_for_testing("folder of classes", images(train))
-    if not (test := _by_class(test_folder)) or not test.keys() <= train.keys():
-        raise UsageError(f"{test_folder} must hold a folder for each class, named as in train.")
-    return ImageSet("folder of classes", images(train), images(test))
+    if not test_folder:
+        return split_for_testing(kind, images(train))
+    if not (test := _by_class(test_folder)).keys() <= train.keys():
+        raise UsageError(f"{test_folder} has classes that {train_folder} lacks.")
+    return ImageSet(f"{kind}, tested on {test_folder.name}", images(train), images(test))
+
+
+def _split(folder: Path, word: str) -> Path | None:
+    """A folder that is named so and holds classes, unlike a class of trains or unlabelled tests."""
+    for each in _visible(folder):
+        if word in each.name.lower() and each.is_dir():
+            is_doubled = _visible(each) == [each / each.name]
+            if len(_by_class(inner := each / each.name if is_doubled else each)) > 1:
+                return inner
+    return None
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -56,12 +83,14 @@ def _visible(folder: Path) -> list[Path]:
 
 
 def _by_class(folder: Path) -> dict[str, list[Path]]:
-    found = {
-        each.name: sorted(f for f in each.rglob("[!.]*") if f.suffix.lower() in _SUFFIXES)
-        for each in _visible(folder)
-        if each.is_dir()
-    }
+    found = {each.name: _pictures(each) for each in _visible(folder) if each.is_dir()}
     return {name: files for name, files in found.items() if files}
+
+
+def _pictures(place: Path) -> list[Path]:
+    if place.suffix.lower() in _SUFFIXES:
+        return [place]
+    return [file for each in _visible(place) for file in _pictures(each)] if place.is_dir() else []
 
 
 def _opened(file: Path) -> Image.Image:
@@ -70,8 +99,11 @@ def _opened(file: Path) -> Image.Image:
             file, formats=["JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM"]
         ) as image:
             upright = ImageOps.exif_transpose(image)
-            if upright.mode.startswith("I"):  # 16 bits, which a plain conversion would clip
-                upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-            return upright.convert("RGB")
+            if upright.mode[0] in "IF":  # more than 8 bits, which a plain conversion would clip
+                values = np.asarray(upright, float)
+                full = next((top for top in (1, 255, 4095) if values.max() <= top), 65535)
+                upright = Image.fromarray(np.clip(values * 255 / full, 0, 255).astype(np.uint8))
+            white = Image.new("RGBA", upright.size, "white")
+            return Image.alpha_composite(white, upright.convert("RGBA")).convert("RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise UsageError(f"{file} is truncated or is not an image: {error}.") from error

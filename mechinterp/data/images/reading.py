@@ -10,7 +10,7 @@ from .archives import read_cifar_5m, read_npz
 from .binary import read_cifar_binary, read_idx, read_stl10
 from .folders import read_class_folders
 from .pickled import read_cifar_python
-from .sets import MAX_SIDE, Images, ImageSet, split_for_testing
+from .sets import MAX_SIDE, Images, ImageSet, MismatchError, split_for_testing
 
 PUBLIC = {
     "cifar10": (
@@ -43,7 +43,7 @@ def public_images(name: str) -> ImageSet:
 def read_images(path: str | Path, *, side: int | None = None) -> ImageSet:
     """Read an .npz file, or a folder of CIFAR, STL-10, CIFAR-5m, IDX files or classes.
 
-    `side` is the size at which a folder's pictures are read. By default it is that of the first,
+    `side` is the size at which a folder's pictures are read. By default it is a typical one's,
     up to 256.
     """
     if side is not None:
@@ -54,31 +54,50 @@ def read_images(path: str | Path, *, side: int | None = None) -> ImageSet:
             return read_npz(place)
         if place.is_file():
             raise UsageError(f"{path} is no .npz file. Name the folder of a set, unpacked.")
-        folders = [each for each in place.iterdir() if each.is_dir() and each.name[0] != "."]
-        inner = folders[:1] * (len(folders) == 1)  # as an archive unpacks
-        for folder in (place, *inner):
-            if found := _known_set(folder):
-                return found
-        if found := read_class_folders(place, side):
+        if found := _known_set(place):
             return found
+        nearby = [
+            each for pattern in ("[!.]*/", "[!.]*/raw/") for each in sorted(place.glob(pattern))
+        ]
+        if len(known := [each for each in nearby if _is_known(each)]) > 1:
+            raise UsageError(f"{path} holds several sets. Name one: {', '.join(map(str, known))}.")
+        if found := _known_set(known[0]) if known else read_class_folders(place, side):
+            return found
+    except MismatchError as error:
+        raise UsageError(f"Cannot use {path}: {error}.") from error
     except OSError as error:
         raise UsageError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
     raise UsageError(
-        f"{path} has no files of CIFAR, STL-10, CIFAR-5m or IDX, and no folders of pictures."
+        f"{path} has no files of CIFAR, STL-10, CIFAR-5m or IDX, and no folders of pictures. "
+        "An .npz file must be named itself."
     )
 
 
+def _is_known(folder: Path) -> bool:
+    signs = (
+        "data_batch_[1-9]*",
+        "train.bin",
+        "train",
+        "train_X.bin",
+        "*part0.npz",
+        "*train-images*ubyte*",
+    )
+    return any(file.is_file() for sign in signs for file in folder.glob(sign))
+
+
 def _known_set(folder: Path) -> ImageSet | None:
+    """A set with fewer images than the published one is called a part of it."""
     for suffix, read in ((".bin", read_cifar_binary), ("", read_cifar_python)):
         if batches := sorted(folder.glob(f"data_batch_[1-9]{suffix}")):
-            expected = [folder / f"data_batch_{n}{suffix}" for n in range(1, len(batches) + 1)]
-            return ImageSet(
-                "CIFAR-10", read(expected, 10), read([folder / f"test_batch{suffix}"], 10)
-            )
+            files = [folder / f"data_batch_{n}{suffix}" for n in range(1, len(batches) + 1)]
+            train, test = read(files, 10), read([folder / f"test_batch{suffix}"], 10)
+            if suffix and len({file.stat().st_size for file in files}) > 1:
+                shortest = min(files, key=lambda file: file.stat().st_size)
+                raise UsageError(f"{shortest} is truncated: it is shorter than the other batches.")
+            return ImageSet("part of " * (len(train) < 50_000) + "CIFAR-10", train, test)
         if (folder / f"train{suffix}").is_file():
-            return ImageSet(
-                "CIFAR-100", *(read([folder / f"{n}{suffix}"], 100) for n in ("train", "test"))
-            )
+            train, test = (read([folder / f"{name}{suffix}"], 100) for name in ("train", "test"))
+            return ImageSet("part of " * (len(train) < 50_000) + "CIFAR-100", train, test)
     if (folder / "train_X.bin").exists():
         return read_stl10(folder)
     if len(parts := sorted(folder.glob("*part[0-9].npz"))) > 1:

@@ -13,6 +13,11 @@ from ...errors import UsageError
 UNLABELED = -1
 MAX_SIDE = 1024
 _TEST_EVERY = 5
+_SLACK = 0.2  # that resizing can add beyond 0 and 1
+
+
+class MismatchError(UsageError):
+    """Sound files that make no set together. The message does not say where they are."""
 
 
 class Images:
@@ -63,11 +68,10 @@ class ImageSet:
 
     def __post_init__(self) -> None:
         if not len(self.train) or not len(self.test):
-            raise UsageError(f"The {self.kind} has no training images, or no test images.")
+            raise MismatchError("it has too few images both to train and to test")
         if self.train.shape != self.test.shape:
-            raise UsageError(
-                f"In the {self.kind}, training images are {self.train.shape} and test images "
-                f"{self.test.shape}."
+            raise MismatchError(
+                f"its training images are {self.train.shape}, and its test images {self.test.shape}"
             )
 
 
@@ -98,12 +102,12 @@ def checked_pixels(array: np.ndarray, name: str) -> np.ndarray:
             f"{name} has the shape {shape}. It must be images by height by width, from 4 to "
             f"{MAX_SIDE} pixels, with one or three channels."
         )
-    if array.dtype == np.uint8 or not array.size:
+    if not array.size or (array.dtype == np.uint8 and array[:1000].max() > 1):
         return array
-    if array.dtype.kind not in "iuf" or not 0 <= array.min() <= array.max() <= 255:
+    if array.dtype.kind not in "biuf" or not -_SLACK <= array.min() <= array.max() < 255.5:
         raise UsageError(f"{name} must hold pixels from 0 to 255, or from 0 to 1.")
-    scale = 255 if array.dtype.kind == "f" and array.max() <= 1 else 1
-    return np.asarray(np.rint(array * scale), np.uint8)
+    scale = 255.0 if array.max() <= 1 + _SLACK else 1.0
+    return np.asarray(np.rint(np.clip(array * scale, 0, 255)), np.uint8)
 
 
 def checked_labels(array: ArrayLike, count: int, name: str, classes: int = 100_000) -> np.ndarray:
