@@ -4,8 +4,8 @@
 
 Expect new sinks as the weight decay falls, but not always a smaller basin of collapse.
 
-quick   20 seeds, settled down to a decay of 0.003
-cpu     100 seeds, down to 0.001
+quick   20 seeds, settled down to a decay of 0.003: about 75 s
+cpu     100 seeds, down to 0.001: about 2 minutes of one core
 paper   1,000 seeds, down to 0.0001
 """
 
