@@ -23,11 +23,11 @@ def step_cost(run: mi.Run) -> dict[str, object]:
     step, state = _compiled(learner, shape, run.config.train.get("precision", "highest"))
     pixels, key = np.random.default_rng(run.seed).integers(256, size=shape, dtype=np.uint8), run.key
     began = time.perf_counter()
-    for _ in range(run.config.train.steps):
+    for _ in range(run.config.timed_steps):
         jax.block_until_ready(step(state, key, pixels))
     memory = step.memory_analysis()
     return {
-        "step_seconds": (time.perf_counter() - began) / run.config.train.steps,
+        "step_seconds": (time.perf_counter() - began) / run.config.timed_steps,
         "step_bytes": memory.argument_size_in_bytes + memory.temp_size_in_bytes,
         "device": jax.devices()[0].device_kind,
     }

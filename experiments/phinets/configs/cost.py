@@ -2,7 +2,7 @@
 
     mechinterp run phinets/cost [--scale=quick|cpu|paper]
 
-A seed is one timing of `train.steps` steps. Nothing is learned.
+A seed is one timing of `timed_steps` steps. Nothing is learned.
 
 quick   the small convnet, at a batch of 128
 cpu     ResNet-18, at a batch of 32
@@ -22,7 +22,7 @@ from ..task import learner_for
 
 def _check(config: ConfigDict) -> None:
     learner_for(config)
-    mi.Bounds(1).check("train.steps", config.train.steps)
+    mi.Bounds(1).check("timed_steps", config.timed_steps)
 
 
 STUDY = mi.Study(
@@ -34,7 +34,9 @@ def get_config(scale: str) -> ConfigDict:
     config = image_settings("cpu" if scale == "quick" else "paper")
     config.data.update(side=32, augmentation="photos")
     config.train.batch_size = 32 if scale == "cpu" else 128
-    config.train.steps = {"quick": 5, "cpu": 1, "paper": 50}[scale]
+    config.optimizer.warmup_steps = 0
+    del config.train.steps  # nothing is trained, so the measure is at step 0
+    config.timed_steps = {"quick": 5, "cpu": 1, "paper": 50}[scale]
     methods = [
         ("phinet", "learned"),
         ("phinet", "identity"),
