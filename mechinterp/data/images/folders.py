@@ -43,13 +43,13 @@ class _Files:
 
 def read_class_folders(folder: Path, side: int | None) -> ImageSet | None:
     """With folders for training and testing inside, or with the classes themselves."""
-    train_folder = _split(folder, "train")
-    test_folder = train_folder and (_split(folder, "test") or _split(folder, "val"))
-    if not (train := _by_class(train_folder or folder)):
+    train_folder, train = _split(folder, "train") or (None, _by_class(folder))
+    testing = train_folder and (_split(folder, "test") or _split(folder, "val"))
+    if not train:
         return None
     if len(train) == 1:  # a wrapper, as an archive unpacks
-        only = (train_folder or folder) / next(iter(train))
-        if train_folder or not (inner := read_class_folders(only, side)):
+        only = folder / next(iter(train))
+        if not (inner := read_class_folders(only, side)):
             raise UsageError(f"{only} is the only class. Each class needs a folder of its own.")
         return inner
     sides = [min(_opened(own[0]).size) for own in list(train.values())[:_CLASSES_SIZED]]
@@ -61,20 +61,22 @@ def read_class_folders(folder: Path, side: int | None) -> ImageSet | None:
         labels = [np.full(len(own), names.index(name)) for name, own in by_class.items()]
         return Images([_Files(files, side)], np.concatenate(labels))
 
-    if not test_folder:
+    if not testing:
         return split_for_testing(kind, images(train))
-    if not (test := _by_class(test_folder)).keys() <= train.keys():
+    test_folder, test = testing
+    if not test.keys() <= train.keys():
         raise UsageError(f"{test_folder} has classes that {train_folder} lacks.")
     return ImageSet(f"{kind}, tested on {test_folder.name}", images(train), images(test))
 
 
-def _split(folder: Path, word: str) -> Path | None:
+def _split(folder: Path, word: str) -> tuple[Path, dict[str, list[Path]]] | None:
     """A folder that is named so and holds classes, unlike a class of trains or unlabelled tests."""
     for each in _visible(folder):
         if word in each.name.lower() and each.is_dir():
             is_doubled = _visible(each) == [each / each.name]
-            if len(_by_class(inner := each / each.name if is_doubled else each)) > 1:
-                return inner
+            inner = each / each.name if is_doubled else each
+            if len(classes := _by_class(inner)) > 1:
+                return inner, classes
     return None
 
 
