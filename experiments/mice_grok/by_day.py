@@ -65,10 +65,7 @@ class ByDay:
 
 
 def summary(runs: mi.Runs) -> dict[str, Any]:
-    try:
-        by_day = ByDay(runs)
-    except NoDataError as missing:
-        return {"note": str(missing)}
+    by_day = ByDay(runs)
     observed, matched = (by_day.means(version) for version in ("observed", "matched"))
     nulls = {null: by_day.draws(null) for null in mi.analysis.NULLS}
     sessions = []

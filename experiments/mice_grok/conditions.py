@@ -43,10 +43,7 @@ def accuracy_columns(table: pd.DataFrame) -> list[str]:
 
 def summary(runs: mi.Runs) -> dict[str, Any]:
     """Means over seeds for each condition, at saturation and at each power of ten."""
-    try:
-        table = curves(runs)
-    except mi.evidence.NoDataError as missing:
-        return {"note": str(missing)}
+    table = curves(runs)
     found = {}
     for name, rows in table.groupby("condition"):
         steps = sorted({0, 100, 1_000, 10_000, rows["step"].max()}.intersection(rows["step"]))

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import NoDataError, finished, required
+from mechinterp.evidence import finished, required
 
 from .settings import BATCH, DECAY, variant
 
@@ -45,10 +45,7 @@ def images(runs: mi.Runs) -> str:
 
 
 def summary(runs: mi.Runs) -> dict[str, Any]:
-    try:
-        table = by_variant(runs)
-    except NoDataError as missing:
-        return {"note": str(missing)}
+    table = by_variant(runs)
     metrics, keys = (
         [name for name in table if str(name).startswith(_SUMMED_UP)],
         ["variant", DECAY, BATCH],

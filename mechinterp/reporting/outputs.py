@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from ..errors import Bounds, RunError, unknown_name
+from ..errors import Bounds, NoDataError, RunError, unknown_name
 from ..sweeps.batch import STATUSES
 from ..sweeps.files import replacing, write_json
 from ..sweeps.loading import describe
@@ -44,7 +44,7 @@ def write_outputs(
         counts = runs.table["status"].value_counts()
         summary = {"runs": len(runs)} | {status: counts.get(status, 0) for status in STATUSES}
         if study.summary:
-            summary |= attempt("The summary", study.summary, runs) or {}
+            summary |= attempt("The summary", _summary, study.summary, runs) or {}
         write_json(folder.path / "summary.json", summary)
         tried = [attempt(f"The claim {getattr(c, 'id', c)}", c, runs) for c in study.claims]
         claims = [claim for claim in tried if claim]
@@ -56,6 +56,13 @@ def write_outputs(
         lines = [f"{what} failed: {describe(error)}" for what, error in failures]
         raise RunError("\n".join(lines)) from failures[0][1]
     return claims
+
+
+def _summary(summarize: Callable[[Runs], Mapping[str, Any]], runs: Runs) -> Mapping[str, Any]:
+    try:
+        return summarize(runs)
+    except NoDataError as missing:
+        return {"note": str(missing)}
 
 
 def _save_figure(runs: Runs, draw: Callable[[Runs, Figure], object], width: float) -> None:

@@ -34,10 +34,7 @@ def amplification(repeats: Repeats) -> dict[str, float]:
 
 
 def summary(runs: mi.Runs) -> dict[str, Any]:
-    try:
-        repeats = Repeats(runs)
-    except NoDataError as missing:
-        return {"note": str(missing)}
+    repeats = Repeats(runs)
     facts = repeats.table[_FACTS].to_dict("records")[0]
     places = {"at_threshold": repeats.threshold, "at_largest_size": repeats.sizes[-1]}
     return {str(name): value for name, value in facts.items()} | {

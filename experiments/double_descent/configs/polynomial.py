@@ -23,10 +23,7 @@ from ..repeats import Repeats
 
 
 def _summary(runs: mi.Runs) -> dict[str, Any]:
-    try:
-        repeats = Repeats(runs)
-    except mi.evidence.NoDataError as missing:
-        return {"note": str(missing)}
+    repeats = Repeats(runs)
     medians = np.median(repeats["test_mse"], axis=0)
     return {"median_test_mse": dict(zip(repeats.sizes.tolist(), medians, strict=True))}
 

@@ -11,7 +11,6 @@ import pandas as pd
 import mechinterp as mi
 from mechinterp.evidence import (
     Evidence,
-    NoDataError,
     all_of,
     claim,
     finished,
@@ -39,10 +38,7 @@ def of_kind(runs: mi.Runs, kind: str, loss: str = "cross_entropy") -> pd.DataFra
 
 
 def summary(runs: mi.Runs) -> dict[str, Any]:
-    try:
-        table = finished(runs)
-    except NoDataError as missing:
-        return {"note": str(missing)}
+    table = finished(runs)
     keys, rows = [KIND, RICHNESS, LOSS, PROTOCOL, AFTER], []
     for values, own in table.groupby(keys):
         times = own["reversal_time"]

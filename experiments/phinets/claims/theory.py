@@ -49,10 +49,7 @@ def collapse_counts(runs: mi.Runs) -> pd.DataFrame:
 
 
 def summary(runs: mi.Runs) -> dict[str, Any]:
-    try:
-        table, counts = finished(runs), collapse_counts(runs)
-    except NoDataError as missing:
-        return {"note": str(missing)}
+    table, counts = finished(runs), collapse_counts(runs)
     noise = table[NOISE].iloc[0]
     return {
         "saddle_nodes": {form: saddle_nodes(form, noise) for form in (*FORMS, *FIXED_GAMMA)},
