@@ -8,7 +8,8 @@ import argparse
 from timing import hardware, median_seconds, modular_task, trainer_workload
 
 from mechinterp.machine import format_bytes
-from mechinterp.training.packing import Budget, estimate_cost
+from mechinterp.training.costs import estimate_cost
+from mechinterp.training.packing import Budget
 from mechinterp.training.trainer import Trainer
 
 # modulus, width, steps, runs per batch

@@ -46,7 +46,8 @@ def report_time() -> None:
     from mechinterp.experiments.approximate_crt.configs.frequencies import STUDY, get_config
     from timing import hardware, median_seconds, trainer_workload
 
-    from mechinterp.training.packing import Budget, estimate_cost
+    from mechinterp.training.costs import estimate_cost
+    from mechinterp.training.packing import Budget
     from mechinterp.training.trainer import Trainer
 
     config = get_config("cpu")

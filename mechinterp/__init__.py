@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from .reporting.claims import Claim as Claim
     from .reporting.claims import Finding as Finding
     from .reporting.comparison import compare as compare
+    from .reporting.mirror import tensorboard as tensorboard
     from .sweeps.axes import sample as sample
     from .sweeps.measure import Measure as Measure
     from .sweeps.run import Run as Run
@@ -84,6 +85,7 @@ _NAMES = {
     ".pipeline": ("run",),
     ".reporting.claims": ("Claim", "Finding"),
     ".reporting.comparison": ("compare",),
+    ".reporting.mirror": ("tensorboard",),
     ".sweeps.axes": ("sample",),
     ".sweeps.measure": ("Measure",),
     ".sweeps.run": ("Run",),

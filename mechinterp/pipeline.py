@@ -1,5 +1,6 @@
 """Every stage in order: config, plan, train, measure, tables, figures and claims."""
 
+import contextlib
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,12 +12,14 @@ from .sweeps import interrupts
 from .sweeps.analyze import analyze
 from .sweeps.axes import GridSpec
 from .sweeps.compile_cache import persistent_compile_cache
-from .sweeps.execute import execute
+from .sweeps.execute import Callback, execute
 from .sweeps.loading import describe, load_study
 from .sweeps.plan import Plan
+from .sweeps.plan_summary import summarize
 from .sweeps.request import Request
 from .sweeps.results import Results
 from .sweeps.runs import Runs
+from .sweeps.shards import Shard
 from .sweeps.tables import write_runs_csv
 from .training.packing import Budget
 from .training.seeds import Seeds, resolve_seeds
@@ -32,6 +35,8 @@ def run(
     sweep: GridSpec | None = None,
     points: str | Path | None = None,
     init_from: Runs | None = None,
+    shard: str | None = None,
+    callback: Callback | None = None,
     memory_gb: float | None = None,
     runs_per_batch: int | None = None,
     allow_changed_source: bool = False,
@@ -49,7 +54,9 @@ def run(
         points: a CSV file of points, in place of the study's own sweep.
         init_from: runs to branch from, such as `runs.at(step=1000)`. Each new run takes its
             parent's seed, settings and weights, and begins at step 0 with a fresh optimiser.
-        memory_gb: the budget for one batch.
+        shard: "I/N", to do and return only part I of N, counting from 0. It draws no figures.
+        callback: called as training goes with the new rows of `curves`, one step at a time.
+        memory_gb: the budget for each device.
         runs_per_batch: the most runs in one batch.
         allow_changed_source: resume although your study's source has changed.
         progress: show the plan and the progress on standard error.
@@ -67,30 +74,37 @@ def run(
         init_from,
     )
     budget = Budget(memory_gb, runs_per_batch)
-    plan = Plan(load_study(study), request, out, budget, allow_changed_source)
+    part = None if shard is None else Shard.parse(shard)
+    plan = Plan(load_study(study), request, out, budget, allow_changed_source, part)
     if progress:
-        print(plan.describe(), file=sys.stderr, flush=True)
-    return carry_out(plan, progress=progress)
+        print(summarize(plan), file=sys.stderr, flush=True)
+    return carry_out(plan, callback, progress=progress)
 
 
-def carry_out(plan: Plan, *, progress: bool) -> Runs:
+def carry_out(plan: Plan, callback: Callback | None, *, progress: bool) -> Runs:
     study = plan.file.study
     with interrupts.deferred(), persistent_compile_cache():
         interrupts.check()
         plan.commit()
         try:
             write_runs_csv(plan.folder)
-            if failures := execute(plan, show_progress=progress):
+            if failures := execute(plan, callback, show_progress=progress):
                 raise failures[0]
             results = Results(plan.folder, plan.file, plan.programs)
-            analyze(results, study.named_measures, results.specs, show_progress=progress)
-        except Exception as error:
+            ours = [run.id for run in plan.share] if plan.shard else results.specs
+            analyze(results, study.named_measures, ours, show_progress=progress)
+        except BaseException as error:
+            with contextlib.suppress(OSError):  # on a full disk, the first error is the one to show
+                write_runs_csv(plan.folder)
+            if not isinstance(error, Exception):
+                raise
             flag = "" if plan.file.source is None else " (with --allow-changed-source)"
             raise RunError(
                 f"{describe(error)}\nWhat was saved is in {plan.folder.shown}. "
                 f"Once the cause is mended, the same command resumes{flag}."
             ) from error
-        finally:
+        if plan.shard:
             write_runs_csv(plan.folder)
-        write_outputs(Runs(results, results.sweep.runs), study)
-    return Runs(results, plan.wanted.runs)
+        else:
+            write_outputs(Runs(results, results.sweep.runs), study)
+    return Runs(results, plan.share)

@@ -41,6 +41,13 @@ class Progress:
         elif self._last_line > self._started:
             self._print_line()
 
+    @property
+    def done(self) -> float:
+        return self._done
+
+    def reach(self, done: float, note: str = "") -> None:
+        self.advance(done - self._done, note)
+
     def advance(self, amount: float, note: str = "") -> None:
         self._done += amount
         self._note = note or self._note

@@ -1,14 +1,13 @@
 """What each command does. Each imports what it needs, so the quick ones stay quick."""
 
-import re
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
-from ..errors import RunError, UsageError, require_integer, unknown_name
+from ..errors import RunError, UsageError, unknown_name
 from ..sweeps import interrupts
 from ..sweeps.catalog import built_in_studies, headline
-from ..training.seeds import resolve_seeds
+from .planning import checked_seeds, planned
 
 
 def list_studies(arguments: Namespace) -> None:
@@ -26,32 +25,50 @@ def list_studies(arguments: Namespace) -> None:
 def run(arguments: Namespace) -> None:
     # From the very start: an exception raised by a signal in the middle of an import can be lost.
     with interrupts.deferred():
-        seeds = None if arguments.seeds is None else _seeds(arguments.seeds)
         from ..sweeps.loading import load_study
+        from ..sweeps.shards import Shard
 
+        checked_seeds(arguments)  # these three fail before the slow imports
+        shard = None if arguments.shard is None else Shard.parse(arguments.shard)
         file = load_study(arguments.study)
         from ..pipeline import carry_out
-        from ..sweeps.plan import Plan
-        from ..sweeps.request import Request
+        from ..reporting.mirror import tensorboard
+        from ..sweeps.plan_summary import summarize
         from ..training.packing import Budget
-        from .views import outcome
+        from .views import outcome, shard_outcome
 
-        axes = {key: _axis_values(text) for key, text in arguments.sweep.items()}
-        points = None if arguments.points is None else Path(arguments.points).expanduser()
-        request = Request(arguments.scale, seeds, arguments.config, axes, points)
-        budget = Budget(arguments.memory_gb, arguments.runs_per_batch)
-        plan = Plan(file, request, arguments.out, budget, arguments.allow_changed_source)
-        print(plan.describe(), flush=True)
+        callback = None if arguments.tensorboard is None else tensorboard(arguments.tensorboard)
+        plan = planned(
+            file, arguments, Budget(arguments.memory_gb, arguments.runs_per_batch), shard
+        )
+        print(summarize(plan), flush=True)
         if not arguments.dry_run:
-            carry_out(plan, progress=True)
-            print(outcome(plan.folder))
+            carry_out(plan, callback, progress=True)
+            print(shard_outcome(plan.folder, str(shard)) if shard else outcome(plan.folder))
+
+
+def launch(arguments: Namespace) -> None:
+    from . import launching
+
+    launching.launch(arguments)
 
 
 def status(arguments: Namespace) -> None:
     from ..sweeps.folder import Folder
-    from .views import folder_status
+    from ..sweeps.status import Status
 
-    print(folder_status(Folder(arguments.folder)))
+    print(Status(Folder(arguments.folder)).report())
+
+
+def merge(arguments: Namespace) -> None:
+    from ..sweeps import merge as stage
+    from ..sweeps.folder import Folder
+    from ..sweeps.status import Status
+
+    destination = Folder(arguments.destination)
+    stage.merge(destination, [Folder(path) for path in arguments.folders])
+    print(Status(destination).report())
+    print(f"`mechinterp plot {destination.shown}` draws the figures and claims.")
 
 
 def analyze(arguments: Namespace) -> None:
@@ -118,24 +135,11 @@ def inspect(arguments: Namespace) -> None:
 BY_NAME: dict[str, Callable[[Namespace], None]] = {
     "list": list_studies,
     "run": run,
+    "launch": launch,
     "status": status,
+    "merge": merge,
     "analyze": analyze,
     "plot": plot,
     "export": export,
     "inspect": inspect,
 }
-
-
-def _seeds(text: str) -> Sequence[int]:
-    if not (match := re.fullmatch(r"(?:(-?\d+):)?(-?\d+)", text.strip())):
-        raise UsageError(f"--seeds takes a count N or a range A:B; got {text!r}.")
-    if match[1] is None:
-        return resolve_seeds(int(match[2]))
-    require_integer(f"The number of seeds in {text}", int(match[2]) - int(match[1]), 1, 2**63)
-    return resolve_seeds(range(int(match[1]), int(match[2])))
-
-
-def _axis_values(text: str) -> list[str]:
-    """Split at commas, except those inside a tuple's parentheses."""
-    inner = text.strip().removeprefix("[").removesuffix("]")
-    return [value.strip() for value in re.split(r",(?![^(]*\))", inner) if value.strip()]

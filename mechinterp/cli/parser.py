@@ -22,6 +22,24 @@ _SETTINGS = """settings:
 `mechinterp list STUDY` shows a study's keys. The same command again resumes.
 More seeds, axis values or steps extend the folder."""
 
+_LAUNCHERS = """on Slurm:
+  --slurm.partition=NAME
+  --slurm.minutes=N     each job's time limit, before which it saves and requeues; default: 60
+  --slurm.gpus=N        for each job; default: 0
+  --slurm.cpus=N        for each job; default: the cluster's
+  --slurm.jobs=N        the number of shards; default: 8
+  --slurm.parallel=N    the most jobs of an array at once; default: 256
+  --slurm.KEY=VALUE     any other option of sbatch, such as account, qos or mem
+
+on each host of a TPU VM or pod:
+  --tpu.name=NAME --tpu.zone=ZONE [--tpu.project=ID]
+  --tpu.hosts=N         default: ask gcloud
+  --tpu.python=PATH     the Python there that has mechinterp; default: python3
+
+"""
+
+_DOTTED = {"run": ("config", "sweep"), "launch": ("config", "sweep", "slurm", "tpu")}
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -32,16 +50,16 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser, commands = _parsers()
     if not arguments:
         arguments = ["--help"]
-    settings: dict[str, dict[str, str]] = {"config": {}, "sweep": {}}
-    if arguments[0] == "run":
+    settings: dict[str, dict[str, str]] = {kind: {} for kind in _DOTTED.get(arguments[0], ())}
+    if settings:
         arguments = _without_settings(arguments, settings)
     parsed, unknown = parser.parse_known_args(arguments)
     if unknown:
         flags = re.findall(r"\[(--[\w-]+)", commands[parsed.command].format_usage())
         word = unknown[0].partition("=")[0]
-        if parsed.command == "run" and "." in word and word.startswith("--"):
+        if settings and "." in word and word.startswith("--"):
             raise UsageError(f"Unknown flag {word!r}. Use --config.KEY=VALUE or --sweep.KEY=V1,V2.")
-        if parsed.command == "run" and word == "--steps":
+        if settings and word == "--steps":
             raise UsageError("Unknown flag '--steps'. Did you mean '--config.train.steps'?")
         raise unknown_name("argument", word, flags)
     vars(parsed).update(settings)
@@ -49,10 +67,11 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 def _without_settings(arguments: Sequence[str], settings: dict[str, dict[str, str]]) -> list[str]:
-    """Move each --config.KEY and --sweep.KEY into `settings`, and return the other arguments."""
+    """Move each --config.KEY and its like into `settings`, and return the other arguments."""
     rest, words = [], iter(arguments)
     for word in words:
-        if not (match := re.fullmatch(r"--(config|sweep)\.([^=]*)(=.*)?", word, re.DOTALL)):
+        match = re.fullmatch(rf"--({'|'.join(settings)})\.([^=]*)(=.*)?", word, re.DOTALL)
+        if not match:
             rest.append(word)
             continue
         kind, key, attached = match.groups()
@@ -93,17 +112,20 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     listing.add_argument("--scale", choices=SCALES, default="quick", help="default: quick")
 
     run = command("run", "train, measure, and draw the figures and claims", _SETTINGS)
-    run.add_argument("study", metavar="STUDY", help=study_help)
-    run.add_argument("--scale", choices=SCALES, default="quick", help="default: quick")
-    run.add_argument("--out", metavar="DIR", help="default: a folder under runs/")
-    run.add_argument("--seeds", metavar="N|A:B", help="seeds 0 to N-1, or A to B-1")
-    run.add_argument("--points", metavar="FILE.csv", help="a column a key, a row a point")
-    run.add_argument("--dry-run", action="store_true", help="show the plan and write nothing")
-    run.add_argument("--memory-gb", type=float, metavar="GB", help="the budget for one batch")
-    run.add_argument("--runs-per-batch", type=int, metavar="N", help="the most runs in one batch")
-    run.add_argument(
-        "--allow-changed-source", action="store_true", help="resume although your study has changed"
-    )
+    launch = command("launch", "start a study on Slurm or on a TPU", _LAUNCHERS + _SETTINGS)
+    for each in (run, launch):
+        flag = each.add_argument
+        flag("study", metavar="STUDY", help=study_help)
+        flag("--scale", choices=SCALES, default="quick", help="default: quick")
+        flag("--out", metavar="DIR", help="default: a folder under runs/")
+        flag("--seeds", metavar="N|A:B", help="seeds 0 to N-1, or A to B-1")
+        flag("--points", metavar="FILE.csv", help="a column a key, a row a point")
+        flag("--dry-run", action="store_true", help="show the plan and write nothing")
+        flag("--memory-gb", type=float, metavar="GB", help="the budget for each device")
+        flag("--runs-per-batch", type=int, metavar="N", help="the most runs in one batch")
+        flag("--tensorboard", metavar="DIR", help="mirror the curves there as they come")
+        flag("--allow-changed-source", action="store_true", help="resume though your study changed")
+    run.add_argument("--shard", metavar="I/N", help="do only part I of N, counting from 0")
 
     status = command("status", "show a folder's progress and failures")
     analyze = command("analyze", "compute measures that are new or out of date")
@@ -119,6 +141,12 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     plot.add_argument("--figure", metavar="NAME", help="draw only this one")
     plot.add_argument("--width", type=float, metavar="INCHES", help="default: 8")
     export.add_argument("destination", metavar="DEST", help="a new folder, or an earlier export")
+
+    merge = command("merge", "join the folders of shards that ran on separate disks")
+    merge.add_argument("destination", metavar="DEST", help="a new folder, or one of the same sweep")
+    merge.add_argument(
+        "folders", metavar="DIR", nargs="+", help="sweep folders; they are only read"
+    )
 
     inspect = command("inspect", "say which algorithm a network learned, and draw its circles")
     inspect.add_argument(

@@ -2,62 +2,27 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from ..progress import format_seconds
-from ..sweeps.batch import STATUSES
 from ..sweeps.files import read_json
 from ..sweeps.folder import Folder
+from ..sweeps.status import Status
 
 if TYPE_CHECKING:
     from ..sweeps.loading import StudyFile
 
-_MOST_LINES = 10
 
-
-def folder_status(folder: Folder) -> str:
-    batches, sweep = folder.batches(), folder.read_sweep()
-    steps = {run.id: sweep.steps_of(run) for run in sweep.runs}
-    statuses, reached = dict.fromkeys(steps, "pending"), dict.fromkeys(steps, 0)
-    running, failed, diverged, seconds, flops = [], [], [], 0.0, 0.0
-    for batch in batches:
-        progress, total = batch.read_progress(), steps[batch.run_ids[0]]
-        status = batch.status(progress, total)
-        statuses |= dict.fromkeys(batch.run_ids, status) | dict.fromkeys(
-            progress.diverged, "diverged"
-        )
-        reached |= dict.fromkeys(batch.run_ids, progress.step)
-        seconds, flops = seconds + progress.seconds, flops + (progress.flops or 0)
-        diverged += [f"{name} diverged by step {at:,}" for name, at in progress.diverged.items()]
-        if status == "running":
-            running.append(
-                f"batch {batch.name} is running, saved at {progress.step:,} of {total:,}"
-            )
-        elif status == "failed":
-            failed.append(f"batch {batch.name} failed: {progress.error}")
-
-    counts = Counter(statuses.values())
-    lines = [
-        f"{sweep.study} at {sweep.scale} scale{' (an export)' * sweep.exported}",
-        f"{len(steps):,} runs: " + ", ".join(f"{counts[s]:,} {s}" for s in STATUSES if counts[s]),
-    ]
-    if total := sum(steps.values()):
-        share = 100 * sum(reached.values()) // total
-        cost = f"{format_seconds(seconds)} of training" + f" ({flops:.1e} FLOP)" * bool(flops)
-        lines.append(f"{share}% of all steps saved, in {cost}")
-    for details in (running, failed, diverged):
-        lines += details[:_MOST_LINES]
-        if len(details) > _MOST_LINES:
-            lines.append(f"and {len(details) - _MOST_LINES:,} more")
-    if not running and not sweep.exported and counts["pending"] + counts["failed"]:
-        lines.append("Nothing is running. The command that began it, given again, resumes it.")
-    return "\n".join(lines)
+def shard_outcome(folder: Folder, shard: str) -> str:
+    return (
+        f"\n{Status(folder).report(advise=False)}\n\nShard {shard} has finished. When all have, "
+        f"`mechinterp plot {folder.shown}` draws the figures and claims; merge first if they are "
+        "on separate disks."
+    )
 
 
 def outcome(folder: Folder) -> str:
     claims = read_json(folder.path / "claims.json")
-    lines = ["", folder_status(folder), ""]
+    lines = ["", Status(folder).report(), ""]
     for claim in claims:
         lines.append(f"{claim['verdict']:<13}{claim['statement']}")
         lines.append(f"{'':<13}{_evidence(claim)}")

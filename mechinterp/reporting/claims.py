@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from ..analysis.statistics import Estimate
 from ..errors import require_choice
 from ..sweeps.runs import Runs
-from ..sweeps.sweep import CADENCE_KEYS
+from ..sweeps.sweep import BOOKKEEPING_KEYS
 
 Verdict = Literal["holds", "fails", "inconclusive", "untested"]
 
@@ -76,7 +76,7 @@ class Claim:
             "rule": self.rule,
             "note": finding.note,
             "setting": {
-                "fixed": {k: v for k, v in runs.config.items() if k not in CADENCE_KEYS},
+                "fixed": {k: v for k, v in runs.config.items() if k not in BOOKKEEPING_KEYS},
                 "swept": runs.swept,
             },
         }

@@ -1,12 +1,15 @@
 """One batch's files: how far it has come, and its curves."""
 
 import dataclasses
+import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
 
+from ..errors import UsageError
 from .files import read_arrays, read_json, write_arrays, write_json
 
 STATUSES = ("pending", "running", "done", "diverged", "failed")
@@ -21,14 +24,31 @@ class BatchProgress:
     """The saved steps that training can resume from."""
     snapshots: list[int] = field(default_factory=list)
     """The saved steps that are kept for analysis."""
+    sizes: dict[str, int] = field(default_factory=dict)
+    """The bytes that each saved step has on disk. A step that is not here has been removed."""
     diverged: dict[str, int] = field(default_factory=dict)
     finished_at: int | None = None
     """The step at which the batch was last both trained and measured."""
     running: bool = False
     error: str | None = None
     seconds: float = 0.0
+    measure_seconds: float = 0.0
     flops: float | None = None
     memory_bytes: int | None = None
+    devices: list[str] = field(default_factory=list)
+    runs_per_device: int | None = None
+    """Set if memory forced the batch into slices, so that a resume cuts the same ones."""
+
+    @property
+    def rank(self) -> tuple[int, bool]:
+        """Higher for a batch that has come further."""
+        return self.step, self.finished_at == self.step
+
+    def retain(self, count: int) -> None:
+        """Forget all saves but the snapshots and the latest checkpoints. With 0, forget all."""
+        self.checkpoints = self.checkpoints[-count:] if count else []
+        kept = set(map(str, self.checkpoints + self.snapshots)) if count else set()
+        self.sizes = {step: size for step, size in self.sizes.items() if step in kept}
 
 
 @dataclass(frozen=True)
@@ -36,7 +56,7 @@ class Batch:
     """Runs that train together. `width` counts the padding that lets batches share a program."""
 
     path: Path
-    run_ids: tuple[str, ...]
+    run_ids: tuple[str, ...] = field(compare=False)  # the path is named after them
     width: int
 
     @property
@@ -50,10 +70,21 @@ class Batch:
 
     def read_progress(self) -> BatchProgress:
         file = self.path / "progress.json"
-        return BatchProgress(**read_json(file)) if file.exists() else BatchProgress()
+        if not file.exists():
+            return BatchProgress()
+        stored = read_json(file)
+        try:
+            unmeasured = {str(step): 0 for step in stored["checkpoints"] + stored["snapshots"]}
+            return BatchProgress(**{"sizes": unmeasured} | stored)
+        except (KeyError, TypeError) as error:
+            raise UsageError(f"{file} is not a batch's progress.") from error
 
     def write_progress(self, progress: BatchProgress) -> None:
         write_json(self.path / "progress.json", dataclasses.asdict(progress))
+
+    def commit(self, progress: BatchProgress) -> None:
+        self.write_progress(progress)
+        self.keep_only(progress)
 
     def status(self, progress: BatchProgress, steps: int) -> str:
         """The status of those of its runs that have not diverged."""
@@ -62,6 +93,24 @@ class Batch:
         if progress.error:
             return "failed"
         return "done" if progress.finished_at == steps else "pending"
+
+    def checkpoint(self, step: int) -> Path:
+        return self.path / "checkpoints" / str(step)
+
+    def checkpoint_bytes(self, step: int) -> int:
+        return sum(f.stat().st_size for f in self.checkpoint(step).rglob("*") if f.is_file())
+
+    def damaged_steps(self, progress: BatchProgress) -> list[int]:
+        """The saved steps that are missing or cut short."""
+        return [
+            int(s) for s, size in progress.sizes.items() if self.checkpoint_bytes(int(s)) < size
+        ]
+
+    def keep_only(self, progress: BatchProgress) -> None:
+        """Remove retired checkpoints, and whatever a killed save left behind."""
+        for entry in (self.path / "checkpoints").glob("[0-9]*"):
+            if entry.name not in progress.sizes:
+                shutil.rmtree(entry)
 
     def read_curves(self, up_to: int) -> dict[str, np.ndarray]:
         """`step`, and each metric as [evaluation, run]. Later rows belong to an unfinished save."""
@@ -81,3 +130,11 @@ class Batch:
             return True
         except OSError:  # a read-only copy
             return False
+
+
+def places(
+    batches: Sequence[Batch], progress: Mapping[str, BatchProgress]
+) -> dict[str, tuple[Batch, int]]:
+    """Each run's batch and row. A run in two batches counts in the one that has come further."""
+    ordered = sorted(batches, key=lambda batch: (progress[batch.name].rank, batch.name))
+    return {name: (batch, row) for batch in ordered for row, name in enumerate(batch.run_ids)}

@@ -57,7 +57,7 @@ def with_parent_weights(fresh: State, parents: Runs | None, configs: Sequence[Co
         raise UsageError("These runs branch from others. Resume them with the same init_from.")
     runs = [parents._run(config[PARENT_RUN]).at(config[PARENT_STEP]) for config in configs]
     params, extras = jax.tree.map(
-        lambda like, *rows: jax.numpy.asarray(np.stack(rows), like.dtype),
+        lambda like, *rows: np.stack(rows).astype(like.dtype),
         (fresh.params, fresh.extras or {}),
         *[(run.params, run.extras) for run in runs],
     )

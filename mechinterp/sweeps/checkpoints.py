@@ -1,17 +1,18 @@
 """A batch's stacked state on disk. The only module that knows Orbax."""
 
+import errno
 import functools
-import shutil
-from collections.abc import Collection
-from pathlib import Path
+import logging
+import os
+import sys
 from typing import Any
 
 import jax
 import numpy as np
 from flax import traverse_util
-from jaxtyping import PyTree
 
 from ..errors import RunError
+from ..training.stacks import is_key
 from ..training.task import State
 from .batch import Batch
 
@@ -23,20 +24,29 @@ def save(batch: Batch, step: int, state: State) -> None:
     leaves = {}
     for path, leaf in jax.tree.leaves_with_path(state):
         if leaf.size:  # Orbax refuses an empty array
-            array = jax.random.key_data(leaf) if _is_key(leaf) else leaf
+            array = jax.random.key_data(leaf) if is_key(leaf) else leaf
             leaves[_name(path)] = np.asarray(array)[: len(batch.run_ids)]
-    _checkpointer().save(_directory(batch, step), leaves, force=True)
+    try:
+        _checkpointer().save(batch.checkpoint(step), leaves, force=True)
+    except ValueError as error:  # TensorStore's, with the system's message inside
+        for number in (errno.ENOSPC, errno.EDQUOT):
+            if os.strerror(number) in str(error):
+                raise OSError(number, os.strerror(number)) from error
+        raise
     # Orbax writes the absolute path into its marker, and only looks whether the file is there.
-    for marker in _directory(batch, step).glob("commit_success.txt"):
+    for marker in batch.checkpoint(step).glob("commit_success.txt"):
         marker.write_bytes(b"")
 
 
 def load(batch: Batch, step: int) -> Leaves:
     try:
-        return dict(_checkpointer().restore(_directory(batch, step)))
+        return dict(_checkpointer().restore(batch.checkpoint(step)))
     except Exception as error:  # Orbax and TensorStore raise many kinds
-        place = f"batches/{batch.name}/checkpoints/{step}"
-        raise RunError(f"The checkpoint {place} is missing or damaged.") from error
+        raise RunError(damage_report(batch, step)) from error
+
+
+def damage_report(batch: Batch, step: int) -> str:
+    return f"The checkpoint batches/{batch.name}/checkpoints/{step} is missing or damaged."
 
 
 def as_state(leaves: Leaves, shapes: State | None) -> State:
@@ -49,7 +59,7 @@ def as_state(leaves: Leaves, shapes: State | None) -> State:
         if not like.size:
             return np.zeros((count, *like.shape), like.dtype)
         array = leaves.get(_name(path))
-        if array is not None and _is_key(like):
+        if array is not None and is_key(like):
             return jax.random.wrap_key_data(jax.numpy.asarray(array), impl="threefry2x32")
         if array is None or array.shape[1:] != like.shape:
             raise RunError(f"The checkpoint's {_name(path)} does not fit the task as it is now.")
@@ -59,28 +69,25 @@ def as_state(leaves: Leaves, shapes: State | None) -> State:
     return state
 
 
-def keep_only(batch: Batch, steps: Collection[int]) -> None:
-    """Remove retired checkpoints, and whatever a killed save left behind."""
-    names = set(map(str, steps))
-    for entry in (batch.path / "checkpoints").glob("*"):
-        if entry.name not in names and entry.name[0].isdigit():
-            shutil.rmtree(entry)
+def _hush_repeats() -> None:
+    """When a save fails, Orbax raises the error, and prints a traceback for each array too."""
+    logging.getLogger("absl").addFilter(lambda entry: "_SignalingThread" not in str(entry.msg))
+    report = sys.unraisablehook
+
+    def hook(unraisable: Any) -> None:
+        if str(unraisable.exc_value) != "Event loop is closed":
+            report(unraisable)
+
+    sys.unraisablehook = hook
 
 
 @functools.cache
 def _checkpointer() -> Any:
     import orbax.checkpoint as ocp  # slow to import, and a dry run has no use for it
 
+    _hush_repeats()
     return ocp.Checkpointer(ocp.PyTreeCheckpointHandler())
-
-
-def _directory(batch: Batch, step: int) -> Path:
-    return batch.path / "checkpoints" / str(step)
 
 
 def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="/")
-
-
-def _is_key(leaf: PyTree) -> bool:
-    return bool(jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key))

@@ -33,6 +33,8 @@ class StudyConfig:
         self._config = config.unlock()
         if file.study.task:
             self._add_common_keys()
+        elif "steps" in config.get("train", {}):
+            raise UsageError(f"{file.name} has no task, so its config cannot have train.steps.")
         self._fields = dict(_fields(config))
 
     def values(self) -> dict[str, Any]:
@@ -71,6 +73,7 @@ class StudyConfig:
         if "steps" not in config.get("train", {}):
             raise UsageError("A study with a task must set config.train.steps.")
         defaults = dataclasses.asdict(Timetable(steps=1)) | {"precision": "highest"}
+        defaults["keep_checkpoints"] = 2  # the older is the fallback if the newer is damaged
         for name, default in defaults.items():
             if name not in config.train:
                 config.train[name] = default

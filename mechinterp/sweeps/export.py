@@ -2,31 +2,30 @@
 
 import dataclasses
 import json
-import shutil
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from ..errors import UsageError
-from .files import replacing
+from .batch import Batch
+from .files import digest, replacing
 from .folder import Folder
+from .measure_files import write_records
+from .results import Results
 from .sweep import Sweep
 from .tables import write_runs_csv
 
-_RESULTS = (
-    "manifests/*.json",
-    "batches/*/progress.json",
-    "batches/*/curves.npz",
-    "batches/*/measures/*.npz",
-    "measures.json",
-    "summary.json",
-    "claims.json",
-    "figures/*.png",
-    "figures/*.pdf",
-)
+_DERIVED = ("summary.json", "claims.json", "figures/*.png", "figures/*.pdf")
+_OF_BATCHES = ("manifests/*.json", "batches/*/*.*", "batches/*/measures/*.npz", "measures.json")
+_MOST_RUNS_IN_A_BATCH = 4096
 
 
 def export(source: Folder, destination: Folder) -> None:
     """An earlier export of the same study at `destination` is replaced. Other files there stay."""
-    sweep = source.read_sweep()
+    results = Results(source)
+    sweep = results.sweep
     if destination.path.is_relative_to(source.path):
         raise UsageError(f"Cannot export {source.shown} into itself. Choose a folder outside it.")
     destination.require_free_or_ours()
@@ -38,7 +37,7 @@ def export(source: Folder, destination: Folder) -> None:
 
     destination.path.mkdir(parents=True, exist_ok=True)
     with destination.lock():
-        for file in _results(destination):
+        for file in _matching(destination, (*_OF_BATCHES, *_DERIVED)):
             if file.parent.name != "figures":  # the user may have added some
                 file.unlink()
         for directory in sorted(destination.path.glob("batches/**/"), reverse=True):
@@ -47,19 +46,79 @@ def export(source: Folder, destination: Folder) -> None:
         names = _file_names(sweep)
         public = json.loads(_shortened(json.dumps(sweep.to_json()), names))
         destination.write_sweep(dataclasses.replace(Sweep.from_json(public), exported=True))
-        for file in _results(source):
+        destination.set_study_measures(source.study_measures())
+        for name, version in source.measure_versions().items():
+            destination.set_measure_version(name, version)
+        if groups := _alike(results):
+            destination.add_batches([_join(results, group, destination, names) for group in groups])
+        for file in _matching(source, _DERIVED):
+            content = file.read_bytes()
             with replacing(destination.path / file.relative_to(source.path)) as copy:
-                if file.suffix == ".json":
-                    copy.write(_shortened(file.read_text(), names).encode())
-                else:
-                    with file.open("rb") as original:
-                        shutil.copyfileobj(original, copy)
+                is_text = file.suffix == ".json"
+                copy.write(_shortened(content.decode(), names).encode() if is_text else content)
         write_runs_csv(destination)
     (destination.path / ".lock").unlink(missing_ok=True)
 
 
-def _results(folder: Folder) -> list[Path]:
-    return [file for pattern in _RESULTS for file in sorted(folder.path.glob(pattern))]
+def _matching(folder: Folder, patterns: Sequence[str]) -> list[Path]:
+    return [file for pattern in patterns for file in sorted(folder.path.glob(pattern))]
+
+
+def _alike(results: Results) -> list[list[Batch]]:
+    """Batches that have come equally far. With no weights to keep apart, they can share files."""
+    groups: dict[str, list[list[Batch]]] = defaultdict(lambda: [[]])
+    for batch in dict.fromkeys(batch for batch, _ in results.places.values()):
+        saved = results.progress[batch.name]
+        curves = batch.read_curves(up_to=saved.step)
+        total = results.sweep.steps_of(results.specs[batch.run_ids[0]])
+        state = (total, saved.rank, saved.finished_at, saved.snapshots, saved.error, saved.devices)
+        same = groups[digest([state, list(curves), curves["step"].tolist()])]
+        if sum(len(each.run_ids) for each in same[-1]) >= _MOST_RUNS_IN_A_BATCH:
+            same.append([])
+        same[-1].append(batch)
+    return [group for same in groups.values() for group in same]
+
+
+def _join(
+    results: Results, group: list[Batch], destination: Folder, names: dict[str, str]
+) -> Batch:
+    rows = {
+        batch: [row for row, name in enumerate(batch.run_ids) if results.places[name][0] is batch]
+        for batch in group
+    }
+    run_ids = [batch.run_ids[row] for batch in group for row in rows[batch]]
+    joint, saved = (
+        destination.batch(run_ids, len(run_ids)),
+        [results.progress[b.name] for b in group],
+    )
+    curves = [batch.read_curves(up_to=saved[0].step) for batch in group]
+    if len(steps := curves[0].pop("step")):
+        joint.write_curves(
+            {"step": steps}
+            | {
+                name: np.hstack(
+                    [own[name][:, rows[b]] for b, own in zip(group, curves, strict=True)]
+                )
+                for name in curves[0]
+            }
+        )
+    for name, version in results.folder.measure_versions().items():
+        if records := results.stored(name, version, group):
+            write_records(joint, name, version, records)
+    progress = dataclasses.replace(
+        saved[0],
+        checkpoints=[],
+        sizes={},
+        running=False,
+        error=saved[0].error and json.loads(_shortened(json.dumps(saved[0].error), names)),
+        diverged={run: step for each in saved for run, step in each.diverged.items()},
+        seconds=sum(each.seconds for each in saved),
+        measure_seconds=sum(each.measure_seconds for each in saved),
+        flops=sum(each.flops or 0 for each in saved),
+        memory_bytes=max(each.memory_bytes or 0 for each in saved),
+    )
+    joint.write_progress(progress)
+    return joint
 
 
 def _file_names(sweep: Sweep) -> dict[str, str]:

@@ -8,10 +8,23 @@ from typing import Any
 from ..errors import UsageError
 from .files import digest
 from .folder import Folder
-from .sweep import STEPS, Config, RunSpec, Sweep, by_content, difference, is_path_key
+from .sweep import (
+    CHECKPOINT_EVERY,
+    KEEP_CHECKPOINTS,
+    STEPS,
+    Config,
+    RunSpec,
+    Sweep,
+    by_content,
+    difference,
+    is_path_key,
+)
 
 _SNAPSHOTS = "train.snapshot_steps"
-_CHECKPOINTS = "train.checkpoint_every"  # changes no result, so it may change at any time
+_FREE = {
+    CHECKPOINT_EVERY,
+    KEEP_CHECKPOINTS,
+}  # they change no result, so they may change at any time
 
 
 def extended(
@@ -25,10 +38,10 @@ def extended(
 ) -> Sweep:
     """Every run of both sweeps. `fewest_steps` is the shortest total that no run has passed."""
     stored = dataclasses.replace(stored, config=added_keys | stored.config)
-    if conflicts := _conflicts(stored, wanted, fewest_steps):
+    if lines := conflicts(stored, wanted, fewest_steps):
         raise UsageError(
             f"{place} holds a different sweep:\n"
-            + "".join(f"  {line}\n" for line in conflicts)
+            + "".join(f"  {line}\n" for line in lines)
             + "More seeds, axis values or steps extend a folder. Otherwise use another --out."
         )
     if stored.source != wanted.source and not allow_changed_source:
@@ -36,9 +49,13 @@ def extended(
             f"The source of {wanted.study} has changed since the runs in {place} began. Use "
             "another --out, or pass --allow-changed-source if the change cannot affect those runs."
         )
+    return joined(stored, wanted)
 
+
+def joined(stored: Sweep, wanted: Sweep) -> Sweep:
+    """Every run of two sweeps that have no `conflicts`. Where settings differ, `wanted` decides."""
     varying = stored.varying | wanted.varying
-    renewed = [key for key in wanted.config if key in (STEPS, _SNAPSHOTS, _CHECKPOINTS)]
+    renewed = [key for key in wanted.config if key in (STEPS, _SNAPSHOTS, *_FREE)]
     renewed += filter(is_path_key, wanted.config)  # the same content may have moved
     config = stored.config | {key: wanted.config[key] for key in renewed if key not in varying}
     points, runs = list(stored.points), {run.id: run for run in stored.runs}
@@ -65,19 +82,21 @@ def extended(
 def default_folder(wanted: Sweep, added_keys: Config) -> Path:
     """A folder under runs/ named by the fixed settings, so that the same command finds it again."""
     fixed = difference(by_content(wanted.config, wanted.inputs), added_keys)
-    fixed = {key: fixed[key] for key in fixed.keys() - wanted.varying - {_CHECKPOINTS}}
+    fixed = {key: fixed[key] for key in fixed.keys() - wanted.varying - _FREE}
     stem = f"{wanted.study.removesuffix('.py').replace('/', '-')}-{wanted.scale}"
     extendable = {key: fixed[key] for key in fixed.keys() - {STEPS, _SNAPSHOTS}}
     first = Path("runs", f"{stem}-{digest([extendable, STEPS in wanted.swept], 8)}")
     second = Path("runs", f"{stem}-{digest(fixed, 8)}")  # for a shorter run, say
     if Folder(first).exists() and not second.exists():
         stored = Folder(first).read_sweep()
-        if _conflicts(dataclasses.replace(stored, config=added_keys | stored.config), wanted):
+        if conflicts(dataclasses.replace(stored, config=added_keys | stored.config), wanted):
             return second
     return second if second.exists() else first
 
 
-def _conflicts(stored: Sweep, wanted: Sweep, fewest_steps: float = math.inf) -> list[str]:
+def conflicts(stored: Sweep, wanted: Sweep, fewest_steps: float = math.inf) -> list[str]:
+    """A line for each difference that is no extension: `stored` is there, and `wanted` here."""
+
     def line(key: str, old: Any, new: Any, why: str = "") -> str:
         return f"{key}: {old!r} there, {new!r} here{why}"
 
@@ -91,7 +110,7 @@ def _conflicts(stored: Sweep, wanted: Sweep, fewest_steps: float = math.inf) -> 
     derived = (stored.varying | wanted.varying) - {*stored.swept, *wanted.swept}
     for key in sorted(derived & (set(stored.overridden) ^ set(wanted.overridden))):
         lines.append(f"{key}: set {'there' if key in stored.overridden else 'here'}, else derived")
-    for key in sorted((old.keys() | new.keys()) - stored.varying - wanted.varying - {_CHECKPOINTS}):
+    for key in sorted((old.keys() | new.keys()) - stored.varying - wanted.varying - _FREE):
         before, after = old.get(key), new.get(key)
         if before == after:
             continue

@@ -53,8 +53,12 @@ class Folder:
 
     def batches(self) -> list[Batch]:
         manifests = sorted((self.path / "manifests").glob("[!.]*.json"))
-        entries = [entry for manifest in manifests for entry in read_json(manifest)]
-        return [self.batch(entry["runs"], entry["width"]) for entry in entries]
+        try:
+            entries = [entry for manifest in manifests for entry in read_json(manifest)]
+            return [self.batch(entry["runs"], entry["width"]) for entry in entries]
+        except (KeyError, TypeError) as error:
+            self.read_sweep()  # explains, if the format is a newer one
+            raise UsageError(f"A manifest in {self.shown} is damaged.") from error
 
     def batch(self, run_ids: Sequence[str], width: int) -> Batch:
         return Batch(self.path / "batches" / f"b{digest(list(run_ids), 12)}", tuple(run_ids), width)
@@ -73,9 +77,12 @@ class Folder:
             measures = self._read_measures()
             self._write_measures(measures | {"versions": measures["versions"] | {name: version}})
 
+    def study_measures(self) -> list[str]:
+        return list(self._read_measures()["study"])
+
     def set_study_measures(self, names: list[str]) -> None:
         """A measure that the study has dropped or renamed leaves the tables. Its files stay."""
-        if self._read_measures()["study"] != names:
+        if self.study_measures() != names:
             with self.lock():
                 measures = self._read_measures()
                 dropped = set(measures["study"]) - set(names)

@@ -1,14 +1,16 @@
 """Decide what a command will do to a folder, writing nothing until all of it is found sound."""
 
 import dataclasses
+import itertools
+import operator
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import UsageError
-from ..machine import format_bytes
 from ..training.packing import Budget
-from .batch import Batch
+from ..training.timetable import Timetable
+from .batch import Batch, BatchProgress, places
 from .branching import require_same_shapes
 from .extend import default_folder, extended
 from .folder import Folder
@@ -17,9 +19,13 @@ from .programs import Program, Programs, timetable
 from .provenance import provenance
 from .request import Request
 from .resolve import resolve
-from .sweep import RunSpec, Sweep
+from .shards import Shard, deal
+from .sweep import KEEP_CHECKPOINTS, STEPS, Config, RunSpec, Sweep
 
 _UNTRAINED_RUNS_PER_BATCH = 256
+_POINT = operator.attrgetter("point")
+
+_Kind = tuple[Program | None, Timetable | None]
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,11 @@ class Job:
 
 
 class Plan:
-    """A checked request: `wanted` was asked for, and `sweep` is the folder with it added."""
+    """A checked request: `wanted` was asked for, and `sweep` is the folder with it added.
+
+    `share` is this process's part of `wanted`. With no budget it has none: the plan only records
+    the sweep, for other machines to pack and train.
+    """
 
     sweep: Sweep
     jobs: list[Job]
@@ -45,13 +55,17 @@ class Plan:
         file: StudyFile,
         request: Request,
         out: str | Path | None,
-        budget: Budget,
+        budget: Budget | None,
         allow_changed_source: bool = False,
+        shard: Shard | None = None,
     ) -> None:
-        self.file, self.request = file, request
+        self.file, self.request, self.shard = file, request, shard
         self.programs = Programs(file.study)
-        self._budget, self._allow_changed_source = budget, allow_changed_source
-        self.wanted, self._notes = resolve(file, request, self.programs)
+        self.budget, self._allow_changed_source = budget or Budget(), allow_changed_source
+        self.wanted, self.notes = resolve(file, request, self.programs)
+        self.share = self.wanted.runs if budget else []
+        if shard:
+            self.share = self.shares(shard.count)[shard.number]
         if out == "":
             raise UsageError("--out is empty. Name a folder, or leave it out.")
         self.folder = Folder(out or default_folder(self.wanted, dict(file.study.added_keys)))
@@ -76,41 +90,29 @@ class Plan:
             if self._new_batches:
                 self.folder.add_batches(self._new_batches)
 
-    def describe(self) -> str:
-        sweep, jobs = self.wanted, self.jobs
-        seeds = len({run.seed for run in sweep.runs})
-        lines = {
-            "study": f"{sweep.study} at {sweep.scale} scale",
-            "folder": str(self.folder.shown),
-            "runs": f"{len(sweep.runs):,} (points: {len(sweep.points):,}, seeds: {seeds:,})",
-            "to do": f"{sum(len(job.runs) for job in jobs):,} runs; batches: {len(jobs):,}",
-        }
-        trained = [(job, job.program) for job in jobs if job.program]
-        programs = {(program, job.batch.width) for job, program in trained}
-        lines["compiled programs"] = f"{len(programs):,}"
-        if trained:
-            memory = max(program.cost.batch_bytes(width) for program, width in programs)
-            lines["memory"] = (
-                f"about {format_bytes(memory)} for the largest batch, "
-                f"of a budget of {format_bytes(self._budget.bytes)}"
-            )
-            lines["runs per batch"] = f"up to {max(width for _, width in programs):,}"
-            flops = sum((p.cost.step_flops or 0) * job.steps * len(job.runs) for job, p in trained)
-            lines |= {"arithmetic": f"{flops:.1e} FLOP, from step 0"} if flops else {}
-        facts = [f"{name + ':':<19}{text}" for name, text in lines.items()]
-        return "\n".join([*self._notes, *[""] * bool(self._notes), *facts])
+    def shares(self, count: int) -> list[list[RunSpec]]:
+        """The wanted runs, dealt to `count` shards."""
+        groups = []
+        for (program, _), runs in self._groups(self.wanted, self.wanted.runs).items():
+            if program:  # the state's size stands for all the work that is not a product
+                step_cost = program.cost.step_flops + program.cost.state_bytes
+                groups.append((step_cost * self.wanted.steps_of(runs[0]), runs))
+            else:  # what a point costs is unknown, so each is shared out
+                by_point = itertools.groupby(sorted(runs, key=_POINT), _POINT)
+                groups += [(1, list(same)) for _, same in by_point]
+        return deal(groups, count)
 
     def _compare_with_folder(self) -> None:
         # Batches first: a manifest is written after the sweep.json that names its runs.
         batches = self.folder.batches()
         self._stored = self.folder.read_sweep() if self.folder.exists() else None
         self.sweep = self.wanted
+        progress = {batch.name: batch.read_progress() for batch in batches}
         if self._stored:
             if self._stored.exported:
                 raise UsageError(f"{self.folder.shown} is an export, which has no checkpoints.")
             added_keys, place = dict(self.file.study.added_keys), self.folder.shown
-            reached = [batch.read_progress() for batch in batches]
-            fewest = [each.step + (each.finished_at != each.step) for each in reached]
+            fewest = [each.step + (each.finished_at != each.step) for each in progress.values()]
             self.sweep = extended(
                 self._stored,
                 self.wanted,
@@ -120,27 +122,32 @@ class Plan:
                 allow_changed_source=self._allow_changed_source,
             )
         specs = {run.id: run for run in self.sweep.runs}
-        wanted = {run.id for run in self.wanted.runs}
-        unpacked = wanted.difference(*(batch.run_ids for batch in batches))
+        placed = places(batches, progress)
+        share, wanted = ({run.id for run in runs} for runs in (self.share, self.wanted.runs))
+        unpacked = share - placed.keys()
         self._new_batches = self._pack([run for run in self.sweep.runs if run.id in unpacked])
 
         self.jobs = []
         for batch in batches + self._new_batches:
-            runs, progress = [specs[name] for name in batch.run_ids], batch.read_progress()
-            steps = self.sweep.steps_of(runs[0])
+            saved = progress.get(batch.name) or batch.read_progress()
+            own = {name for name in batch.run_ids if placed.get(name, [batch])[0] is batch}
             # A batch that has begun is finished even if unasked for, so a folder ends at one step.
-            is_due = progress.checkpoints or not wanted.isdisjoint(batch.run_ids)
-            if is_due and (progress.finished_at != steps or progress.error):
-                program = self.programs.find(self.sweep.config_of(runs[0]))
-                self.jobs.append(Job(batch, runs, program, steps))
+            is_left_over = saved.step > 0 and bool(own) and own.isdisjoint(wanted)
+            is_ours = not self.shard or self.shard.draws(batch.name)
+            if not own.isdisjoint(share) or (is_left_over and is_ours):
+                runs = [specs[name] for name in batch.run_ids]
+                config, steps = self.sweep.config_of(runs[0]), self.sweep.steps_of(runs[0])
+                if needs_work(batch, saved, config):
+                    self.jobs.append(Job(batch, runs, self.programs.find(config), steps))
 
-    def _pack(self, runs: list[RunSpec]) -> list[Batch]:
-        groups: dict[tuple[Program | None, object], list[RunSpec]] = defaultdict(list)
-        kinds: dict[int, tuple[Program | None, object]] = {}
+    def _groups(self, sweep: Sweep, runs: list[RunSpec]) -> dict[_Kind, list[RunSpec]]:
+        """The runs that could share a batch."""
+        groups: dict[_Kind, list[RunSpec]] = defaultdict(list)
+        kinds: dict[int, _Kind] = {}
         # Seed by seed, so that a sweep stopped half way has whole seeds across its points.
         for run in sorted(runs, key=lambda run: run.seed):
             if run.point not in kinds:
-                config = self.sweep.config_of(run)
+                config = sweep.config_of(run)
                 program = self.programs.find(config)
                 kinds[run.point] = (program, timetable(config) if program else None)
                 if self.request.init_from is not None:
@@ -148,13 +155,26 @@ class Plan:
                         raise UsageError(f"{self.file.name} trains nothing, so it cannot branch.")
                     require_same_shapes(self.request.init_from, config, program.shapes)
             groups[kinds[run.point]].append(run)
+        return groups
 
+    def _pack(self, runs: list[RunSpec]) -> list[Batch]:
         batches = []
-        for (program, _), members in groups.items():
-            width = self._budget.runs_per_batch or _UNTRAINED_RUNS_PER_BATCH
+        for (program, _), members in self._groups(self.sweep, runs).items():
+            width = self.budget.runs_per_batch or _UNTRAINED_RUNS_PER_BATCH
             if program:
-                width = self._budget.width(program.cost, len(members))
+                width = self.budget.width(program.cost, len(members))
             for first in range(0, len(members), width):
                 names = [run.id for run in members[first : first + width]]
                 batches.append(self.folder.batch(names, width))
         return batches
+
+
+def needs_work(batch: Batch, progress: BatchProgress, config: Config) -> bool:
+    """Whether it is unfinished, has lost a checkpoint, or keeps more of them than it should."""
+    if progress.finished_at != config.get(STEPS, 0) or progress.error:
+        return True
+    if not (batch.path / "checkpoints").exists():  # its owner has cleared them all away
+        return False
+    kept = config.get(KEEP_CHECKPOINTS, 0)
+    has_surplus = len(progress.checkpoints) > kept or (kept == 0 and bool(progress.sizes))
+    return has_surplus or bool(batch.damaged_steps(progress))

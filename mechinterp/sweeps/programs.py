@@ -5,11 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-import jax
-import numpy as np
-
 from ..errors import UsageError, require_integer
-from ..training.packing import Cost, estimate_cost
+from ..training.costs import Cost, estimate_cost
 from ..training.seeds import MAX_SEED
 from ..training.task import State, Task
 from ..training.timetable import Timetable
@@ -18,10 +15,18 @@ from .config import nested
 from .files import digest
 from .loading import users_code
 from .study import Study
-from .sweep import CADENCE_KEYS, PARENT_RUN, PARENT_STEP, STEPS, Config
+from .sweep import (
+    BOOKKEEPING_KEYS,
+    CADENCE_KEYS,
+    KEEP_CHECKPOINTS,
+    PARENT_RUN,
+    PARENT_STEP,
+    STEPS,
+    Config,
+)
 
 _MAX_PROGRAMS = 1000
-_NEVER_STATIC = frozenset({*CADENCE_KEYS, PARENT_RUN, PARENT_STEP})
+_NEVER_STATIC = frozenset({*BOOKKEEPING_KEYS, PARENT_RUN, PARENT_STEP})
 _STATIC_IF_READ = frozenset({STEPS, "task.data_seed"})  # by the function that builds the task
 
 
@@ -49,11 +54,8 @@ class Program:
 
     @cached_property
     def shapes(self) -> State:
-        """One run's state, with a shape and a type in place of each array."""
-        run = jax.tree.map(lambda column: column[0], self.trainer.population([(0, {})], 1))
-        with self.trainer.numerics(), users_code("Tracing the task"):
-            state: State = jax.eval_shape(self.trainer.init_one, run, self.task.data, np.int32(0))
-        return state
+        with users_code("Tracing the task"):
+            return self.trainer.shapes
 
 
 class Programs:
@@ -90,6 +92,7 @@ class Programs:
         if self._build_task is None:
             return False
         timetable(config)
+        require_integer(KEEP_CHECKPOINTS, config[KEEP_CHECKPOINTS], 0)
         if config.get("task.data_seed") is not None:
             require_integer("task.data_seed", config["task.data_seed"], 0, MAX_SEED)
         program = self.find(config)
@@ -107,7 +110,7 @@ class Programs:
         assert self._build_task
         read: set[str] = set()
         with users_code("Building the task"):
-            task = self._build_task(nested(_without(config, CADENCE_KEYS.__contains__), read))
+            task = self._build_task(nested(_without(config, BOOKKEEPING_KEYS.__contains__), read))
         if not isinstance(task, Task):
             raise UsageError(f"A study's task function must return a Task; got {type(task)}.")
         for key in task.settings.keys() & config.keys():

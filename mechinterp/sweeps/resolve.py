@@ -15,7 +15,7 @@ from .points_file import read_points
 from .programs import Programs
 from .request import Request
 from .sweep import (
-    CADENCE_KEYS,
+    BOOKKEEPING_KEYS,
     PARENT_RUN,
     PARENT_STEP,
     STEPS,
@@ -122,7 +122,7 @@ def _grids(base: StudyConfig, pinned: Config, request: Request) -> tuple[list[Gr
     grids = [grid.overridden(pinned, added) for grid in grids]
     if request.seeds is not None:
         grids = _with_seeds(grids, request.seeds)
-    for key in {key for grid in grids for key in grid.keys} & set(CADENCE_KEYS):
+    for key in {key for grid in grids for key in grid.keys} & set(BOOKKEEPING_KEYS):
         raise UsageError(f"Runs that differ only in {key} are the same run: set it with --config.")
     return grids, inherited
 
@@ -170,7 +170,7 @@ def _digest_inputs(config: Config, inputs: dict[str, str]) -> None:
 
 def _identity(config: Config, steps_matter: bool, file: StudyFile) -> str:
     """A digest of the settings that decide a run's trajectory."""
-    ignored = {*CADENCE_KEYS, *(() if steps_matter else (STEPS,))}
+    ignored = {*BOOKKEEPING_KEYS, *(() if steps_matter else (STEPS,))}
     old_values = {"task.data_seed": None, **file.study.added_keys}
     deciding = difference(config, old_values)
     return digest({key: value for key, value in deciding.items() if key not in ignored}, 32)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,13 +11,13 @@ import pandas as pd
 
 from ..errors import UsageError
 from . import tables
-from .batch import Batch, BatchProgress
+from .batch import Batch, BatchProgress, places
 from .catalog import built_in_studies
 from .folder import Folder
 from .loading import StudyFile, load_study
 from .measure import Measure
 from .measure_files import Records, read_records
-from .sweep import RunSpec
+from .sweep import KEEP_CHECKPOINTS, RunSpec
 
 if TYPE_CHECKING:
     from ..training.task import State
@@ -37,9 +38,8 @@ class Results:
             raise UsageError(f"{folder.shown} holds runs of {self.sweep.study}, not {file.name}.")
         self.specs = {run.id: run for run in self.sweep.runs}
         self.progress = {batch.name: batch.read_progress() for batch in self.batches}
-        # A run in two batches counts once, in the one that has come further.
-        ordered = sorted(self.batches, key=lambda batch: self.progress[batch.name].step)
-        self.places = {name: (b, row) for b in ordered for row, name in enumerate(b.run_ids)}
+        self.places = places(self.batches, self.progress)
+        self._logged: tuple[Batch, dict[str, pd.DataFrame]] | None = None
         self._states: dict[tuple[str, int], tuple[State, int]] = {}
 
     @property
@@ -94,9 +94,27 @@ class Results:
         for batch in self.batches:
             final = self.sweep.steps_of(self.specs[batch.run_ids[0]])
             steps = measure.steps_among(self.progress[batch.name].snapshots, final)
-            stored = read_records(batch, measure.name, measure.stored_version)
+            stored = self.stored(measure.name, measure.stored_version, [batch])
             found |= {key: outputs for key, outputs in stored.items() if key[1] in steps}
         return found
+
+    def stored(self, name: str, version: str, batches: Sequence[Batch]) -> Records:
+        """One measure's values, for the runs that count in these batches."""
+        return {
+            key: outputs
+            for batch in batches
+            for key, outputs in read_records(batch, name, version).items()
+            if self.places[key[0]][0] is batch
+        }
+
+    def logged(self, run_id: str) -> pd.DataFrame:
+        """One run's curves. Its batch's are kept, since a measure asks for each run in turn."""
+        batch = self.places[run_id][0]
+        if self._logged is None or self._logged[0] is not batch:
+            by_run = tables.logged(self, batch).groupby("run_id")
+            self._logged = batch, {str(name): rows for name, rows in by_run}
+        rows = self._logged[1].get(run_id, pd.DataFrame({"run_id": [], "step": []}))
+        return rows.drop(columns="run_id").reset_index(drop=True)
 
     def state(self, batch: Batch, step: int) -> State:
         """A batch's snapshot, with a leading run axis."""
@@ -104,6 +122,11 @@ class Results:
 
         self.require_checkpoints()
         if (batch.name, step) not in self._states:
+            if str(step) not in self.progress[batch.name].sizes:
+                raise UsageError(
+                    f"These runs' weights were removed, as {KEEP_CHECKPOINTS} = 0 asks. To measure "
+                    "something new, train them again in another folder."
+                )
             program = self.program(self.specs[batch.run_ids[0]]) if self.has_study else None
             shapes = program.shapes._replace(optimizer=None) if program else None
             while len(self._states) > 1 and sum(n for _, n in self._states.values()) > _BYTES_KEPT:
@@ -123,6 +146,7 @@ class Results:
         self._states.clear()
 
     def forget_tables(self) -> None:
+        self._logged = None
         for name in ("records", "curves", "table"):
             vars(self).pop(name, None)
 
@@ -131,11 +155,9 @@ class Results:
         """Every current value of every measure."""
         merged: Records = {}
         for name, version in sorted(self.folder.measure_versions().items()):
-            for batch in self.batches:
-                diverged = self.progress[batch.name].diverged
-                for (run, step), outputs in read_records(batch, name, version).items():
-                    if self.places[run][0] is batch and step < diverged.get(run, step + 1):
-                        merged.setdefault((run, step), {}).update(outputs)
+            for (run, step), outputs in self.stored(name, version, self.batches).items():
+                if step < self.progress_of(self.specs[run]).diverged.get(run, step + 1):
+                    merged.setdefault((run, step), {}).update(outputs)
         return merged
 
     @cached_property

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..errors import UsageError
-from . import tables
 from .sweep import RunSpec
 
 if TYPE_CHECKING:
@@ -64,8 +63,7 @@ class Run:
         """The metrics logged during training, a row for each evaluated step."""
         if self.id not in self._results.places:
             return pd.DataFrame({"step": []})
-        logged = tables.logged(self._results, self._results.places[self.id][0])
-        return logged[logged["run_id"] == self.id].drop(columns="run_id").reset_index(drop=True)
+        return self._results.logged(self.id)
 
     @property
     def key(self) -> PRNGKeyArray:

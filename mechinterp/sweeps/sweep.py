@@ -14,6 +14,8 @@ CADENCE_KEYS = (
     "train.checkpoint_every",
     "train.snapshot_steps",
 )
+CHECKPOINT_EVERY, KEEP_CHECKPOINTS = "train.checkpoint_every", "train.keep_checkpoints"
+BOOKKEEPING_KEYS = (*CADENCE_KEYS, KEEP_CHECKPOINTS)  # they decide what is recorded, not learned
 PARENT_RUN, PARENT_STEP = "parent.run_id", "parent.step"
 
 Config = dict[str, Any]  # by dotted key

@@ -50,7 +50,9 @@ def curves(results: Results) -> pd.DataFrame:
     values = pd.concat(parts) if parts else empty
     scalars = [
         {"run_id": run, "step": step} | _scalars(outputs)
-        for (run, step), outputs in results.records.items()
+        for (run, step), outputs in sorted(
+            results.records.items()
+        )  # so that packing orders no column
     ]
     if scalars:
         values = values.merge(pd.DataFrame(scalars), how="outer", on=["run_id", "step"])

@@ -4,22 +4,24 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import PyTree
+from jaxtyping import Int
 
 from ..errors import UsageError, require_integer, unknown_name
 from ..machine import format_bytes, host_memory
 from ..models.network import Network
 from ..progress import Progress
-from .packing import Budget, estimate_cost
+from . import stacks
+from .costs import estimate_cost
+from .packing import Budget
 from .seeds import MAX_SEED, Seeds, require_plannable, resolve_seeds
 from .task import State, Task
 from .timetable import Timetable
-from .trainer import HEALTHY, Chunk, Trainer
+from .trainer import HEALTHY, Trainer
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,6 +54,12 @@ class Trained:
         return self.task.network(state, settings).replace(index=np.arange(len(self.table)))
 
 
+class _Batch(NamedTuple):
+    rows: pd.DataFrame
+    snapshots: dict[int, State]
+    diverged_at: Int[np.ndarray, "run"]
+
+
 def train(
     task: Task,
     seeds: Seeds,
@@ -79,7 +87,7 @@ def train(
         snapshot_steps: steps at which to keep the weights.
         callback: called as training goes with the new rows of `curves`, one step at a time.
         precision: of float32 matmuls on accelerators: "highest", "high" or "default".
-        memory_gb: the budget for one batch.
+        memory_gb: the budget for each device.
         runs_per_batch: the most runs in one batch.
         progress: show progress on standard error.
     """
@@ -93,7 +101,8 @@ def train(
         require_integer("Each of snapshot_steps", step, 0, steps)
     runs = _runs(task, seeds, sweep or {})
     cost = estimate_cost(trainer)
-    width = Budget(memory_gb, runs_per_batch).width(cost, len(runs))
+    budget = Budget(memory_gb, runs_per_batch)
+    width = budget.width(cost, len(runs))
     result_bytes = cost.state_bytes * len(runs) * (1 + len(timetable.snapshot_steps))
     if 2 * result_bytes > host_memory():
         raise UsageError(
@@ -101,29 +110,35 @@ def train(
             "memory. Use fewer runs or snapshots, or mechinterp.run, which keeps them on disk."
         )
 
+    trainer.placement.limit(budget.runs_per_device(cost), budget.bytes)
     labels = pd.DataFrame([{"run": i, "seed": s, **point} for i, (s, point) in enumerate(runs)])
-    saved: dict[int, list[State]] = {step: [] for step in (*timetable.snapshot_steps, steps)}
-    rows, diverged = [], []
-    with Progress("Training", len(runs) * steps, show=progress) as bar:
-        for first in range(0, len(runs), width):
-            batch = runs[first : first + width]
-            population = trainer.population(batch, width)
-            reached = 0
-            for chunk in trainer.chunks(trainer.init(population, steps), population, timetable):
-                rows.append(_curve_rows(chunk, labels.iloc[first : first + width]))
-                if callback:
-                    for _, at_step in rows[-1].groupby("step"):
-                        callback(at_step.reset_index(drop=True))
-                if chunk.step in saved:
-                    state = chunk.carry.state
-                    kept = state if chunk.step == steps else state._replace(optimizer=None)
-                    saved[chunk.step].append(_copy_to_host(kept, len(batch)))
-                bar.advance(len(batch) * (chunk.step - reached))
-                reached = chunk.step
-            diverged += list(np.asarray(chunk.carry.diverged_at)[: len(batch)] != HEALTHY)
 
-    snapshots = {step: _concatenate(states) for step, states in saved.items()}
-    curves = pd.concat(rows).sort_values(["run", "step"], ignore_index=True)
+    def train_batch(first: int) -> _Batch:
+        batch = runs[first : first + width]
+        population = trainer.population(batch, width)
+        rows, saved = [], {}
+        for chunk in trainer.chunks(trainer.init(population, steps), population, timetable):
+            rows.append(chunk.rows(labels.iloc[first : first + width]))
+            if callback:
+                for _, at_step in rows[-1].groupby("step"):
+                    callback(at_step.reset_index(drop=True))
+            if timetable.is_snapshot(chunk.step):
+                state = chunk.carry.state
+                kept = state if chunk.step == steps else state._replace(optimizer=None)
+                saved[chunk.step] = stacks.take(kept, np.arange(len(batch)))
+            bar.reach(first * steps + len(batch) * chunk.step)
+        return _Batch(pd.concat(rows), saved, np.asarray(chunk.carry.diverged_at)[: len(batch)])
+
+    with Progress("Training", len(runs) * steps, show=progress) as bar:
+        batches = [
+            trainer.placement.splitting_until_it_fits(width, partial(train_batch, first))
+            for first in range(0, len(runs), width)
+        ]
+
+    snapshots = stacks.concatenate([batch.snapshots for batch in batches])
+    curves = pd.concat(batch.rows for batch in batches)
+    curves = curves.sort_values(["run", "step"], ignore_index=True)
+    diverged = np.concatenate([batch.diverged_at for batch in batches]) != HEALTHY
     table = curves.drop_duplicates("run", keep="last").reset_index(drop=True)
     table.insert(2, "status", np.where(diverged, "diverged", "done"))
     return Trained(snapshots[steps], curves, table, snapshots, task)
@@ -147,28 +162,3 @@ def _runs(
     require_plannable(len(seeds) * math.prod(map(len, axes.values())))
     points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     return [(seed, point) for point in points for seed in seeds]
-
-
-def _curve_rows(chunk: Chunk, labels: pd.DataFrame) -> pd.DataFrame:
-    """A row for each evaluation of each run, up to the one at which it diverged."""
-    count = len(labels)
-    diverged_at = np.asarray(chunk.carry.diverged_at)[:count]
-    alive = (diverged_at == HEALTHY) | (chunk.evaluated_steps[:, None] <= diverged_at)
-    evaluation, run = np.nonzero(alive)
-    metrics = {name: values[evaluation, run] for name, values in chunk.metrics.items()}
-    return labels.iloc[run].assign(step=chunk.evaluated_steps[evaluation], **metrics)
-
-
-def _is_key(leaf: Any) -> bool:
-    return bool(jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key))
-
-
-def _copy_to_host(state: State, count: int) -> PyTree:
-    return jax.tree.map(lambda x: x[:count].copy() if _is_key(x) else np.array(x)[:count], state)
-
-
-def _concatenate(states: list[State]) -> PyTree:
-    def join(*parts: Any) -> Any:
-        return (jax.numpy if _is_key(parts[0]) else np).concatenate(parts)
-
-    return jax.tree.map(join, *states)

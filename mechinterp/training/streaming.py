@@ -9,9 +9,10 @@ from .task import Stream
 
 
 class Blocks:
-    """One copy serves all the runs of a batch."""
+    """One copy on a device serves all of its runs."""
 
-    def __init__(self, stream: Stream, total_steps: int) -> None:
+    def __init__(self, stream: Stream, total_steps: int, sharding: jax.sharding.Sharding) -> None:
+        self._sharding = sharding
         self._stream, self._count = stream, -(-total_steps // stream.steps)
         self._reader = ThreadPoolExecutor(1)
         self._pending: dict[int, Future[PyTree]] = {}
@@ -32,4 +33,4 @@ class Blocks:
         self._reader.shutdown(wait=False, cancel_futures=True)
 
     def _load(self, block: int) -> PyTree:
-        return jax.device_put(dict(self._stream.load(block)))
+        return jax.device_put(dict(self._stream.load(block)), self._sharding)

@@ -1,4 +1,4 @@
-"""The one trainer: vmap over runs, scan over steps, in chunks."""
+"""The one trainer: vmap over runs, scan over steps, in chunks, on every local device."""
 
 import contextlib
 import time
@@ -9,9 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jaxtyping import Array, Bool, Float, Int, PyTree, UInt
 
 from ..errors import UsageError, require_choice
+from .placement import Placement
 from .streaming import Blocks
 from .task import Context, State, Task, Update
 from .timetable import Timetable
@@ -38,7 +40,7 @@ class Carry(NamedTuple):
     """All that is needed to continue, with a leading run axis."""
 
     state: State
-    diverged_at: Int[Array, "run"]
+    diverged_at: Int[Array | np.ndarray, "run"]
     """The first evaluated step with a non-finite weight or loss, or HEALTHY."""
 
 
@@ -49,6 +51,14 @@ class Chunk(NamedTuple):
     carry: Carry
     evaluated_steps: Int[np.ndarray, "evaluation"]
     metrics: dict[str, Float[np.ndarray, "evaluation run"]]
+
+    def rows(self, labels: pd.DataFrame) -> pd.DataFrame:
+        """A row for each evaluation of each labelled run, up to the one at which it diverged."""
+        diverged_at = np.asarray(self.carry.diverged_at)[: len(labels)]
+        alive = (diverged_at == HEALTHY) | (self.evaluated_steps[:, None] <= diverged_at)
+        evaluation, run = np.nonzero(alive)
+        metrics = {name: values[evaluation, run] for name, values in self.metrics.items()}
+        return labels.iloc[run].assign(step=self.evaluated_steps[evaluation], **metrics)
 
 
 class Trainer:
@@ -61,7 +71,8 @@ class Trainer:
     def __init__(self, task: Task, precision: str = "highest") -> None:
         require_choice("train.precision", precision, PRECISIONS)
         self.task, self.precision = task, precision
-        self._programs: dict[tuple[Update, int], jax.stages.Compiled] = {}
+        self.placement = Placement()
+        self._data_by_devices: dict[int, PyTree] = {}
         self._seconds_per_step = _CHUNK_SECONDS
 
     @contextlib.contextmanager
@@ -71,8 +82,8 @@ class Trainer:
             yield
 
     def population(self, runs: Sequence[tuple[int, Mapping[str, Any]]], width: int) -> Population:
-        """Stack (seed, settings) pairs, repeating the last to fill a batch of `width`."""
-        padded = [*runs, *[runs[-1]] * (width - len(runs))]
+        """Stack (seed, settings) pairs, repeating the last to fill `width` and the devices."""
+        padded = [*runs, *[runs[-1]] * (self.placement.padded(width) - len(runs))]
         data_seeds = [
             seed if values.get("task.data_seed") is None else values["task.data_seed"]
             for seed, values in padded
@@ -86,16 +97,25 @@ class Trainer:
         return Population(np.array(seeds, np.uint32), np.array(data_seeds, np.uint32), settings)
 
     def init(self, population: Population, total_steps: int) -> Carry:
-        with self.numerics():
-            state = self._init(population, self._data, np.int32(total_steps))
+        def init(_: None, population: Population, data: PyTree, total: Array) -> Carry:
+            state = jax.vmap(self.init_one, in_axes=(0, None, None))(population, data, total)
             return Carry(state, jnp.full(len(population.seeds), HEALTHY, jnp.int32))
+
+        # This runs once a batch. Fully optimised, its many random draws take longer to compile on a
+        # CPU than the training program does; level 1 gives the same bits in a quarter of the time.
+        options = {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else None
+        with self.numerics():
+            shared = (self._data(population), np.int32(total_steps))
+            return Carry(
+                *self.placement.compile("init", init, (None, population), shared, options)()
+            )
 
     def chunks(
         self, carry: Carry, population: Population, timetable: Timetable, after: int = -1
     ) -> Iterator[Chunk]:
         """Train on from step `after`, or from the start, pausing at every step to be saved."""
         stream = self.task.stream
-        blocks = Blocks(stream, timetable.steps) if stream else None
+        blocks = Blocks(stream, timetable.steps, self._everywhere(population)) if stream else None
         with contextlib.closing(blocks) if blocks else contextlib.nullcontext():
             yield from self._chunks(carry, population, timetable, after, blocks)
 
@@ -119,19 +139,25 @@ class Trainer:
                 if phase.start == start and phase.enter:
                     carry = self._enter(phase.enter, carry, population, start, timetable.steps)
             limit = min(limit, start + max(1, int(_CHUNK_SECONDS / self._seconds_per_step)))
-            data = self._data
+            data = self._data(population)
             if blocks:
                 data, limit = data | blocks.at(start), min(limit, blocks.end_after(start))
             chunk = self._run_chunk(update, carry, population, data, timetable, after, limit)
             yield chunk
             carry, after = chunk.carry, chunk.step
 
-    @property
-    def compiled_bytes(self) -> int | None:
-        """The memory that the largest program compiled so far needs, by the compiler's count."""
-        analyses: list[Any] = [program.memory_analysis() for program in self._programs.values()]
-        sizes = [a.argument_size_in_bytes + a.temp_size_in_bytes for a in analyses if a]
-        return max(sizes, default=None)
+    @cached_property
+    def any_run(self) -> Population:
+        """One run, without a run axis, for tracing."""
+        run: Population = jax.tree.map(lambda column: column[0], self.population([(0, {})], 1))
+        return run
+
+    @cached_property
+    def shapes(self) -> State:
+        """One run's state, with a shape and a type in place of each array."""
+        with self.numerics():
+            state: State = jax.eval_shape(self.init_one, self.any_run, self.task.data, np.int32(0))
+        return state
 
     def init_one(self, run: Population, data: PyTree, total: Array) -> State:
         state = self.task.init(self._context(_INIT, run, data, jnp.int32(0), total))
@@ -158,16 +184,17 @@ class Trainer:
                 raise UsageError(f"The metric {name!r} must be a scalar with a name of its own.")
         return {name: jnp.asarray(value, float) for name, value in metrics.items()}
 
-    @cached_property
-    def _init(self) -> jax.stages.Wrapped:
-        # This runs once a batch. Fully optimised, its many random draws take longer to compile on a
-        # CPU than the training program does; level 1 gives the same bits in a quarter of the time.
-        options = {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else None
-        return jax.jit(jax.vmap(self.init_one, in_axes=(0, None, None)), compiler_options=options)
+    def _everywhere(self, population: Population) -> jax.sharding.Sharding:
+        return self.placement.layout(len(population.seeds)).sharding()
 
-    @cached_property
-    def _data(self) -> PyTree:
-        return jax.device_put(self.task.data)
+    def _data(self, population: Population) -> PyTree:
+        """A copy on each device that this batch uses."""
+        sharding = self._everywhere(population)
+        if sharding.num_devices not in self._data_by_devices:
+            with self.numerics():
+                placed = jax.device_put(self.task.data, sharding)
+            self._data_by_devices = {sharding.num_devices: placed}
+        return self._data_by_devices[sharding.num_devices]
 
     def _context(
         self, stream: int, run: Population, data: PyTree, step: Array, total: Array
@@ -187,12 +214,16 @@ class Trainer:
     def _enter(
         self, enter: Update, carry: Carry, population: Population, step: int, total: int
     ) -> Carry:
-        def enter_one(state: State, run: Population, data: PyTree) -> State:
-            return enter(state, self._context(_ENTER, run, data, jnp.int32(step), jnp.int32(total)))
+        def enter_one(state: State, run: Population, data: PyTree, *times: Array) -> State:
+            return enter(state, self._context(_ENTER, run, data, *times))
+
+        def enter_all(carry: Carry, population: Population, *shared: PyTree) -> Carry:
+            return carry._replace(state=_over_runs(enter_one, carry.state, population, *shared))
 
         with self.numerics():
-            enter_all = jax.jit(jax.vmap(enter_one, in_axes=(0, 0, None)))
-            return carry._replace(state=enter_all(carry.state, population, self._data))
+            shared = (self._data(population), np.int32(step), np.int32(total))
+            call = self.placement.compile((_ENTER, enter), enter_all, (carry, population), shared)
+            return Carry(*call())
 
     def _run_chunk(
         self,
@@ -213,20 +244,18 @@ class Trainer:
                 after, evaluates[segment] = min(due, limit), due <= limit
             edges[segment + 1] = after
 
+        def train_chunk(*arguments: Any) -> PyTree:
+            return self._train_chunk(update, *arguments)
+
         with self.numerics():
-            arguments = (carry, population, data, edges, evaluates, np.int32(timetable.steps))
-            key = (update, len(population.seeds))
-            if key not in self._programs:
-                train_chunk = partial(self._train_chunk, update)
-                train_chunk.__name__ = "train_chunk"  # type: ignore[attr-defined]
-                program = jax.jit(train_chunk, donate_argnums=0).lower(*arguments)
-                self._programs[key] = program.compile()
+            shared = (data, edges, evaluates, np.int32(timetable.steps))
+            call = self.placement.compile(update, train_chunk, (carry, population), shared)
             began = time.perf_counter()
-            carry, metrics = self._programs[key](*arguments)
+            carry, metrics = call()
             healthy = HEALTHY in np.asarray(carry.diverged_at)
         if healthy and after > edges[0]:
             self._seconds_per_step = (time.perf_counter() - began) / int(after - edges[0])
-        logged = {name: np.asarray(values)[evaluates] for name, values in metrics.items()}
+        logged = {name: np.asarray(values).T[evaluates] for name, values in metrics.items()}
         return Chunk(after, carry, edges[1:][evaluates], logged)
 
     def _train_chunk(
@@ -238,7 +267,7 @@ class Trainer:
         edges: Int[Array, "segment+1"],
         evaluates: Bool[Array, "segment"],
         total: Int[Array, ""],
-    ) -> tuple[Carry, dict[str, Float[Array, "segment run"]]]:
+    ) -> tuple[Carry, dict[str, Float[Array, "run segment"]]]:
         def train_step(step: Array, state: State) -> State:
             update_one = partial(self.update_one, update)
             return _over_runs(update_one, state, population, data, step, total)
@@ -253,17 +282,18 @@ class Trainer:
         _, shapes = jax.eval_shape(evaluate, carry, edges[0])
 
         def skip(carry: Carry, step: Array) -> tuple[Array, dict[str, Array]]:
-            return carry.diverged_at, jax.tree.map(jnp.zeros_like, shapes)
+            return jnp.asarray(carry.diverged_at), jax.tree.map(jnp.zeros_like, shapes)
 
         def segment(carry: Carry, plan: tuple[Array, Array, Array]) -> tuple[Carry, PyTree]:
             first, last, is_evaluated = plan
-            # A batch with no healthy run has nothing left to compute.
+            # A device with no healthy run has nothing left to compute.
             stop = jnp.where(jnp.any(carry.diverged_at == HEALTHY), last, first)
             carry = carry._replace(state=jax.lax.fori_loop(first, stop, train_step, carry.state))
             diverged_at, metrics = jax.lax.cond(is_evaluated, evaluate, skip, carry, last)
             return carry._replace(diverged_at=diverged_at), metrics
 
-        return jax.lax.scan(segment, carry, (edges[:-1], edges[1:], evaluates))
+        carry, metrics = jax.lax.scan(segment, carry, (edges[:-1], edges[1:], evaluates))
+        return carry, jax.tree.map(jnp.transpose, metrics)
 
 
 def _over_runs(

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from training_helpers import quick_jit
 
 import mechinterp as mi
-from mechinterp.training.packing import estimate_cost
+from mechinterp.training.costs import estimate_cost
 from mechinterp.training.trainer import Trainer
 
 

@@ -2,6 +2,7 @@
 
 import math
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mechinterp as mi
-from mechinterp.training.packing import Budget, Cost, estimate_cost
+from mechinterp.training.costs import Cost, estimate_cost
+from mechinterp.training.packing import Budget
 from mechinterp.training.timetable import Timetable
 from mechinterp.training.trainer import HEALTHY, Carry, Trainer
 
@@ -23,7 +25,7 @@ def test_the_estimate_is_near_the_compilers_count():
     )
     state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
     next(trainer.chunks(Carry(state, np.full(4, HEALTHY, np.int32)), population, Timetable(1)))
-    assert 0.8 < estimate / trainer.compiled_bytes < 2.5
+    assert 0.8 < estimate / trainer.placement.compiled_bytes(4) < 2.5
 
 
 @given(
@@ -50,3 +52,21 @@ def test_batches_are_as_few_and_as_even_as_the_budget_allows():
 def test_a_run_that_cannot_fit_is_refused_with_both_sizes():
     with pytest.raises(mi.UsageError, match=r"needs about 3 GB .* budget is 2 GB"):
         Budget(2.0).width(Cost(10**9, 0, 2 * 10**9, None), 1)
+
+
+def test_flops_of_a_dense_layer():
+    """Forwards and for the kernel's gradient, 2 × 8 examples × 3 × 5 each."""
+    data = np.ones((10, 3), np.float32), np.zeros(10, int)
+    assert estimate_cost(Trainer(mi.supervised(nn.Dense(5), data))).step_flops == 2 * 240
+
+
+def test_flops_do_not_depend_on_the_device(monkeypatch):
+    """Shards are dealt by them, and a convolution takes another form on a CPU."""
+    data = np.ones((10, 8, 8, 3), np.float32), np.zeros(10, int)
+    counts = set()
+    for backend in ("cpu", "gpu"):
+        monkeypatch.setattr(jax, "default_backend", lambda name=backend: name)
+        task = mi.supervised(mi.vision.ConvNet((4, 6, 5), (1, 2, 1)), data)
+        counts.add(estimate_cost(Trainer(task)).step_flops)
+    assert len(counts) == 1
+    assert min(counts) > 0

@@ -4,6 +4,7 @@ import gzip
 import os
 import pickle
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -158,3 +159,26 @@ def test_the_subset_of_cifar_10(reference_data):
     assert found.train.read().mean(axis=(0, 1, 2)) / 255 == pytest.approx(
         [0.4934, 0.4831, 0.447], abs=1e-4
     )
+
+
+def test_a_changed_byte_in_an_uncompressed_npz_is_caught(tmp_path):
+    content = bytearray((file := npz(tmp_path)).read_bytes())
+    content[20_000] ^= 1
+    file.write_bytes(content)
+    with pytest.raises(mi.UsageError, match=r"x_train in .*set\.npz: Bad CRC"):
+        mi.read_images(file)
+
+
+def test_pickled_labels_may_be_numpy_scalars(tmp_path):
+    for name in ("data_batch_1", "test_batch"):
+        (tmp_path / name).write_bytes(pickle.dumps({"data": ROWS, "labels": list(LABELS)}))
+    assert list(mi.read_images(tmp_path).train.labels) == list(LABELS)
+
+
+def test_debians_fashion_mnist():
+    if not (folder := Path("/usr/share/datasets/fashion-mnist")).exists():
+        pytest.skip("the package dataset-fashion-mnist is not installed")
+    found = mi.read_images(folder)
+    assert (len(found.train), len(found.test), found.train.shape) == (60_000, 10_000, (28, 28, 1))
+    assert list(np.bincount(found.train.labels)) == [6_000] * 10
+    assert found.train.read().mean() / 255 == pytest.approx(0.286, abs=1e-3)  # the usual mean

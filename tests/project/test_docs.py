@@ -74,8 +74,9 @@ def test_the_studies_page(capsys):
     exec(task, {})
 
 
-def test_the_commands_page():
-    for line in blocks("docs/commands.md", "sh")[0].splitlines():
+@pytest.mark.parametrize("page", ["docs/commands.md", "docs/scaling.md"])
+def test_commands_plan(page):
+    for line in blocks(page, "sh")[0].splitlines():
         assert main([*shlex.split(line)[1:], "--dry-run"]) == 0
 
 

@@ -1,3 +1,4 @@
+import multiprocessing
 import shutil
 from pathlib import Path
 
@@ -35,3 +36,22 @@ def cli(capsys):
 def contents():
     """Every file and folder under a path, with each file's bytes."""
     return lambda root: {p: p.is_file() and p.read_bytes() for p in Path(root).rglob("*")}
+
+
+@pytest.fixture
+def forked():
+    """Call a module's function in a process of its own, whose slow imports are done already."""
+    context = multiprocessing.get_context("forkserver")
+    slow = ["mechinterp.pipeline", "mechinterp.training.supervised", "orbax.checkpoint", "pytest"]
+    context.set_forkserver_preload(slow)
+    processes = []
+
+    def start(function, *arguments):
+        processes.append(context.Process(target=function, args=arguments))
+        processes[-1].start()
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.join()

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 import mechinterp as mi
 from mechinterp.sweeps.loading import load_study
 from mechinterp.sweeps.plan import Plan
+from mechinterp.sweeps.plan_summary import summarize
 from mechinterp.sweeps.request import Request
 from mechinterp.training.packing import Budget
 
@@ -100,8 +101,8 @@ def test_data_enters_a_name_by_content(toy, tmp_path):
 
 def test_only_static_settings_add_programs(toy):
     vmappable = {"task.noise": [0, 1], "task.data_seed": [1, 2], "train.steps": [5, 6]}
-    assert "compiled programs: 1\n" in plan(toy, sweep=vmappable).describe()
-    assert "compiled programs: 3\n" in plan(toy, sweep={"model.width": [1, 2, 3]}).describe()
+    assert "compiled programs: 1\n" in summarize(plan(toy, sweep=vmappable))
+    assert "compiled programs: 3\n" in summarize(plan(toy, sweep={"model.width": [1, 2, 3]}))
 
 
 def test_batches_respect_the_memory_budget(toy):
@@ -149,4 +150,4 @@ def test_a_builder_that_reads_the_data_seed_is_called_for_each(toy):
     source = toy.parents[1] / "descent.py"
     reading = '(config):\n    config.task.get("data_seed")\n'
     source.write_text(source.read_text().replace("(config):\n", reading))
-    assert "compiled programs: 2\n" in plan(toy, sweep={"task.data_seed": [0, 1]}).describe()
+    assert "compiled programs: 2\n" in summarize(plan(toy, sweep={"task.data_seed": [0, 1]}))

@@ -162,7 +162,8 @@ def test_a_folder_records_its_origin_and_each_batchs_cost(cli, toy):
     )
     assert sweep["versions"]["numpy"] == np.__version__
     (batch,) = (json.loads(f.read_text()) for f in Path("out").glob("batches/*/progress.json"))
-    assert min(batch["seconds"], batch["flops"], batch["memory_bytes"]) > 0
+    assert min(batch["seconds"], batch["measure_seconds"], batch["memory_bytes"]) > 0
+    assert (batch["flops"], batch["devices"]) == (0, ["cpu"])  # the toy has no matrix product
 
 
 def test_a_measures_version_follows_what_it_closes_over():

@@ -23,6 +23,7 @@ _NAMES = {
 }
 _NAMES["train"] += [["x", "y"], ["images", "labels"]]
 _CIFAR_5M_TEST_IMAGES = 10_000
+_MOST_BYTES_VERIFIED = 1_000_000_000
 
 
 def read_npz(file: Path) -> ImageSet:
@@ -92,16 +93,16 @@ def _member(file: Path, key: str) -> np.ndarray:
                 or stream.tell() + math.prod(shape) * kind.itemsize != entry.file_size
             ):
                 raise ValueError("it is truncated, or holds Python objects")
-            with file.open("rb") as raw:
-                raw.seek(
-                    entry.header_offset + 26
-                )  # the lengths of the entry's name and extra field
-                start = (
-                    entry.header_offset
-                    + 30
-                    + sum(struct.unpack("<HH", raw.read(4)))
-                    + stream.tell()
-                )
+            start = _offset(file, entry) + stream.tell()
+            while entry.file_size <= _MOST_BYTES_VERIFIED and stream.read(1 << 24):
+                pass  # zipfile compares the checksum at the end
         return np.memmap(file, kind, "r", start, shape, "F" if is_fortran else "C")
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise UsageError(f"Cannot read {key} in {file}: {error}.") from error
+
+
+def _offset(file: Path, entry: zipfile.ZipInfo) -> int:
+    """Of an entry's content, which follows a header of 30 bytes, its name and an extra field."""
+    with file.open("rb") as raw:
+        raw.seek(entry.header_offset + 26)
+        return entry.header_offset + 30 + int(sum(struct.unpack("<HH", raw.read(4))))

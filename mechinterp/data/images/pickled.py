@@ -11,7 +11,7 @@ from ...errors import UsageError
 from .sets import Images, checked_labels
 
 _MAX_BYTES = 1_000_000_000
-_ARRAY_PARTS = {"_reconstruct", "ndarray", "dtype", "_frombuffer"}
+_ARRAY_PARTS = {"_reconstruct", "ndarray", "dtype", "_frombuffer", "scalar"}
 
 
 class _Inert:
@@ -51,7 +51,7 @@ def read_cifar_python(files: Sequence[Path], classes: int) -> Images:
                 _array(fields["data"]),
                 fields["labels" if classes == 10 else "fine_labels"],
             )
-            found = _array(found) if isinstance(found, _Inert) else found
+            found = _array(found) if isinstance(found, _Inert) else list(map(_number, found))
             if rows.dtype != np.uint8 or rows.shape[1:] != (3072,):
                 raise UsageError(
                     f"its data is {rows.dtype} of shape {rows.shape}, not rows of 3,072 bytes"
@@ -61,6 +61,14 @@ def read_cifar_python(files: Sequence[Path], classes: int) -> Images:
         parts.append(rows.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1))
         labels.append(checked_labels(found, len(rows), str(file), classes))
     return Images(parts, np.concatenate(labels))
+
+
+def _number(stored: Any) -> Any:
+    """A list made from an array holds NumPy's scalars."""
+    if not isinstance(stored, _Inert):
+        return stored
+    kind, content = stored.arguments
+    return np.frombuffer(content, np.dtype(kind.arguments[0])).item()
 
 
 def _array(stored: _Inert) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Start a sweep's shards on other machines."""

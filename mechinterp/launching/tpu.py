@@ -1,0 +1,166 @@
+"""Start one shard on each host of a TPU VM or pod that exists already, through gcloud."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, fields
+from pathlib import PurePosixPath
+from typing import Self
+
+from ..errors import RunError, UsageError, unknown_name
+from .options import whole_number
+
+# On a pod, libtpu waits for every host. These say that this host's 2 × 2 chips are all there is.
+_ONE_HOST = (
+    "TPU_CHIPS_PER_PROCESS_BOUNDS=2,2,1",
+    "TPU_PROCESS_BOUNDS=1,1,1",
+    "TPU_VISIBLE_CHIPS=0,1,2,3",
+    "TPU_PROCESS_ADDRESSES=localhost:8476",
+    "TPU_PROCESS_PORT=8476",
+    "CLOUD_TPU_TASK_ID=0",
+)
+_CONNECTIONS = 16
+
+
+@dataclass(frozen=True)
+class Tpu:
+    """The `--tpu.KEY` flags."""
+
+    name: str = ""
+    zone: str = ""
+    project: str = ""
+    hosts: str = ""
+    python: str = "python3"
+
+    @classmethod
+    def parse(cls, options: Mapping[str, str]) -> Self:
+        known = [f"--tpu.{each.name}" for each in fields(cls)]
+        for key in options:
+            if f"--tpu.{key}" not in known:
+                raise unknown_name("flag", f"--tpu.{key}", known)
+        tpu = cls(**options)
+        if not (tpu.name and tpu.zone):
+            raise UsageError("A launch on a TPU needs --tpu.name and --tpu.zone.")
+        for key in ("name", "zone", "project"):
+            if (value := getattr(tpu, key)) and not re.fullmatch(r"\w[\w.:@-]*", value):
+                raise UsageError(f"--tpu.{key} is no name that Google Cloud allows: {value!r}.")
+        return tpu
+
+    def gcloud(self, verb: str, *words: str) -> list[str]:
+        project = [f"--project={self.project}"] * bool(self.project)
+        return [
+            "gcloud",
+            "compute",
+            "tpus",
+            "tpu-vm",
+            verb,
+            *words,
+            f"--zone={self.zone}",
+            *project,
+        ]
+
+    def count_hosts(self) -> int:
+        if self.hosts:
+            return whole_number("--tpu.hosts", self.hosts, 1, 4096)
+        _require_gcloud(" For a dry run without it, give the number of hosts as --tpu.hosts=N.")
+        answer = _call(self.gcloud("describe", self.name, "--format=json"))
+        if answer.returncode:
+            raise UsageError(
+                f"gcloud cannot describe the TPU {self.name}:\n{answer.stderr.strip()}"
+            )
+        try:
+            node = json.loads(answer.stdout)
+            state, hosts = node.get("state", "READY"), len(node.get("networkEndpoints", ()))
+        except (ValueError, AttributeError) as error:
+            raise UsageError(f"gcloud's description of {self.name} is not JSON.") from error
+        if state != "READY" or not hosts:
+            raise UsageError(f"The TPU {self.name} is {state}, with {hosts} hosts. Start it first.")
+        return hosts
+
+
+def launch(tpu: Tpu, run_words: Sequence[str], out: str, *, dry_run: bool) -> None:
+    """`run_words` follow `mechinterp run`. Their paths, and `out`, are those of the hosts."""
+    out = str(PurePosixPath(out.removeprefix("~/")))  # ssh and scp begin in the home folder
+    hosts = tpu.count_hosts()
+    scripts = [_script(tpu, run_words, out, host, hosts) for host in range(hosts)]
+    commands = [
+        tpu.gcloud("ssh", tpu.name, f"--worker={host}", f"--command={script}")
+        for host, script in enumerate(scripts)
+    ]
+    if dry_run:
+        print(f"# One shard on each of {hosts} hosts:", *map(shlex.join, commands), sep="\n")
+    else:
+        _start(commands)
+    print(_afterwards(tpu, out, hosts))
+
+
+def _script(tpu: Tpu, run_words: Sequence[str], out: str, host: int, hosts: int) -> str:
+    """The dry run comes first, so that a mistake is reported and not left in a log."""
+    run = f"{_mechinterp(tpu)} " + shlex.join(
+        ["run", *run_words, f"--out={out}", f"--shard={host}/{hosts}"]
+    )
+    # Naming the platform makes a missing TPU an error, not a slow run on the CPU.
+    variables = ["JAX_PLATFORMS=${JAX_PLATFORMS:-tpu}", *(_ONE_HOST if hosts > 1 else ())]
+    folder, log = shlex.quote(str(PurePosixPath(out).parent)), shlex.quote(f"{out}.log")
+    return (
+        f"export {' '.join(variables)} && {run} --dry-run && mkdir -p -- {folder} && "
+        f"{{ nohup {run} >> {log} 2>&1 < /dev/null & }}"
+    )
+
+
+def _mechinterp(tpu: Tpu) -> str:
+    home = "~/" * tpu.python.startswith("~/")
+    return f"{home}{shlex.quote(tpu.python.removeprefix('~/'))} -m mechinterp"
+
+
+def _start(commands: Sequence[list[str]]) -> None:
+    _require_gcloud()
+    print(f"Starting {len(commands)} hosts.", flush=True)
+    # The first goes alone: gcloud may have a key to make, and a mistake shows once.
+    answers = [_call(commands[0])]
+    print(answers[0].stdout, end="", flush=True)
+    if not answers[0].returncode:
+        with ThreadPoolExecutor(_CONNECTIONS) as pool:
+            answers += pool.map(_call, commands[1:])
+    failures = [
+        f"Host {host} did not start:\n{answer.stderr.strip()[-2000:]}"
+        for host, answer in enumerate(answers)
+        if answer.returncode
+    ]
+    if failures:
+        started = len(answers) - len(failures)
+        raise RunError("\n".join([*failures, f"{started} of {len(commands)} hosts are running."]))
+
+
+def _afterwards(tpu: Tpu, out: str, hosts: int) -> str:
+    status = f"--command={_mechinterp(tpu)} status {shlex.quote(out)}"
+    name = PurePosixPath(out).name
+    copies = [f"{name}-host{host}" for host in range(hosts)]
+    commands = [
+        *(
+            tpu.gcloud("scp", "--recurse", f"{tpu.name}:{out}", copy, f"--worker={host}")
+            for host, copy in enumerate(copies)
+        ),
+        ["mechinterp", "merge", name, *copies],
+        ["mechinterp", "plot", name],
+    ]
+    lines = [
+        f"# Each host fills a folder of its own, and logs to {out + '.log'!r}. To see them all:",
+        shlex.join(tpu.gcloud("ssh", tpu.name, "--worker=all", status)),
+        "# When nothing is running, bring the results together here:",
+        *map(shlex.join, commands),
+    ]
+    return "\n".join(lines)
+
+
+def _call(command: list[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+
+def _require_gcloud(hint: str = "") -> None:
+    if not shutil.which("gcloud"):
+        raise UsageError(f"gcloud is not on the PATH: install the Google Cloud CLI.{hint}")

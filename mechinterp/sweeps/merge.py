@@ -1,0 +1,138 @@
+"""Join folders of one sweep that were filled on separate disks."""
+
+import dataclasses
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import UsageError
+from ..progress import Progress
+from .batch import Batch, BatchProgress, places
+from .extend import conflicts, joined
+from .files import replacing
+from .folder import Folder
+from .sweep import STEPS, Sweep
+from .tables import write_runs_csv
+
+
+def merge(destination: Folder, sources: Sequence[Folder]) -> None:
+    """The sources are only read. A merge can be repeated, to finish it or to bring more."""
+    sources = [source for source in sources if source.path != destination.path]
+    for source in sources:
+        if destination.path.is_relative_to(source.path):
+            raise UsageError(f"{destination.shown} is inside {source.shown}. Merge outside it.")
+    destination.require_free_or_ours()
+    destination.require_writable()
+    _survey(destination, sources)  # before anything is written
+
+    destination.path.mkdir(parents=True, exist_ok=True)
+    with destination.lock():
+        sweep, versions, incoming = _survey(destination, sources)
+        destination.write_sweep(sweep)
+        destination.set_study_measures(versions.study)
+        for name, version in versions.by_name.items():
+            destination.set_measure_version(name, version)
+    with Progress("Merging", len(incoming)) as bar:
+        for batch, progress in incoming:
+            _copy(batch, progress, destination.batch(batch.run_ids, batch.width))
+            bar.advance(1)
+    with destination.lock():
+        known = {batch.name for batch in destination.batches()}
+        if new := [batch for batch, _ in incoming if batch.name not in known]:
+            destination.add_batches(new)
+        write_runs_csv(destination)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Versions:
+    by_name: dict[str, str]
+    study: list[str]
+
+
+def _survey(
+    destination: Folder, sources: Sequence[Folder]
+) -> tuple[Sweep, _Versions, list[tuple[Batch, BatchProgress]]]:
+    folders = [*sources, *[destination] * (destination.exists() or not sources)]
+    sweep, versions = _joint_sweep(folders), _joint_versions(folders)
+    best: dict[str, tuple[Batch, BatchProgress]] = {}
+    for folder in folders:  # the destination comes last, so it keeps what is as good
+        for batch in folder.batches():
+            progress = batch.read_progress()
+            if batch.status(progress, progress.step) == "running":
+                raise UsageError(
+                    f"{folder.shown} is being written. Merge it when that has stopped."
+                )
+            if batch.name not in best or progress.rank >= best[batch.name][1].rank:
+                best[batch.name] = batch, progress
+    placed = places([b for b, _ in best.values()], {name: p for name, (_, p) in best.items()})
+    used = {batch.name for batch, _ in placed.values()}
+    incoming = [
+        (batch, progress)
+        for name, (batch, progress) in best.items()
+        # A batch that never began is left to be packed anew, for the machine that trains it.
+        if name in used
+        and progress != BatchProgress()
+        and batch.path.parents[1] != destination.path
+    ]
+    for batch, progress in incoming if not sweep.exported else ():
+        if (batch.path / "checkpoints").exists() and (steps := batch.damaged_steps(progress)):
+            raise UsageError(
+                f"The checkpoint {batch.checkpoint(steps[0])} is missing or cut short. Copy that "
+                "folder again, or mend it by giving its command again."
+            )
+    return sweep, versions, incoming
+
+
+def _joint_sweep(folders: Sequence[Folder]) -> Sweep:
+    """The longest run's `train.steps` holds for all, as after an extension."""
+    sweeps = sorted(
+        ((folder, folder.read_sweep()) for folder in folders),
+        key=lambda pair: pair[1].config.get(STEPS, 0),
+    )
+    (first, joint), *others = sweeps
+    for folder, sweep in others:
+        lines = conflicts(joint, sweep)
+        lines += ["the study's source differs"] * (not lines and joint.source != sweep.source)
+        lines += ["only one is an export"] * (joint.exported != sweep.exported)
+        if lines:
+            raise UsageError(
+                f"{first.shown} (there) and {folder.shown} (here) hold different sweeps:\n  "
+                + "\n  ".join(lines)
+            )
+        history = [joint.provenance, *joint.extensions]
+        later = [each for each in (sweep.provenance, *sweep.extensions) if each not in history]
+        joint = dataclasses.replace(joined(joint, sweep), extensions=joint.extensions + later)
+    return joint
+
+
+def _joint_versions(folders: Sequence[Folder]) -> _Versions:
+    versions: dict[str, str] = {}
+    for folder in folders:
+        for name, version in folder.measure_versions().items():
+            if versions.setdefault(name, version) != version:
+                raise UsageError(
+                    f"{folder.shown} has another version of the measure {name}. Bring each folder "
+                    "up to date with `mechinterp analyze`, and merge again."
+                )
+    names = (name for folder in folders for name in folder.study_measures())
+    return _Versions(versions, list(dict.fromkeys(names)))
+
+
+def _copy(source: Batch, progress: BatchProgress, target: Batch) -> None:
+    """In the order of a save, with progress.json last."""
+    with target.lock():
+        if (before := target.read_progress()).sizes.keys() & progress.sizes.keys():
+            # Two saves of one step have different file names, and must not be mixed.
+            target.commit(BatchProgress(seconds=before.seconds))
+        target.keep_only(target.read_progress())
+        saved = [
+            file for step in progress.sizes for file in source.checkpoint(int(step)).rglob("*")
+        ]
+        results = [*source.path.glob("curves.npz"), *source.path.glob("measures/*.npz")]
+        for file in filter(Path.is_file, saved + results):
+            with (
+                file.open("rb") as original,
+                replacing(target.path / file.relative_to(source.path)) as copy,
+            ):
+                shutil.copyfileobj(original, copy)
+        target.commit(progress)

@@ -1,0 +1,146 @@
+"""Several devices, and batches that do not fit in memory."""
+
+import dataclasses
+import sys
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sweep_helpers import assert_same_results, command, exit_status, progress
+
+import mechinterp as mi
+from mechinterp.sweeps import programs
+from mechinterp.training.placement import Placement
+
+SEVEN = "--seeds=7"
+
+
+def test_four_devices_give_the_results_of_one_and_either_resumes_the_other(cli, toy, forked):
+    study = toy.with_name("normalized.py")
+    half = "--config.train.steps=10"
+
+    def on_four(*words):
+        assert exit_status(forked(command, words, 4)) == 0
+
+    cli("run", study, SEVEN, "--out=one")
+    on_four("run", study, SEVEN, "--out=four")
+    (saved,) = progress("four").values()
+    assert len(saved["devices"]) == 4
+    assert_same_results("four", "one", tolerance=1e-4)
+
+    for words in (["--out=one_one"], ["--out=one_four"]):
+        cli("run", study, SEVEN, half, *words)
+    on_four("run", study, SEVEN, half, "--out=four_one")
+    assert cli("run", study, SEVEN, "--out=four_one")[0] == 0
+    assert cli("plot", "four", "--study", study)[0] == 0
+    on_four("run", study, SEVEN, "--out=one_four")
+    on_four("plot", "one", "--study", study)
+    cli("run", study, SEVEN, "--out=one_one")
+    for folder in ("four_one", "one_four"):
+        assert_same_results(folder, "one_one", tolerance=1e-4)
+
+
+def streamed_in_phases():
+    """With a typed key in the state, a stream and a phase: all that has to cross devices."""
+
+    def step(state, context):
+        key, draw = jax.random.split(state.optimizer)
+        change = context.data["block"][context.step % 2] + jax.random.uniform(draw)
+        return mi.State(state.params + change, key)
+
+    return mi.Task(
+        lambda context: mi.State(jax.random.normal(context.key), context.key),
+        step,
+        lambda state, context: {"value": state.params},
+        data={"block": np.zeros(2, np.float32)},
+        stream=mi.Stream(2, lambda block: {"block": np.float32([block, 10 * block])}),
+        phases=[mi.Phase(3, enter=lambda state, _: state._replace(params=-state.params))],
+    )
+
+
+def train_on_four_devices(expected):
+    jax.config.update("jax_num_cpu_devices", 4)
+    for count in (1, 3, 5, 9):
+        found = mi.train(streamed_in_phases(), count, 6).state.params
+        np.testing.assert_allclose(found, expected[:count], rtol=1e-6)
+    sys.exit(0)
+
+
+def test_streams_phases_and_any_number_of_runs_on_four_devices(forked):
+    expected = mi.train(streamed_in_phases(), 9, 6).state.params
+    assert exit_status(forked(train_on_four_devices, expected)) == 0
+
+
+@given(width=st.integers(1, 500), devices=st.integers(1, 16), most=st.integers(1, 600))
+def test_a_layout_keeps_to_its_limit_and_wastes_little(width, devices, most):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jax, "local_device_count", lambda: devices)
+        placement = Placement()
+        placement.limit(most)
+        layout, padded = placement.layout(width), placement.padded(width)
+        assert layout == placement.layout(padded)
+    assert layout.devices <= devices
+    assert layout.runs_per_device <= most
+    assert width <= padded < width + devices
+    assert layout.width == padded or most * devices < padded
+
+
+@pytest.fixture
+def small_device(monkeypatch):
+    """Programs of over two runs fail as on a GPU, once the given number of calls has passed."""
+
+    def install(calls):
+        call = jax.stages.Compiled.__call__
+
+        def failing(program, *arguments):
+            nonlocal calls
+            calls -= 1
+            if calls < 0 and len(arguments[1].seeds) > 2:
+                raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating")
+            return call(program, *arguments)
+
+        monkeypatch.setattr(jax.stages.Compiled, "__call__", failing)
+
+    return install
+
+
+@pytest.mark.parametrize("calls", [0, 3])
+def test_out_of_memory_splits_the_batch_and_the_sweep_goes_on(cli, toy, small_device, calls):
+    cli("run", toy, SEVEN, "--out=whole")
+    small_device(calls)
+    status, printed = cli("run", toy, SEVEN, "--out=out")
+    assert status == 0
+    assert "Out of memory with 14 runs on a device. Going on with 7 at a time." in printed
+    assert_same_results("out", "whole", tolerance=1e-6)
+    assert [saved["runs_per_device"] for saved in progress("out").values()] == [2]
+    assert "Out of memory" not in cli("run", toy, SEVEN, "--out=out", "--config.train.steps=30")[1]
+
+
+def test_out_of_memory_without_files(small_device):
+    expected = mi.train(streamed_in_phases(), 5, 6)
+    small_device(3)
+    found = mi.train(streamed_in_phases(), 5, 6)
+    np.testing.assert_allclose(found.curves, expected.curves, rtol=1e-6)
+
+
+def test_one_run_that_does_not_fit_is_a_failure_with_its_reason(cli, toy, monkeypatch):
+    def failing(*_):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+
+    monkeypatch.setattr(jax.stages.Compiled, "__call__", failing)
+    assert cli("run", toy, "--out=out")[0] == 1
+    assert "failed: JaxRuntimeError: RESOURCE_EXHAUSTED" in cli("status", "out")[1]
+
+
+def test_the_compilers_count_corrects_an_estimate_that_was_too_low(cli, toy, monkeypatch):
+    estimate = programs.estimate_cost
+    monkeypatch.setattr(
+        programs, "estimate_cost", lambda each: dataclasses.replace(estimate(each), run_bytes=1)
+    )
+    flags = ["--config.model.width=5000", "--memory-gb=0.0003"]  # a state is 40 kB
+    assert cli("run", toy, SEVEN, "--out=out", *flags)[0] == 0
+    (saved,) = progress("out").values()
+    assert saved["runs_per_device"] <= 7
+    assert 40_000 < saved["memory_bytes"] <= 300_000
