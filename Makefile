@@ -17,14 +17,8 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/python .ci/lint_imports.py
 
-benchmark: .venv/.installed
-	$(BIN)/python benchmarks/fast_form.py
-	$(BIN)/python benchmarks/packing.py
-	$(BIN)/python benchmarks/cache.py
-	$(BIN)/python benchmarks/cores.py
-	$(BIN)/python benchmarks/seeds.py
-	$(BIN)/python benchmarks/ablation_grid.py
-	$(BIN)/python benchmarks/large_table.py
+benchmark: .venv/.installed-dev
+	$(BIN)/python -m benchmarks
 
 # Debian's Python comes without ensurepip, so there the outer pip installs the inner one.
 .venv/.created:

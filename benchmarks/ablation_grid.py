@@ -1,16 +1,14 @@
 """The double-descent ablation grid in one batch a data set, against a NumPy loop over its fits.
 
-Usage: python benchmarks/ablation_grid.py [--california=FILE] [--who=FILE]
-
-A data set that is not given is replaced by Gaussian numbers of its shape, which cost the same.
+California and WHO are replaced by Gaussian numbers of their shapes, which cost the same.
 """
 
-import argparse
+import statistics
+import time
 
 import numpy as np
 from mechinterp.experiments.double_descent import datasets
 from mechinterp.experiments.double_descent.measures import linear
-from timing import hardware, median_seconds, timed
 
 import mechinterp as mi
 
@@ -49,30 +47,19 @@ def stand_in(rows: int, features: int) -> mi.analysis.Regression:
     return mi.analysis.Regression(values[:, 1:], values[:, 0])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--california")
-    parser.add_argument("--who")
-    paths = parser.parse_args()
-    tables = {
-        "california": datasets.california(paths.california)
-        if paths.california
-        else stand_in(20_640, 8),
+def tables(options, machine):
+    sets = {
+        "california": stand_in(20_640, 8),
         "diabetes": datasets.diabetes(),
-        "who": datasets.who(paths.who) if paths.who else stand_in(1_649, 17),
+        "who": stand_in(1_649, 17),
         "student_teacher": datasets.student_teacher(),
     }
-    workloads = {
-        form.__name__: lambda form=form: [form(n, t.inputs, t.targets) for n, t in tables.items()]
-        for form in (batched, looped)
-    }
-    ours, theirs = (timed(work)[1] for work in workloads.values())
-    for table, found, expected in zip(tables.values(), ours, theirs, strict=True):
-        np.testing.assert_allclose(found, expected, 1e-4, 1e-9 * np.mean(table.targets**2))
-    print(f"{hardware()}\n{sum(map(np.size, ours)):,} fits, which agree; median of 3")
-    for name, seconds in median_seconds(workloads, 3).items():
-        print(f"{name:<8}{seconds:>6.2f} s")
-
-
-if __name__ == "__main__":
-    main()
+    results, seconds = {}, {batched: [], looped: []}
+    for form in [batched, looped] * options.repeats:
+        began = time.perf_counter()
+        results[form] = [form(name, each.inputs, each.targets) for name, each in sets.items()]
+        seconds[form].append(time.perf_counter() - began)
+    for each, found, expected in zip(sets.values(), *results.values(), strict=True):
+        np.testing.assert_allclose(found, expected, 1e-4, 1e-9 * np.mean(each.targets**2))
+    rows = [{"form": f.__name__, "seconds": statistics.median(s)} for f, s in seconds.items()]
+    yield f"The ablation grid: {sum(map(np.size, results[batched])):,} fits, which agree", rows

@@ -1,13 +1,9 @@
-"""Time and peak memory of `double_descent/table` on a million rows and 50 columns. Linux only.
+"""Time and peak memory of `double_descent/table` on a million rows and 50 columns."""
 
-Usage: python benchmarks/large_table.py
-"""
-
-import multiprocessing
 import tempfile
 from pathlib import Path
 
-from commands import measured_run
+from .processes import apart, command
 
 ROWS, COLUMNS = 1_000_000, 50
 
@@ -23,17 +19,17 @@ def write(folder: Path) -> None:
     parquet.write_table(table, folder / "table.parquet")
 
 
-def main() -> None:
+def tables(options, machine):
     with tempfile.TemporaryDirectory() as folder:
-        # Elsewhere, since a child's peak memory starts from its parent's.
-        (writer := multiprocessing.Process(target=write, args=[Path(folder)])).start()
-        writer.join()
+        apart(
+            "large_table", "write", Path(folder)
+        )  # a child's peak memory starts from its parent's
+        rows = []
         for path in sorted(Path(folder).iterdir()):
-            flags = [f"--config.data.path={path}", "--config.data.target=0"]
-            seconds, peak = measured_run("double_descent/table", *flags)
-            size = path.stat().st_size / 1e6
-            print(f"{path.name} ({size:.0f} MB): {seconds:.0f} s, a peak of {peak / 1e9:.2f} GB")
-
-
-if __name__ == "__main__":
-    main()
+            flags = [f"--config.data.path={path}", "--config.data.target=0", f"--out={path}.out"]
+            seconds, peak = command("run", "double_descent/table", *flags)
+            size = path.stat().st_size
+            rows.append(
+                {"file": path.name, "MB": size / 1e6, "seconds": seconds, "peak GB": peak / 1e9}
+            )
+    yield f"double_descent/table on {ROWS:,} rows of {COLUMNS} columns", rows

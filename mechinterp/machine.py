@@ -1,5 +1,7 @@
-"""How much memory this machine has."""
+"""How much memory, and how many cores, this machine has."""
 
+import math
+import os
 from pathlib import Path
 
 import psutil
@@ -16,6 +18,16 @@ def host_memory() -> int:
         except (OSError, ValueError):  # not in a container, or its limit is "max"
             continue
     return min(limits)
+
+
+def usable_cores() -> int:
+    """Those that this process may run on, or fewer if its container has a quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    try:
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+    except (OSError, ValueError):
+        return cores or 1
+    return min(cores or 1, math.ceil(quota / period))
 
 
 def format_bytes(count: float) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # it loads scipy.stats on first use, which spares every start a second
 
 import mechinterp as mi
 from mechinterp.evidence import NoDataError, finished, measured
@@ -28,7 +28,11 @@ def rank_correlation(table: pd.DataFrame) -> mi.analysis.Estimate:
     """Spearman's, between the paper's two metrics."""
 
     def correlation(rows: np.ndarray) -> float:
-        return float(stats.spearmanr(*rows.T).statistic) if np.ptp(rows, axis=0).all() else np.nan
+        return (
+            float(scipy.stats.spearmanr(*rows.T).statistic)
+            if np.ptp(rows, axis=0).all()
+            else np.nan
+        )
 
     table = table.dropna(subset=[SYMMETRICITY, IRRELEVANCE])
     rows = table[[SYMMETRICITY, IRRELEVANCE]]

@@ -1,51 +1,140 @@
 """The one-layer transformer, rearranged for a batch with many sequences and few tokens.
 
-Three facts remove most of the arithmetic. Only the last position is read. Queries, keys, values
-and attention scores depend on one or two tokens, so they come from small tables. And no
-nonlinearity separates W_out from W_U, so they multiply out once.
+Only the last position is read. Queries, keys, values and attention scores depend on one or two
+tokens, so they come from small tables. And linear maps that follow each other multiply out once:
+W_O into W_in and W_U, and W_out into W_U.
+
+In subscripts, t is a position, a, b and v are tokens, n an example, h a head, d the width, e the
+head size, m a neuron and c a class.
 """
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PyTree
 
+from .platform import is_cpu
 
-def one_layer_logits(
-    params: PyTree,
-    tokens: Int[Array, "batch position"],
-    attention_rate: float,
-    activation: Callable[[Array], Array],
-) -> Float[Array, "batch vocabulary"]:
+Activation = Callable[[Array], Array]
+Tokens = Int[Array, "example position"]
+Logits = Float[Array, "example class"]
+
+_NUMBERS_IN_A_BLOCK = 2**18  # 1 MB, which stays in a core's cache
+_MIXING_AS_A_WIDTH = 48  # mixing heads is slow for its arithmetic: like a product this wide
+
+
+class _Reader(NamedTuple):
+    """An affine map of the residual stream after attention, in terms of what went into that."""
+
+    of_heads: Float[Array, "head size output"]
+    of_last_token: Float[Array, "token output"]
+
+
+class _Tables(NamedTuple):
+    scores: Float[Array, "position last_token token head"]
+    values: Float[Array, "position token head size"]
+    to_neurons: _Reader
+    to_logits: _Reader
+    # Classes first, since XLA's CPU product for the gradient is three times slower the other way.
+    neurons_to_logits: Float[Array, "class neuron"]
+
+    def logits(self, direct: Array, neurons: Array) -> Array:
+        return direct + jnp.einsum("nm,cm->nc", neurons, self.neurons_to_logits)
+
+
+def one_layer_logits(params: PyTree, tokens: Tokens, rate: float, activation: Activation) -> Logits:
     """What `Transformer(depth=1)` computes, with the same parameters and gradients."""
-    mlp, W_U = params["blocks_0"]["mlp"], params["unembed"]["W_U"]
-    residual = _last_residual(params, tokens, attention_rate)
-    hidden = activation(residual @ mlp["W_in"] + mlp["b_in"])
-    logits: Array = residual @ W_U + hidden @ (mlp["W_out"] @ W_U) + mlp["b_out"] @ W_U
-    return logits
+    tables = _tables(params)
+    if isinstance(rate, int | float) and rate == 0:
+        return _without_attention(tables, tokens, activation)
+    form = _on_the_grid if _grid_pays(tables, tokens) else _by_example
+    return form(tables, tokens, rate, activation)
 
 
-def _last_residual(
-    params: PyTree, tokens: Int[Array, "batch position"], rate: float
-) -> Float[Array, "batch width"]:
-    """The residual stream at the last position, after attention."""
-    attention = params["blocks_0"]["attn"]
-    heads, width, size = attention["W_Q"].shape
-    batch, positions = tokens.shape
-    last = tokens[:, -1]
-
-    # t position, u and v tokens, h head, d width, e head size
+def _tables(params: PyTree) -> _Tables:
+    attention, mlp = params["blocks_0"]["attn"], params["blocks_0"]["mlp"]
+    W_O, W_U = attention["W_O"], params["unembed"]["W_U"]
     x = params["pos_embed"]["W_pos"][:, None] + params["embed"]["W_E"]
-    queries = jnp.einsum("ud,hde->uhe", x[-1], attention["W_Q"]) / math.sqrt(size)
+    queries = jnp.einsum("bd,hde->bhe", x[-1], attention["W_Q"]) / math.sqrt(W_O.shape[1])
     keys = jnp.einsum("tvd,hde->tvhe", x, attention["W_K"])
-    values = jnp.einsum("tvd,hde->tvhe", x, attention["W_V"])
-    score_table = jnp.einsum("uhe,tvhe->tuvh", queries, keys)
+    return _Tables(
+        scores=jnp.einsum("bhe,tvhe->tbvh", queries, keys),
+        values=jnp.einsum("tvd,hde->tvhe", x, attention["W_V"]),
+        to_neurons=_Reader(W_O @ mlp["W_in"], x[-1] @ mlp["W_in"] + mlp["b_in"]),
+        to_logits=_Reader(W_O @ W_U, (x[-1] + mlp["b_out"]) @ W_U),
+        neurons_to_logits=jnp.einsum("md,dc->cm", mlp["W_out"], W_U),
+    )
 
-    scores = jnp.stack([score_table[t][last, tokens[:, t]] for t in range(positions)])
+
+def _by_example(tables: _Tables, tokens: Tokens, rate: float, activation: Activation) -> Logits:
+    """Heads are mixed at the model's width, and then read by two dense products."""
+    last, positions = tokens[:, -1], range(tokens.shape[1])
+    scores = jnp.stack([tables.scores[t][last, tokens[:, t]] for t in positions])
     pattern = rate * jax.nn.softmax(scores, axis=0) + (1 - rate)
-    z = sum(pattern[t][..., None] * values[t][tokens[:, t]] for t in range(positions))
-    W_O = attention["W_O"].reshape(heads * size, width)
-    residual: Array = x[-1][last] + jnp.reshape(z, (batch, heads * size)) @ W_O
-    return residual
+    z = sum(pattern[t][..., None] * tables.values[t][tokens[:, t]] for t in positions)
+
+    def read(reader: _Reader) -> Array:
+        matrix = reader.of_heads.reshape(-1, reader.of_heads.shape[-1])
+        return jnp.reshape(z, (len(tokens), -1)) @ matrix + reader.of_last_token[last]
+
+    return tables.logits(read(tables.to_logits), activation(read(tables.to_neurons)))
+
+
+def _without_attention(tables: _Tables, tokens: Tokens, activation: Activation) -> Logits:
+    """At rate 0 every head sums its values, so whatever reads them is a sum of table rows."""
+
+    def read(reader: _Reader) -> Array:
+        *earlier, last = jnp.einsum("tvhe,hem->tvm", tables.values, reader.of_heads)
+        rows = [*earlier, last + reader.of_last_token]
+        return jnp.asarray(sum(table[tokens[:, t]] for t, table in enumerate(rows)))
+
+    return tables.logits(read(tables.to_logits), activation(read(tables.to_neurons)))
+
+
+def _grid_pays(tables: _Tables, tokens: Tokens) -> bool:
+    _, vocabulary, heads, size = tables.values.shape
+    classes = len(tables.neurons_to_logits)
+    is_cheaper = vocabulary**2 * (classes + _MIXING_AS_A_WIDTH) < len(tokens) * (
+        classes + heads * size
+    )
+    return tokens.shape[1] == 2 and is_cheaper and is_cpu()
+
+
+def _on_the_grid(tables: _Tables, tokens: Tokens, rate: float, activation: Activation) -> Logits:
+    """For every pair (a, b), heads are mixed after W_in, which leaves no product at full width.
+
+    The neurons of a few values of a are made at a time, and made again for the gradient.
+    """
+    own_scores = jnp.einsum("bbh->bh", tables.scores[1])[:, None]
+    share = rate * jax.nn.sigmoid(tables.scores[0] - own_scores).swapaxes(0, 1)  # [a, b, head]
+    # The last token's own path is one more head, whose weight is always 1.
+    on_a, on_b = share + 1 - rate, jnp.pad(1 - share, ((0, 0), (0, 0), (0, 1)), constant_values=1)
+
+    def by_token(reader: _Reader) -> tuple[Array, Array]:
+        of_a, of_b = (jnp.einsum("vhe,hem->vhm", each, reader.of_heads) for each in tables.values)
+        return of_a, jnp.concatenate([of_b, reader.of_last_token[:, None]], axis=1)
+
+    def mixed(on_a: Array, on_b: Array, of_a: Array, of_b: Array) -> Float[Array, "pair output"]:
+        pairs = on_a @ of_a + (on_b.swapaxes(0, 1) @ of_b).swapaxes(0, 1)
+        return pairs.reshape(-1, pairs.shape[-1])
+
+    of_a, of_b = by_token(tables.to_neurons)
+    vocabulary, _, neurons = of_a.shape
+    count = min(vocabulary, math.ceil(vocabulary**2 * neurons / _NUMBERS_IN_A_BLOCK))
+    size = math.ceil(vocabulary / count)
+
+    def in_blocks(array: Array) -> Array:
+        padded = jnp.pad(array, ((0, -vocabulary % size), (0, 0), (0, 0)))
+        return padded.reshape(-1, size, *array.shape[1:])
+
+    def through_neurons(block: tuple[Array, Array, Array]) -> Array:
+        return tables.logits(jnp.zeros(()), activation(mixed(*block, of_b)))
+
+    blocks = (in_blocks(on_a), in_blocks(on_b), in_blocks(of_a))
+    indirect = jax.lax.map(jax.checkpoint(through_neurons), blocks)
+    direct = mixed(on_a, on_b, *by_token(tables.to_logits))
+    logits = direct + indirect.reshape(-1, direct.shape[-1])[: len(direct)]
+    return jnp.asarray(logits[tokens[:, 0] * vocabulary + tokens[:, 1]])

@@ -57,6 +57,7 @@ class Transformer(nn.Module):
         "attention_rate": Bounds(0, 1),
         "init_scale": Bounds(0),
     }
+    SHORTCUTS: ClassVar[dict[str, float]] = {"attention_rate": 0.0}
 
     def __post_init__(self) -> None:
         require_integer("model.vocabulary", self.vocabulary, 2)

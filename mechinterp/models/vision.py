@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..errors import require_choice
+from .platform import is_cpu
 from .sites import Site, no_sites
 
 Images = Float[Array, "batch height width channel"]
@@ -33,7 +34,7 @@ class Conv(nn.Module):
         initial = nn.initializers.variance_scaling(2, "fan_out", "normal")
         kernel = self.param("kernel", initial, shape, jnp.float32).astype(self.dtype)
         x = x.astype(self.dtype)
-        if jax.default_backend() != "cpu":
+        if not is_cpu():
             strides, layout = (self.stride, self.stride), ("NHWC", "HWIO", "NHWC")
             return jax.lax.conv_general_dilated(
                 x, kernel, strides, [(pad, pad)] * 2, dimension_numbers=layout

@@ -32,12 +32,13 @@ class BatchProgress:
     running: bool = False
     error: str | None = None
     seconds: float = 0.0
+    step_seconds: float = 0.0
     measure_seconds: float = 0.0
     flops: float | None = None
     memory_bytes: int | None = None
     devices: list[str] = field(default_factory=list)
-    runs_per_device: int | None = None
-    """Set if memory forced the batch into slices, so that a resume cuts the same ones."""
+    runs_that_fit: int | None = None
+    """Set if memory forced smaller slices than planned, so that a resume cuts the same."""
 
     @property
     def rank(self) -> tuple[int, bool]:
@@ -66,7 +67,7 @@ class Batch:
     def lock(self) -> FileLock:
         """Held by the batch's one writer."""
         self.path.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.path / ".lock")
+        return FileLock(self.path / ".lock", thread_local=False)  # another thread may release it
 
     def read_progress(self) -> BatchProgress:
         file = self.path / "progress.json"

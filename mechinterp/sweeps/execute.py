@@ -1,11 +1,12 @@
-"""Carry out a plan: train and measure each batch, under its lock."""
+"""Carry out a plan. Each batch is trained under its lock, and measured while the next trains."""
 
 import contextlib
 import errno
 import sys
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pandas as pd
 from filelock import Timeout
@@ -25,90 +26,106 @@ Callback = Callable[[pd.DataFrame], object]
 
 def execute(plan: Plan, callback: Callback | None, *, show_progress: bool) -> list[Exception]:
     """Return what made batches fail. Only a full disk stops the other batches."""
-    results = Results(plan.folder, plan.file, plan.programs)
     counted = {job.batch.name: job.batch.read_progress().step * len(job.runs) for job in plan.jobs}
     total = sum(len(job.runs) * max(job.steps, 1) for job in plan.jobs)
-    failures: list[Exception] = []
     queue = deque(enumerate(plan.jobs, start=1))
-    with Progress("Running", total, sum(counted.values()), show=show_progress) as bar:
+    measuring: list[Future[None]] = []
+
+    def wait_for_measures() -> None:
+        while measuring:
+            measuring.pop().result()
+
+    with (
+        Progress("Running", total, sum(counted.values()), show=show_progress) as bar,
+        ThreadPoolExecutor(1) as background,
+    ):
+        worker = _Worker(plan, callback, bar)
         while queue:
             interrupts.check()
             number, job = queue.popleft()
-            with contextlib.ExitStack() as stack:
+            with contextlib.ExitStack() as held:
                 try:
-                    stack.enter_context(job.batch.lock().acquire(timeout=0.2))
+                    held.enter_context(job.batch.lock().acquire(timeout=0.2))
                 except Timeout:  # another process has it: do the rest, then wait for it
                     queue.append((number, job))
                     bar.advance(0, "waiting for another process")
                     continue
-                label = f"batch {number}/{len(plan.jobs)}"
-                before = bar.done - counted[job.batch.name]
-                try:
-                    _finish(plan, job, results, callback, _Meter(bar, before, label))
-                except Exception as error:
-                    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-                        raise
-                    failures.append(error)
-                    print(f"Batch {job.batch.name} failed: {describe(error)}", file=sys.stderr)
+                label, before = (
+                    f"batch {number}/{len(plan.jobs)}",
+                    bar.done - counted[job.batch.name],
+                )
+                if worker.train(job, label, before):
+                    with worker.recording_failure(job):
+                        wait_for_measures()
+                    if job.program and queue:
+                        measuring += [background.submit(worker.measure, job, label, held.pop_all())]
+                    else:
+                        worker.measure(job, label, held.pop_all())
                 bar.reach(before + len(job.runs) * max(job.steps, 1))
-    return failures
+        wait_for_measures()
+    return worker.failures
 
 
-class _Meter:
-    """One batch's part of the progress bar."""
+class _Worker:
+    def __init__(self, plan: Plan, callback: Callback | None, bar: Progress) -> None:
+        self._plan, self._callback, self._bar = plan, callback, bar
+        self._results = Results(plan.folder, plan.file, plan.programs)  # for `measure` alone
+        self.failures: list[Exception] = []
 
-    def __init__(self, bar: Progress, before: float, label: str) -> None:
-        self._bar, self._before, self._label = bar, before, label
+    def train(self, job: Job, label: str, before: float) -> bool:
+        """Whether it is now ready to be measured."""
+        batch, progress = job.batch, job.batch.read_progress()
+        if not needs_work(batch, progress, self._plan.sweep.config_of(job.runs[0])):
+            return False  # another process has done it
+        progress.running, progress.error = True, None
+        progress.snapshots = progress.snapshots if job.program else [0]
+        batch.write_progress(progress)
+        labels = tables.labels(self._plan.sweep, job.runs)
 
-    def trained(self, runs: int, step: int) -> None:
-        self._bar.reach(self._before + runs * step, f"{self._label}, step {step:,}")
+        def on_chunk(chunk: Chunk) -> None:
+            self._bar.reach(before + len(job.runs) * chunk.step, f"{label}, step {chunk.step:,}")
+            if self._callback:
+                for _, at_step in chunk.rows(labels).groupby("step"):
+                    self._callback(at_step.reset_index(drop=True))
 
-    def measured(self, share: float) -> None:
-        self._bar.advance(share, f"{self._label}, measuring")
+        with self.recording_failure(job):
+            if job.program:
+                train_batch(self._plan, job, job.program, on_chunk)
+            return True
+        return False
 
+    def measure(self, job: Job, label: str, lock: contextlib.ExitStack) -> None:
+        batch, results, measures = job.batch, self._results, self._plan.file.study.named_measures
 
-def _finish(
-    plan: Plan, job: Job, results: Results, callback: Callback | None, meter: _Meter
-) -> None:
-    batch, config = job.batch, plan.sweep.config_of(job.runs[0])
-    progress = batch.read_progress()
-    if not needs_work(batch, progress, config):  # another process has done it
-        return
-    progress.running, progress.error = True, None
-    batch.write_progress(progress)
-    labels = tables.labels(plan.sweep, job.runs)
+        def on_each() -> None:  # with nothing to train, the measures are what the bar counts
+            self._bar.advance(0 if job.program else 1 / len(measures), "" if job.program else label)
 
-    def on_chunk(chunk: Chunk) -> None:
-        meter.trained(len(job.runs), chunk.step)
-        if callback:
-            for _, at_step in chunk.rows(labels).groupby("step"):
-                callback(at_step.reset_index(drop=True))
+        with lock, self.recording_failure(job):
+            lock.callback(results.forget_states)  # so that memory does not grow with the batches
+            results.refresh(batch)
+            began = time.perf_counter()
+            for measure in measures:
+                measure_batch(results, batch, measure, batch.run_ids, on_each)
+            progress = batch.read_progress()
+            progress.running, progress.finished_at = False, job.steps
+            progress.measure_seconds += time.perf_counter() - began
+            progress.retain(self._plan.sweep.config.get(KEEP_CHECKPOINTS, 0))
+            batch.commit(progress)
 
-    try:
-        if job.program:
-            train_batch(plan, job, job.program, on_chunk)
-        else:
-            progress.snapshots = [0]
-            batch.write_progress(progress)
-        results.refresh(batch)
-        began, measures = time.perf_counter(), plan.file.study.named_measures
-        # With nothing to train, the measures are the work that the bar counts.
-        share = 0 if job.program else 1 / max(len(measures), 1)
-        for measure in measures:
-            measure_batch(results, batch, measure, batch.run_ids, lambda: meter.measured(share))
-    except BaseException as failure:
-        progress = batch.read_progress()  # what was committed, not what was under way
-        progress.running = False
-        if isinstance(failure, Exception):
-            progress.error = describe(failure).replace(str(plan.folder.path), ".")
-        with contextlib.suppress(OSError):  # on a full disk, the first error is the one to show
-            batch.keep_only(progress)
-            batch.write_progress(progress)
-        raise
-    finally:
-        results.forget_states()  # so that memory does not grow with the number of batches
-    progress = batch.read_progress()
-    progress.running, progress.finished_at = False, job.steps
-    progress.measure_seconds += time.perf_counter() - began
-    progress.retain(config.get(KEEP_CHECKPOINTS, 0))
-    batch.commit(progress)
+    @contextlib.contextmanager
+    def recording_failure(self, job: Job) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as failure:
+            progress = job.batch.read_progress()  # what was committed, not what was under way
+            progress.running = False
+            if isinstance(failure, Exception):
+                progress.error = describe(failure).replace(str(self._plan.folder.path), ".")
+            with contextlib.suppress(OSError):  # on a full disk, the first error is the one to show
+                job.batch.keep_only(progress)
+                job.batch.write_progress(progress)
+            is_disk_full = getattr(failure, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+            if is_disk_full or not isinstance(failure, Exception):
+                raise
+            self.failures.append(failure)
+            print(f"Batch {job.batch.name} failed: {describe(failure)}", file=sys.stderr)

@@ -113,6 +113,7 @@ def _join(
         error=saved[0].error and json.loads(_shortened(json.dumps(saved[0].error), names)),
         diverged={run: step for each in saved for run, step in each.diverged.items()},
         seconds=sum(each.seconds for each in saved),
+        step_seconds=sum(each.step_seconds for each in saved),
         measure_seconds=sum(each.measure_seconds for each in saved),
         flops=sum(each.flops or 0 for each in saved),
         memory_bytes=max(each.memory_bytes or 0 for each in saved),

@@ -23,6 +23,7 @@ from .shards import Shard, deal
 from .sweep import KEEP_CHECKPOINTS, STEPS, Config, RunSpec, Sweep
 
 _UNTRAINED_RUNS_PER_BATCH = 256
+_STEPS_WORTH_A_PROGRAM = 20_000
 _POINT = operator.attrgetter("point")
 
 _Kind = tuple[Program | None, Timetable | None]
@@ -94,9 +95,8 @@ class Plan:
         """The wanted runs, dealt to `count` shards."""
         groups = []
         for (program, _), runs in self._groups(self.wanted, self.wanted.runs).items():
-            if program:  # the state's size stands for all the work that is not a product
-                step_cost = program.cost.step_flops + program.cost.state_bytes
-                groups.append((step_cost * self.wanted.steps_of(runs[0]), runs))
+            if program:
+                groups.append((program.weight * self.wanted.steps_of(runs[0]), runs))
             else:  # what a point costs is unknown, so each is shared out
                 by_point = itertools.groupby(sorted(runs, key=_POINT), _POINT)
                 groups += [(1, list(same)) for _, same in by_point]
@@ -159,14 +159,22 @@ class Plan:
 
     def _pack(self, runs: list[RunSpec]) -> list[Batch]:
         batches = []
-        for (program, _), members in self._groups(self.sweep, runs).items():
+        for (program, _), group in self._groups(self.sweep, runs).items():
             width = self.budget.runs_per_batch or _UNTRAINED_RUNS_PER_BATCH
-            if program:
-                width = self.budget.width(program.cost, len(members))
-            for first in range(0, len(members), width):
-                names = [run.id for run in members[first : first + width]]
-                batches.append(self.folder.batch(names, width))
+            for members in self._by_shortcut(program, group) if program else [group]:
+                width = self.budget.width(program.cost, len(members)) if program else width
+                for first in range(0, len(members), width):
+                    names = [run.id for run in members[first : first + width]]
+                    batches.append(self.folder.batch(names, width))
         return batches
+
+    def _by_shortcut(self, program: Program, runs: list[RunSpec]) -> list[list[RunSpec]]:
+        """Runs that can take a shortcut go apart, if they are enough to repay its compilation."""
+        parts = defaultdict(list)
+        for run in runs:
+            parts[program.task.shortcuts_at(self.sweep.config_of(run))].append(run)
+        steps = min(map(len, parts.values())) * self.sweep.steps_of(runs[0])
+        return list(parts.values()) if steps >= _STEPS_WORTH_A_PROGRAM else [runs]
 
 
 def needs_work(batch: Batch, progress: BatchProgress, config: Config) -> bool:

@@ -1,10 +1,12 @@
 """A plan in words: what a dry run prints."""
 
+import math
 import shutil
 
 import jax
 
 from ..machine import format_bytes
+from ..training.placement import lanes
 from .plan import Job, Plan
 from .programs import Program, timetable
 from .sweep import KEEP_CHECKPOINTS
@@ -42,8 +44,8 @@ def summarize(plan: Plan) -> str:
 
 
 def _device_bytes(plan: Plan, program: Program, width: int) -> int:
-    share = program.trainer.placement.layout(width).runs_per_device
-    return program.cost.batch_bytes(min(share, plan.budget.runs_per_device(program.cost)))
+    share = math.ceil(width / jax.local_device_count())
+    return program.cost.batch_bytes(min(share, lanes() * plan.budget.runs_at_once(program.cost)))
 
 
 def _disk(plan: Plan, trained: list[tuple[Job, Program]]) -> str:

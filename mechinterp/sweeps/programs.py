@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..errors import UsageError, require_integer
-from ..training.costs import Cost, estimate_cost
+from ..models.platform import as_if_on_an_accelerator
+from ..training.costs import Cost, estimate_cost, step_flops
 from ..training.seeds import MAX_SEED
 from ..training.task import State, Task
 from ..training.timetable import Timetable
@@ -51,6 +52,17 @@ class Program:
     def cost(self) -> Cost:
         with users_code("Tracing the task"):
             return estimate_cost(self.trainer)
+
+    def flops(self, shortcuts: frozenset[str]) -> int:
+        """Of one step of one run."""
+        return step_flops(self.trainer, shortcuts) if shortcuts else self.cost.step_flops
+
+    @cached_property
+    def weight(self) -> int:
+        """A step's cost, the same on every machine. The state stands for all but the products."""
+        state_bytes = self.cost.state_bytes
+        with as_if_on_an_accelerator():
+            return state_bytes + step_flops(self.trainer)
 
     @cached_property
     def shapes(self) -> State:

@@ -1,6 +1,7 @@
 """What one run costs, read from its traced step. Nothing here compiles or allocates."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,31 +20,41 @@ class Cost:
     state_bytes: int
     shared_bytes: int
     step_flops: int
-    """In matrix products and convolutions. It does not depend on the device."""
+    """In matrix products and convolutions."""
     optimizer_bytes: int = 0
     """The part of the state that a snapshot leaves out."""
+    step_bytes: int = 1
+    """What a step touches, as against an evaluation, which may need far more."""
 
     def batch_bytes(self, width: int) -> int:
         return self.shared_bytes + width * self.run_bytes
 
 
 def estimate_cost(trainer: Trainer) -> Cost:
-    task, step = trainer.task, np.int32(0)
+    task, state = trainer.task, trainer.shapes
     updates = [task.step, *(phase.step for phase in task.phases if phase.step)]
-    functions: list[Any] = [partial(trainer.update_one, update) for update in updates]
-    state = trainer.shapes
-    with trainer.numerics():
-        traces = [
-            jax.jit(function).trace(state, trainer.any_run, task.data, step, step).jaxpr.jaxpr
-            for function in (*functions, trainer.evaluate_one)
-        ]
+    functions = [*(partial(trainer.update_one, each) for each in updates), trainer.evaluate_one]
+    traces = [_trace(trainer, function) for function in functions]
     return Cost(
         run_bytes=max(_tree_bytes(state) + max(map(_peak_bytes, traces)), 1),
         state_bytes=_tree_bytes(state),
         shared_bytes=_tree_bytes(task.data),
         step_flops=product_flops(traces[0]),
         optimizer_bytes=_tree_bytes(state.optimizer),
+        step_bytes=_tree_bytes(state) + _peak_bytes(traces[0]),
     )
+
+
+def step_flops(trainer: Trainer, shortcuts: Collection[str] = ()) -> int:
+    return product_flops(_trace(trainer, partial(trainer.update_one, trainer.task.step), shortcuts))
+
+
+def _trace(trainer: Trainer, function: Any, shortcuts: Collection[str] = ()) -> core.Jaxpr:
+    run, step = trainer.one_run(shortcuts), np.int32(0)
+    with trainer.numerics():
+        traced = jax.jit(function).trace(trainer.shapes, run, trainer.task.data, step, step)
+    jaxpr: core.Jaxpr = traced.jaxpr.jaxpr
+    return jaxpr
 
 
 def product_flops(jaxpr: core.Jaxpr) -> int:

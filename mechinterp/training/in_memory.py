@@ -110,7 +110,7 @@ def train(
             "memory. Use fewer runs or snapshots, or mechinterp.run, which keeps them on disk."
         )
 
-    trainer.placement.limit(budget.runs_per_device(cost), budget.bytes)
+    budget.apply(trainer.placement, cost)
     labels = pd.DataFrame([{"run": i, "seed": s, **point} for i, (s, point) in enumerate(runs)])
 
     def train_batch(first: int) -> _Batch:
@@ -131,7 +131,7 @@ def train(
 
     with Progress("Training", len(runs) * steps, show=progress) as bar:
         batches = [
-            trainer.placement.splitting_until_it_fits(width, partial(train_batch, first))
+            trainer.placement.splitting_until_it_fits(partial(train_batch, first))
             for first in range(0, len(runs), width)
         ]
 

@@ -8,9 +8,12 @@ import jax
 from ..errors import Bounds, UsageError, require_integer
 from ..machine import format_bytes, host_memory
 from .costs import Cost
+from .placement import Placement, lanes
 
-# A CPU gains nothing from a batch that has outgrown its caches: see docs/performance.md.
-_CPU_BATCH_BYTES = 32_000_000
+# Past these, more runs at once gain nothing, or outgrow a CPU's caches: see docs/performance.md.
+_CPU_SLICE_BYTES = 4_000_000
+_ACCELERATOR_SLICE_BYTES = 8_000_000_000
+_SLICES_A_CORE = 4  # in one batch, so that they share the cost of a save
 _MAX_WIDTH = 4096
 
 
@@ -46,10 +49,22 @@ class Budget:
             )
         return fits
 
+    def runs_at_once(self, cost: Cost) -> int:
+        """The most in one slice, on each device or core."""
+        fits = max(1, self.runs_per_device(cost) // lanes())
+        if jax.default_backend() == "cpu":
+            return min(fits, _MAX_WIDTH, max(1, _CPU_SLICE_BYTES // cost.step_bytes))
+        worthwhile = self.runs_per_batch or _ACCELERATOR_SLICE_BYTES // cost.step_bytes
+        return min(fits, _MAX_WIDTH, max(1, worthwhile))
+
+    def apply(self, placement: Placement, cost: Cost) -> None:
+        placement.limit(self.runs_at_once(cost), self.bytes, self.runs_per_device(cost))
+
     def width(self, cost: Cost, run_count: int) -> int:
         """The one width for all the batches of a program: the evenest that fits."""
-        devices, wanted = jax.local_device_count(), _MAX_WIDTH
-        if jax.default_backend() == "cpu":
-            wanted = min(wanted, max(1, _CPU_BATCH_BYTES // cost.run_bytes))
-        most = min(devices * self.runs_per_device(cost), self.runs_per_batch or devices * wanted)
-        return math.ceil(run_count / math.ceil(run_count / most))
+        devices = jax.local_device_count()
+        slices = lanes() * _SLICES_A_CORE if jax.default_backend() == "cpu" else 1
+        wanted = self.runs_per_batch or devices * min(slices * self.runs_at_once(cost), _MAX_WIDTH)
+        most = min(devices * self.runs_per_device(cost), wanted)
+        even, workers = math.ceil(run_count / math.ceil(run_count / most)), devices * lanes()
+        return min(workers * math.ceil(even / workers), most, run_count)  # none stands idle

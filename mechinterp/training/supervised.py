@@ -93,6 +93,8 @@ def supervised(
     fields = dict.fromkeys(vmappable, Bounds()) | getattr(model, "VMAPPABLE", {})
     for name in fields.keys() - vars(model).keys():
         raise unknown_name("model field", name, model.__dataclass_fields__)
+    has_fast_form = fast and hasattr(type(model), "fast_form")
+    shortcuts = getattr(model, "SHORTCUTS", {}) if has_fast_form else {}
     scores = {"loss": loss, **metrics}
     fit = _Fit(model, optimizer, train_count, batch_size, evaluation_size, scores, frozen, fast)
     return Task(
@@ -104,6 +106,7 @@ def supervised(
         data=dataset,
         model=model,
         reads_total_steps=optimizer.reads_total_steps,
+        shortcuts={f"model.{name}": value for name, value in shortcuts.items()},
     )
 
 

@@ -87,6 +87,8 @@ class Task:
             be extended.
         float64: trace and run with 64-bit types enabled, for this task alone.
         stream: the part of the data that is read as training goes. Only `step` may use it.
+        shortcuts: settings with a value at which the step is cheaper. A batch whose runs all have
+            it gets a program of its own, in which that setting is a plain number.
     """
 
     init: Callable[[Context], State]
@@ -100,6 +102,7 @@ class Task:
     reads_total_steps: bool = False
     float64: bool = False
     stream: Stream | None = None
+    shortcuts: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.check_settings(self.settings)
@@ -115,6 +118,11 @@ class Task:
     def check_settings(self, values: Mapping[str, Any]) -> None:
         for key in self.settings.keys() & values.keys():
             self.bounds.get(key, Bounds()).check(key, values[key])
+
+    def shortcuts_at(self, values: Mapping[str, Any]) -> frozenset[str]:
+        """Those that a run with these settings could take."""
+        settings = {**self.settings, **values}
+        return frozenset(key for key, value in self.shortcuts.items() if settings[key] == value)
 
     def network(self, state: State, settings: Mapping[str, ArrayLike]) -> Network:
         if self.model is None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -51,6 +51,8 @@ class Chunk(NamedTuple):
     carry: Carry
     evaluated_steps: Int[np.ndarray, "evaluation"]
     metrics: dict[str, Float[np.ndarray, "evaluation run"]]
+    seconds: float
+    """In the compiled program."""
 
     def rows(self, labels: pd.DataFrame) -> pd.DataFrame:
         """A row for each evaluation of each labelled run, up to the one at which it diverged."""
@@ -82,18 +84,33 @@ class Trainer:
             yield
 
     def population(self, runs: Sequence[tuple[int, Mapping[str, Any]]], width: int) -> Population:
-        """Stack (seed, settings) pairs, repeating the last to fill `width` and the devices."""
-        padded = [*runs, *[runs[-1]] * (self.placement.padded(width) - len(runs))]
+        """Take up a batch of `width`: (seed, settings) pairs, with the last repeated as needed."""
+        self.placement.width = width
+        padded = [*runs, *[runs[-1]] * (self.placement.layout.width - len(runs))]
+        taken = frozenset.intersection(*(self.task.shortcuts_at(values) for _, values in runs))
+        return self._stacked(padded, taken)
+
+    def one_run(self, shortcuts: Collection[str] = ()) -> Population:
+        """Without a run axis, for tracing."""
+        run: Population = jax.tree.map(
+            lambda column: column[0], self._stacked([(0, {})], shortcuts)
+        )
+        return run
+
+    def _stacked(
+        self, runs: Sequence[tuple[int, Mapping[str, Any]]], shortcuts: Collection[str]
+    ) -> Population:
         data_seeds = [
             seed if values.get("task.data_seed") is None else values["task.data_seed"]
-            for seed, values in padded
+            for seed, values in runs
         ]
         dtype = np.float64 if self.task.float64 else np.float32
         settings = {
-            key: np.array([values.get(key, default) for _, values in padded], dtype)
+            key: np.array([values.get(key, default) for _, values in runs], dtype)
             for key, default in self.task.settings.items()
+            if key not in shortcuts
         }
-        seeds = [seed for seed, _ in padded]
+        seeds = [seed for seed, _ in runs]
         return Population(np.array(seeds, np.uint32), np.array(data_seeds, np.uint32), settings)
 
     def init(self, population: Population, total_steps: int) -> Carry:
@@ -105,7 +122,7 @@ class Trainer:
         # CPU than the training program does; level 1 gives the same bits in a quarter of the time.
         options = {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else None
         with self.numerics():
-            shared = (self._data(population), np.int32(total_steps))
+            shared = (self._data(), np.int32(total_steps))
             return Carry(
                 *self.placement.compile("init", init, (None, population), shared, options)()
             )
@@ -115,7 +132,9 @@ class Trainer:
     ) -> Iterator[Chunk]:
         """Train on from step `after`, or from the start, pausing at every step to be saved."""
         stream = self.task.stream
-        blocks = Blocks(stream, timetable.steps, self._everywhere(population)) if stream else None
+        blocks = (
+            Blocks(stream, timetable.steps, self.placement.layout.sharding()) if stream else None
+        )
         with contextlib.closing(blocks) if blocks else contextlib.nullcontext():
             yield from self._chunks(carry, population, timetable, after, blocks)
 
@@ -139,7 +158,7 @@ class Trainer:
                 if phase.start == start and phase.enter:
                     carry = self._enter(phase.enter, carry, population, start, timetable.steps)
             limit = min(limit, start + max(1, int(_CHUNK_SECONDS / self._seconds_per_step)))
-            data = self._data(population)
+            data = self._data()
             if blocks:
                 data, limit = data | blocks.at(start), min(limit, blocks.end_after(start))
             chunk = self._run_chunk(update, carry, population, data, timetable, after, limit)
@@ -147,16 +166,12 @@ class Trainer:
             carry, after = chunk.carry, chunk.step
 
     @cached_property
-    def any_run(self) -> Population:
-        """One run, without a run axis, for tracing."""
-        run: Population = jax.tree.map(lambda column: column[0], self.population([(0, {})], 1))
-        return run
-
-    @cached_property
     def shapes(self) -> State:
         """One run's state, with a shape and a type in place of each array."""
         with self.numerics():
-            state: State = jax.eval_shape(self.init_one, self.any_run, self.task.data, np.int32(0))
+            state: State = jax.eval_shape(
+                self.init_one, self.one_run(), self.task.data, np.int32(0)
+            )
         return state
 
     def init_one(self, run: Population, data: PyTree, total: Array) -> State:
@@ -184,12 +199,9 @@ class Trainer:
                 raise UsageError(f"The metric {name!r} must be a scalar with a name of its own.")
         return {name: jnp.asarray(value, float) for name, value in metrics.items()}
 
-    def _everywhere(self, population: Population) -> jax.sharding.Sharding:
-        return self.placement.layout(len(population.seeds)).sharding()
-
-    def _data(self, population: Population) -> PyTree:
+    def _data(self) -> PyTree:
         """A copy on each device that this batch uses."""
-        sharding = self._everywhere(population)
+        sharding = self.placement.layout.sharding()
         if sharding.num_devices not in self._data_by_devices:
             with self.numerics():
                 placed = jax.device_put(self.task.data, sharding)
@@ -202,12 +214,13 @@ class Trainer:
         def key(seed: Any, stream: int) -> Array:
             return jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), stream)
 
+        shortcuts: Mapping[str, Any] = self.task.shortcuts
         return Context(
             key=jax.random.fold_in(key(run.seeds, stream), step),
             data_key=key(run.data_seeds, _DATA),
             step=step,
             total_steps=total if self.task.reads_total_steps else None,
-            settings={name: jnp.asarray(value) for name, value in run.settings.items()},
+            settings={**shortcuts, **{key: jnp.asarray(x) for key, x in run.settings.items()}},
             data=data,
         )
 
@@ -221,7 +234,7 @@ class Trainer:
             return carry._replace(state=_over_runs(enter_one, carry.state, population, *shared))
 
         with self.numerics():
-            shared = (self._data(population), np.int32(step), np.int32(total))
+            shared = (self._data(), np.int32(step), np.int32(total))
             call = self.placement.compile((_ENTER, enter), enter_all, (carry, population), shared)
             return Carry(*call())
 
@@ -253,10 +266,11 @@ class Trainer:
             began = time.perf_counter()
             carry, metrics = call()
             healthy = HEALTHY in np.asarray(carry.diverged_at)
+        seconds = time.perf_counter() - began
         if healthy and after > edges[0]:
-            self._seconds_per_step = (time.perf_counter() - began) / int(after - edges[0])
+            self._seconds_per_step = seconds / int(after - edges[0])
         logged = {name: np.asarray(values).T[evaluates] for name, values in metrics.items()}
-        return Chunk(after, carry, edges[1:][evaluates], logged)
+        return Chunk(after, carry, edges[1:][evaluates], logged, seconds)
 
     def _train_chunk(
         self,

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 from training_helpers import quick_jit
 
 import mechinterp as mi
-from mechinterp.training.costs import estimate_cost
+from mechinterp.models import fast_transformer
+from mechinterp.training.costs import estimate_cost, step_flops
 from mechinterp.training.trainer import Trainer
 
 
@@ -51,6 +52,46 @@ def test_logits_and_gradients_equal_the_plain_models(
         for rate in (0.0, 1.0, *rng.uniform(size=3)):
             for expected, found in zip(*both(params, np.float64(rate)), strict=True):
                 assert_allclose(found, expected, rtol=1e-9, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("form", "rate", "positions"),
+    [("_on_the_grid", 0.3, 2), ("_without_attention", 0.0, 2), ("_without_attention", 0.0, 3)],
+)
+def test_the_special_forms_equal_the_plain_model(form, rate, positions, monkeypatch):
+    """The grid is cut into blocks of 3, 3 and 1 tokens, and some pairs come twice or never."""
+    rng, calls, function = np.random.default_rng(0), [], getattr(fast_transformer, form)
+    monkeypatch.setattr(fast_transformer, "_NUMBERS_IN_A_BLOCK", 7 * 3 * 32)
+    monkeypatch.setattr(fast_transformer, form, lambda *a: calls.append(1) or function(*a))
+    model = mi.Transformer(7, 8, heads=2, activation="gelu", attention_rate=rate, classes=5)
+    tokens = rng.integers(6, size=(300, positions)) + np.arange(positions) % 2
+    shapes = jax.eval_shape(model.init, jax.random.key(0), tokens)["params"]
+    params = jax.tree.map(lambda leaf: rng.normal(0, 0.4, leaf.shape), shapes)
+    cotangent = rng.normal(size=(300, 5))
+
+    def with_gradients(form):
+        logits, back = jax.vjp(lambda params: form(params, tokens), params)
+        return jax.tree.leaves((logits, back(jnp.asarray(cotangent))))
+
+    with jax.enable_x64(True):
+        forms = (lambda params, x: model.apply({"params": params}, x), model.fast_form)
+        for expected, found in zip(
+            *quick_jit(lambda: list(map(with_gradients, forms)))(), strict=True
+        ):
+            assert_allclose(found, expected, rtol=1e-9, atol=1e-10)
+    assert calls
+
+
+def test_a_batch_takes_the_shortcut_only_if_all_its_runs_can():
+    task = mi.supervised(mi.Transformer(7, 8, attention_rate=0.0), mi.modular_arithmetic(7))
+    alone, mixed = (
+        mi.train(task, 1, 5, sweep={"model.attention_rate": rates}, eval_every=1)
+        for rates in ([0.0], [0.0, 1.0])
+    )
+    pizza, clock = (rows["train_loss"] for _, rows in mixed.curves.groupby("run"))
+    assert_allclose(alone.curves["train_loss"], pizza, rtol=1e-5)
+    assert not np.allclose(pizza, clock, rtol=1e-4)
+    assert step_flops(Trainer(task), task.shortcuts) < 0.8 * step_flops(Trainer(task))
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mechinterp as mi
-from mechinterp.training.costs import Cost, estimate_cost
+from mechinterp.models.platform import as_if_on_an_accelerator
+from mechinterp.training.costs import Cost, estimate_cost, step_flops
 from mechinterp.training.packing import Budget
+from mechinterp.training.placement import lanes
 from mechinterp.training.timetable import Timetable
 from mechinterp.training.trainer import HEALTHY, Carry, Trainer
 
@@ -25,7 +27,7 @@ def test_the_estimate_is_near_the_compilers_count():
     )
     state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
     next(trainer.chunks(Carry(state, np.full(4, HEALTHY, np.int32)), population, Timetable(1)))
-    assert 0.8 < estimate / trainer.placement.compiled_bytes(4) < 2.5
+    assert 0.8 < estimate / trainer.placement.compiled_bytes < 2.5
 
 
 @given(
@@ -40,10 +42,11 @@ def test_a_batch_fits_its_budget(run_bytes, shared_bytes, runs, most):
     assert cost.batch_bytes(width) <= 2e9
     assert 1 <= width <= min(runs, most or runs)
     batches = math.ceil(runs / width)
-    assert batches * width - runs < batches  # less than one run of padding a batch
+    assert batches * width - runs < batches * lanes()  # less than one run of padding a core
 
 
-def test_batches_are_as_few_and_as_even_as_the_budget_allows():
+def test_batches_are_as_few_and_as_even_as_the_budget_allows(monkeypatch):
+    monkeypatch.setattr("mechinterp.training.placement.usable_cores", lambda: 2)
     cost = Cost(1000, 1000, 500, None)
     assert Budget(memory_gb=8.6e-6).width(cost, 16) == 8
     assert Budget(memory_gb=8.4e-6).width(cost, 16) == 6
@@ -60,13 +63,9 @@ def test_flops_of_a_dense_layer():
     assert estimate_cost(Trainer(mi.supervised(nn.Dense(5), data))).step_flops == 2 * 240
 
 
-def test_flops_do_not_depend_on_the_device(monkeypatch):
-    """Shards are dealt by them, and a convolution takes another form on a CPU."""
+def test_a_convolution_counts_as_the_product_of_patches_that_a_cpu_makes_of_it():
     data = np.ones((10, 8, 8, 3), np.float32), np.zeros(10, int)
-    counts = set()
-    for backend in ("cpu", "gpu"):
-        monkeypatch.setattr(jax, "default_backend", lambda name=backend: name)
-        task = mi.supervised(mi.vision.ConvNet((4, 6, 5), (1, 2, 1)), data)
-        counts.add(estimate_cost(Trainer(task)).step_flops)
-    assert len(counts) == 1
-    assert min(counts) > 0
+    task = mi.supervised(mi.vision.ConvNet((4, 6, 5), (1, 2, 1)), data)
+    with as_if_on_an_accelerator():
+        expected = step_flops(Trainer(task))
+    assert step_flops(Trainer(task)) == expected > 0

@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -73,18 +74,43 @@ def test_streams_phases_and_any_number_of_runs_on_four_devices(forked):
     assert exit_status(forked(train_on_four_devices, expected)) == 0
 
 
-@given(width=st.integers(1, 500), devices=st.integers(1, 16), most=st.integers(1, 600))
-def test_a_layout_keeps_to_its_limit_and_wastes_little(width, devices, most):
+@given(st.integers(1, 500), st.integers(1, 16), st.integers(1, 16), st.integers(1, 600))
+def test_a_layout_keeps_to_its_limit_and_wastes_little(width, devices, cores, most):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(jax, "local_device_count", lambda: devices)
+        patch.setattr("mechinterp.training.placement.usable_cores", lambda: cores)
         placement = Placement()
         placement.limit(most)
-        layout, padded = placement.layout(width), placement.padded(width)
-        assert layout == placement.layout(padded)
+        placement.width = width
+        layout = placement.layout
+    slices = -(-width // layout.width)
     assert layout.devices <= devices
     assert layout.runs_per_device <= most
-    assert width <= padded < width + devices
-    assert layout.width == padded or most * devices < padded
+    assert slices * layout.width < 2 * width
+    if most >= width:
+        assert slices <= (cores if devices == 1 else 1)
+
+
+def test_cores_and_slices_change_no_result(monkeypatch):
+    found = []
+    for cores in (1, 3):
+        monkeypatch.setattr("mechinterp.training.placement.usable_cores", lambda n=cores: n)
+        found.append(mi.train(streamed_in_phases(), 7, 6).curves)
+    np.testing.assert_allclose(*found, rtol=1e-6)
+
+
+def test_a_batch_is_measured_while_the_next_one_trains(toy):
+    """The measure of the first batch cannot end until the second has begun."""
+    waiting = "\nimport pathlib, time\n\ndef waits(run):\n"
+    waiting += "    for _ in range(600):\n        if pathlib.Path('begun').exists(): return 1\n"
+    waiting += "        time.sleep(0.1)\n    return 0\n\nSTUDY = mi.Study(descent, [waits])\n"
+    toy.write_text(toy.read_text() + waiting)
+
+    def note(rows):
+        if 1 in set(rows["seed"]):
+            Path("begun").touch()
+
+    assert list(mi.run(toy, runs_per_batch=2, callback=note).table["waits"]) == [1] * 4
 
 
 @pytest.fixture
@@ -92,6 +118,7 @@ def small_device(monkeypatch):
     """Programs of over two runs fail as on a GPU, once the given number of calls has passed."""
 
     def install(calls):
+        monkeypatch.setattr("mechinterp.training.placement.usable_cores", lambda: 1)
         call = jax.stages.Compiled.__call__
 
         def failing(program, *arguments):
@@ -112,9 +139,9 @@ def test_out_of_memory_splits_the_batch_and_the_sweep_goes_on(cli, toy, small_de
     small_device(calls)
     status, printed = cli("run", toy, SEVEN, "--out=out")
     assert status == 0
-    assert "Out of memory with 14 runs on a device. Going on with 7 at a time." in printed
+    assert "Out of memory. Going on with 7 runs at a time." in printed
     assert_same_results("out", "whole", tolerance=1e-6)
-    assert [saved["runs_per_device"] for saved in progress("out").values()] == [2]
+    assert [saved["runs_that_fit"] for saved in progress("out").values()] == [2]
     assert "Out of memory" not in cli("run", toy, SEVEN, "--out=out", "--config.train.steps=30")[1]
 
 
@@ -142,5 +169,5 @@ def test_the_compilers_count_corrects_an_estimate_that_was_too_low(cli, toy, mon
     flags = ["--config.model.width=5000", "--memory-gb=0.0003"]  # a state is 40 kB
     assert cli("run", toy, SEVEN, "--out=out", *flags)[0] == 0
     (saved,) = progress("out").values()
-    assert saved["runs_per_device"] <= 7
+    assert saved["runs_that_fit"] < 7
     assert 40_000 < saved["memory_bytes"] <= 300_000

@@ -13,7 +13,6 @@ import pytest
 from sweep_helpers import assert_same_results
 
 import mechinterp as mi
-from mechinterp.sweeps import checkpoints
 from mechinterp.sweeps.batch import Batch
 
 
@@ -84,19 +83,14 @@ def test_a_signal_saves_between_checkpoints_and_exits(cli, start, number, status
     assert set(pd.read_csv("out/runs.csv")["status"]) == {"pending"}
 
 
-def test_ctrl_c_in_python_resumes_to_the_same_results(toy, monkeypatch):
-    mi.run(toy, out="whole", runs_per_batch=3)
-    save = checkpoints.save
-
-    def save_then_interrupt(batch, step, state):
-        save(batch, step, state)
-        if step == 5:
+def test_ctrl_c_in_python_resumes_to_the_same_results(toy):
+    def interrupt(rows):
+        if set(rows["step"]) == {5}:
             signal.raise_signal(signal.SIGINT)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "save", save_then_interrupt)
-        with pytest.raises(KeyboardInterrupt):
-            mi.run(toy, out="out", runs_per_batch=3)
+    mi.run(toy, out="whole", runs_per_batch=3)
+    with pytest.raises(KeyboardInterrupt):
+        mi.run(toy, out="out", runs_per_batch=3, callback=interrupt)
     assert 0 < saved_steps("out") < 20
     mi.run(toy, out="out")  # with the stored packing, not a new one
     assert_same_results("out", "whole")

@@ -151,3 +151,16 @@ def test_a_builder_that_reads_the_data_seed_is_called_for_each(toy):
     reading = '(config):\n    config.task.get("data_seed")\n'
     source.write_text(source.read_text().replace("(config):\n", reading))
     assert "compiled programs: 2\n" in summarize(plan(toy, sweep={"task.data_seed": [0, 1]}))
+
+
+def test_runs_with_a_shortcut_get_their_own_batches_if_that_repays_a_compilation():
+    def mixes(steps):
+        found = plan("clock_pizza/phase", config={"train.steps": steps})
+        rates = [
+            {found.sweep.setting(run, "model.attention_rate") for run in job.runs}
+            for job in found.jobs
+        ]
+        return {0.0} not in rates
+
+    assert mixes(1_000)
+    assert not mixes(10_000)

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import jax
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -128,3 +129,14 @@ def test_merge_refuses_before_it_writes(cli, toy):
         status, printed = cli("merge", *words)
         assert (status, Path(words[0]).exists()) == (2, False)
         assert cause in printed
+
+
+def test_shares_do_not_depend_on_the_device(monkeypatch):
+    """Though a CPU gets another form of the transformer, with less arithmetic."""
+    weights, flops = set(), set()
+    for backend in ("cpu", "gpu"):
+        monkeypatch.setattr(jax, "default_backend", lambda name=backend: name)
+        plan = Plan(load_study("clock_pizza/phase"), Request("paper", [0]), "out", Budget())
+        weights.add(plan.jobs[0].program.weight)
+        flops.add(plan.jobs[0].program.cost.step_flops)
+    assert (len(weights), len(flops)) == (1, 2)

@@ -1,0 +1,1 @@
+"""Speed, measured against other ways of doing the same work. Run `python -m benchmarks`."""

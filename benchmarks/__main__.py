@@ -1,0 +1,77 @@
+"""Benchmarks, on whichever device JAX finds. Run them on an idle machine."""
+
+import argparse
+import importlib
+import json
+import time
+from pathlib import Path
+
+import pandas as pd
+
+from .cases import CASES
+from .contest import CONTENDERS
+from .processes import apart
+
+PARTS = {
+    "training": "training steps, against plain JAX and PyTorch",
+    "whole_sweep": "the wall time of whole commands, and what it goes to",
+    "growth": "cost against seeds, modulus and width",
+    "cache": "activations of 256 networks",
+    "ablation_grid": "batched least squares",
+    "large_table": "a table of a million rows",
+    "accelerator": "agreement with the CPU, batch sizes, and TF32; not run unless named",
+}
+
+
+def names(text: str) -> list[str]:
+    return text.split(",")
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks",
+        description=__doc__,
+        epilog="parts:\n" + "".join(f"  {name:<15}{text}\n" for name, text in PARTS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    flag = parser.add_argument
+    flag("parts", nargs="*", default=list(PARTS)[:-1], metavar="PART")
+    flag("--json", type=Path, metavar="FILE", help="write every number there too")
+    flag("--cases", type=names, default=list(CASES), help=f"of {','.join(CASES)}")
+    flag("--contenders", type=names, default=list(CONTENDERS), help=f"of {','.join(CONTENDERS)}")
+    flag("--seconds", type=float, default=4, help="of one contender's turn; default: 4")
+    flag("--repeats", type=int, default=3, help="turns for each; default: 3")
+    flag("--phase-runs", type=int, default=64, help="for accelerator; the paper has 2381")
+    flag("--phase-steps", type=int, default=20_000, help="for accelerator; the paper has 20000")
+    options = parser.parse_args()
+    for given, known in (
+        (options.parts, PARTS),
+        (options.cases, CASES),
+        (options.contenders, CONTENDERS),
+    ):
+        if unknown := set(given) - set(known):
+            parser.error(f"unknown: {', '.join(sorted(unknown))}. Choose from {', '.join(known)}.")
+    if min(options.seconds, options.repeats, options.phase_runs, options.phase_steps) <= 0:
+        parser.error("seconds, repeats, runs and steps must be above 0.")
+    return options
+
+
+def main() -> None:
+    options, began = parse(), time.perf_counter()
+    machine = apart("hardware", "describe")
+    print(", ".join(f"{key}: {value}" for key, value in machine.items()), flush=True)
+    results = {"machine": machine, "tables": {}}
+    for part in options.parts:
+        for title, rows in importlib.import_module(f"benchmarks.{part}").tables(options, machine):
+            table = pd.DataFrame(rows).to_string(
+                index=False, float_format="{:.4g}".format, na_rep=""
+            )
+            print(f"\n{title}\n{table}", flush=True)
+            results["tables"][title], results["seconds"] = rows, time.perf_counter() - began
+            if options.json:  # after each table, so that a later failure loses none
+                options.json.write_text(json.dumps(results, indent=1, default=float))
+    print(f"\nAll of this took {time.perf_counter() - began:.0f} s.")
+
+
+if __name__ == "__main__":
+    main()

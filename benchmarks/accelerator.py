@@ -1,0 +1,102 @@
+"""An accelerator against the CPU, against PyTorch by batch size, and float32 against TF32."""
+
+import dataclasses
+import tempfile
+
+import numpy as np
+
+import mechinterp as mi
+
+from .cases import CASES
+from .contest import contest
+from .processes import apart, command
+
+_PAPER_RUNS, _PAPER_STEPS = 2381, 20_000
+_METRICS = ("test_accuracy", "gradient_symmetricity", "distance_irrelevance", "circularity")
+
+
+def tables(options, machine):
+    precisions = list(machine["matmul GFLOP/s"])
+    with tempfile.TemporaryDirectory() as folder:
+        yield "The same runs on the CPU and on this device", _agreement(folder)
+        for precision in precisions:
+            rows = [
+                row for runs in (1, 16, 128) for row in _by_size(runs, precision, options, machine)
+            ]
+            yield f"Clock/Pizza by batch size, at precision {precision}", rows
+        yield "The phase diagram", [_phase(folder, each, options) for each in precisions]
+        sides = [mi.load(f"{folder}/{each}") for each in (precisions[-1], "highest")]
+        yield f"Precision {precisions[-1]} minus highest", [_science(*sides, m) for m in _METRICS]
+
+
+def _agreement(folder):
+    words = ["run", "clock_pizza/phase", "--seeds=1", "--config.train.eval_every=10"]
+    command(*words, f"--out={folder}/here")
+    command(*words, f"--out={folder}/cpu", "--config.train.steps=50", JAX_PLATFORMS="cpu")
+    early = mi.load(f"{folder}/cpu").curves.merge(
+        mi.load(f"{folder}/here").curves, on=["run_id", "step"]
+    )
+    gaps = {"training loss, 50 steps": (early["train_loss_x"] - early["train_loss_y"]).abs().max()}
+    gaps |= apart("accelerator", "trained_gaps", f"{folder}/here")
+    return [{"quantity": name, "largest difference": gap} for name, gap in gaps.items()]
+
+
+def trained_gaps(folder):
+    """The same trained weights, analysed on each device."""
+    import jax
+
+    def analysed(run, device):
+        with jax.default_device(device), jax.default_matmul_precision("highest"):
+            found = dataclasses.asdict(mi.analysis.diagnose(run.network, run.data))
+            logits = np.asarray(run.network(run.data.inputs))
+        return {"logits": logits} | {name: found[name] for name in _METRICS[1:]}
+
+    devices = (jax.devices()[0], jax.devices("cpu")[0])
+    pairs = [[analysed(run, device) for device in devices] for run in mi.load(folder)]
+    return {name: max(np.abs(a[name] - b[name]).max() for a, b in pairs) for name in pairs[0][0]}
+
+
+def _by_size(runs, precision, options, machine):
+    case = dataclasses.replace(
+        CASES["clock_pizza"],
+        runs=runs,
+        runs_at_once=runs,
+        rates=(0.5,),
+        config={"train.precision": precision},
+    )
+    names = {"torch"} if runs == 1 else {"torch_vmap", "torch_vmap_compile"}
+    rows = contest(case, [name for name in options.contenders if name in names], options, machine)
+    return [{"runs": runs, "run-steps a second": 1e6 / row["µs a run-step"]} | row for row in rows]
+
+
+def _phase(folder, precision, options):
+    runs, steps = options.phase_runs, options.phase_steps
+    flags = [
+        f"--seeds={runs}",
+        f"--config.train.steps={steps}",
+        f"--config.train.precision={precision}",
+    ]
+    wall, _ = command(
+        "run", "clock_pizza/phase", "--scale=paper", f"--out={folder}/{precision}", *flags
+    )
+    progress = mi.load(f"{folder}/{precision}")._results.progress.values()
+    each = sum(batch.step_seconds for batch in progress) / (runs * steps)
+    return {
+        "precision": precision,
+        "runs": runs,
+        "wall s": wall,
+        "µs a run-step": 1e6 * each,
+        "minutes of steps for all 2,381, at that rate": each * _PAPER_RUNS * _PAPER_STEPS / 60,
+    }
+
+
+def _science(first, second, metric):
+    found = mi.compare(first, second, metric)
+    low, high = found.interval
+    return {
+        "metric": metric,
+        "mean": found.second,
+        "difference": found.difference,
+        "low": low,
+        "high": high,
+    }

@@ -1,0 +1,118 @@
+"""Contenders train the same runs, must reach the same losses, and are then timed in turns."""
+
+import contextlib
+import importlib
+import math
+import statistics
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .cases import Case, Start
+from .processes import Process
+
+_JAX, _TORCH = ("baselines.plain_jax", "PlainJax"), ("baselines.pytorch", "PyTorch")
+CONTENDERS = {
+    "ours": (("ours", "Ours"), {}),
+    "jax": (_JAX, {"vmapped": False}),
+    "jax_vmap": (_JAX, {"vmapped": True}),
+    "torch": (_TORCH, {"vmapped": False, "compiled": False}),
+    "torch_compile": (_TORCH, {"vmapped": False, "compiled": True}),
+    "torch_vmap": (_TORCH, {"vmapped": True, "compiled": False}),
+    "torch_vmap_compile": (_TORCH, {"vmapped": True, "compiled": True}),
+}
+_FOR_PHINET = ("ours", "torch", "torch_compile")
+TOLERANCE = 1e-3
+
+_held: dict[str, Any] = {}  # in a contender's own process
+
+
+def build(name: str, given: Case | Start) -> Any:
+    (module, kind), options = CONTENDERS[name]
+    return getattr(importlib.import_module(f"benchmarks.{module}"), kind)(given, **options)
+
+
+def hold(name: str, given: Case | Start) -> Any:
+    """Build the contender that `turn` times."""
+    _held["contender"] = build(name, given)
+    return _held["contender"]
+
+
+def enter(name: str, given: Case | Start, steps: int) -> dict[str, Any]:
+    importlib.import_module(f"benchmarks.{CONTENDERS[name][0][0]}")  # not compilation
+    began = time.perf_counter()
+    contender = hold(name, given)
+    built = time.perf_counter() - began
+    start = contender.start() if name == "ours" else None
+    return {
+        "start": start,
+        "first": built + turn(steps),
+        "losses": contender.losses(),
+        "runs": contender.runs,
+        "flops": contender.step_flops,
+    }
+
+
+def turn(steps: int) -> float:
+    began = time.perf_counter()
+    _held["contender"].advance(steps)
+    return time.perf_counter() - began
+
+
+def loss_gap(ours: np.ndarray, theirs: np.ndarray) -> float:
+    return float(np.max(np.abs(theirs / ours[: len(theirs)] - 1)))
+
+
+def contest(case: Case, names: Sequence[str], options: Any, machine: Any) -> list[dict[str, Any]]:
+    names = [
+        name
+        for name in dict.fromkeys(["ours", *names])
+        if (case.network != "phinet" or name in _FOR_PHINET)
+        and (machine["torch"] or "torch" not in name)
+    ]
+    precision, block = case.config.get("train.precision", "highest"), case.checked_steps
+    entries: dict[str, dict[str, Any]] = {}
+    with contextlib.ExitStack() as stack:
+        processes = {name: stack.enter_context(Process()) for name in names}
+        for name, process in processes.items():
+            print(f"{case.title}: preparing {name}", file=sys.stderr, flush=True)
+            given = case if name == "ours" else entries["ours"]["start"]
+            entry = entries[name] = process.call("contest", "enter", name, given, block)
+            entry["gap"] = loss_gap(entries["ours"]["losses"], entry["losses"])
+            if not entry["gap"] < TOLERANCE * (1 if precision == "highest" else 10):
+                raise SystemExit(
+                    f"After {block} steps, {name}'s losses are {entry['gap']:.2%} from ours."
+                )
+            entry["second"] = process.call("contest", "turn", block)
+            entry["steps"] = block * math.ceil(options.seconds / entry["second"])
+        # In turns, so that a slow spell of the machine falls on all of them.
+        rounds = [
+            {
+                name: processes[name].call("contest", "turn", entries[name]["steps"])
+                for name in names
+            }
+            for _ in range(options.repeats)
+        ]
+    each = {
+        name: [seconds[name] / entry["steps"] / entry["runs"] for seconds in rounds]
+        for name, entry in entries.items()
+    }
+    medians = {name: statistics.median(seconds) for name, seconds in each.items()}
+    plain = entries.get("ours" if case.network == "phinet" else "jax", {}).get("flops")
+    rate = 1e9 * machine["matmul GFLOP/s"][precision]
+    return [
+        {
+            "contender": name,
+            "µs a run-step": 1e6 * medians[name],
+            "spread": (max(each[name]) - min(each[name])) / medians[name],
+            "× ours": medians[name] / medians["ours"],
+            "share of matmul rate": (flops := entry["flops"] or plain)
+            and flops / medians[name] / rate,
+            "compile s": max(entry["first"] - entry["second"], 0),
+            "loss gap": entry["gap"],
+        }
+        for name, entry in entries.items()
+    ]

@@ -1,0 +1,142 @@
+"""A case on our trainer, packed as a sweep would pack it."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+from flax import traverse_util
+
+import mechinterp as mi
+from mechinterp.sweeps.config import StudyConfig
+from mechinterp.sweeps.loading import load_study
+from mechinterp.sweeps.programs import Programs
+from mechinterp.training import stacks
+from mechinterp.training.packing import Budget
+from mechinterp.training.timetable import Timetable
+
+from .cases import Case, Start
+
+_NEVER = 2**30
+_IMAGES = 1000
+
+
+class Ours:
+    def __init__(self, case: Case) -> None:
+        self.case, self.runs, file = case, case.runs, load_study(case.study)
+        config = StudyConfig(file, case.scale)
+        with tempfile.TemporaryDirectory() as folder:
+            config.update({**case.config, **_noise_images(Path(folder), case)})
+            self.config = config.values()
+            self.program = Programs(file.study).find(self.config)
+        self.trainer, cost = self.program.trainer, self.program.cost
+        self.rates = np.resize(np.float32(case.rates or [1]), case.runs)
+        runs = [(seed, {"model.attention_rate": rate}) for seed, rate in enumerate(self.rates)]
+        budget = Budget(runs_per_batch=case.runs if case.runs_at_once else None)
+        self.width = budget.width(cost, case.runs)
+        if case.runs_at_once:
+            self.trainer.placement.limit(case.runs_at_once)
+        else:
+            budget.apply(self.trainer.placement, cost)
+        self.populations = [
+            self.trainer.population(runs[first : first + self.width], self.width)
+            for first in range(0, case.runs, self.width)
+        ]
+        self.carries = [self.trainer.init(each, _NEVER) for each in self.populations]
+        self.step = 0
+
+    @property
+    def step_flops(self) -> int:
+        settings = self.populations[0].settings
+        return self.program.flops(frozenset(self.program.task.settings.keys() - settings.keys()))
+
+    def advance(self, steps: int) -> None:
+        times = Timetable(_NEVER, _NEVER, checkpoint_every=self.step + steps)
+        for index, population in enumerate(self.populations):
+            chunks = self.trainer.chunks(self.carries[index], population, times, self.step)
+            self.carries[index] = next(c for c in chunks if c.step == self.step + steps).carry
+        self.step += steps
+
+    def losses(self) -> np.ndarray:
+        metrics = [self._evaluate(index).metrics for index in range(len(self.carries))]
+        name = "objective" if self.case.network == "phinet" else "train_loss"
+        return np.concatenate([each[name][0, : self.width] for each in metrics])[: self.runs]
+
+    def evaluation_seconds(self) -> float:
+        """For one run."""
+        self._evaluate(0)
+        began = time.perf_counter()
+        for _ in range(10):
+            self._evaluate(0)
+        return (time.perf_counter() - began) / 10 / self.width
+
+    def start(self) -> Start:
+        own = [stacks.take(each.state, np.arange(len(each.diverged_at))) for each in self.carries]
+        state = stacks.take(stacks.concatenate(own), np.arange(self.runs))
+        params, data = traverse_util.flatten_dict(state.params, sep="/"), self.program.task.data
+        given = (self.case, self.config, params, self.rates)
+        if self.case.network == "odors":
+            inputs = state.split["train"]
+            return Start(
+                *given, inputs, np.broadcast_to(np.arange(inputs.shape[1]) == 0, inputs.shape[:2])
+            )
+        if self.case.network == "phinet":
+            pixels = np.broadcast_to(data["pixels"], (self.runs, *data["pixels"].shape))
+            return Start(*given, pixels, pixels[..., 0, 0, 0], *self._image_draws(len(pixels[0])))
+        inputs, labels = (np.asarray(part)[state.split.train] for part in data)
+        is_minibatch = self.case.network == "mlp"
+        return Start(
+            *given, inputs, labels, self._minibatches(len(labels[0])) if is_minibatch else None
+        )
+
+    def _evaluate(self, index: int):
+        chunk = next(
+            self.trainer.chunks(self.carries[index], self.populations[index], Timetable(1))
+        )
+        self.carries[index] = chunk.carry
+        return chunk
+
+    def _context(self, seed, step) -> mi.Context:
+        seen, run = [], self.trainer.one_run()._replace(seeds=seed, data_seeds=seed)
+        self.trainer.update_one(lambda _, context: seen.append(context), None, run, None, step, 0)
+        return seen[0]
+
+    def _each_checked_step(self, function):
+        """`function` of the contexts that the trainer gives to the steps: [run, step, ...]."""
+
+        def one(seed, step):
+            return function(self._context(seed, step), self._context(seed, 0))
+
+        over_steps = jax.vmap(one, in_axes=(None, 0))
+        seeds, steps = np.arange(self.runs, dtype=np.uint32), np.arange(self.case.checked_steps)
+        return jax.tree.map(np.asarray, jax.jit(jax.vmap(over_steps, (0, None)))(seeds, steps))
+
+    def _minibatches(self, count: int) -> np.ndarray:
+        size = self.config["train.batch_size"]
+
+        def rows(now, first):  # all within the first epoch
+            places = now.step * size + np.arange(size)
+            return mi.shuffled(jax.random.split(first.key)[0], places, count)
+
+        return self._each_checked_step(rows)
+
+    def _image_draws(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        size = self.config["train.batch_size"]
+
+        def draws(now, _):
+            epoch_key = jax.random.fold_in(jax.random.fold_in(now.data_key, 0), 0)
+            rows = mi.shuffled(epoch_key, now.step * size + np.arange(size), count)
+            return rows, jax.random.uniform(now.key, (2 * size, 35), np.float32)
+
+        return self._each_checked_step(draws)
+
+
+def _noise_images(folder: Path, case: Case) -> dict[str, str]:
+    """Smooth colour noise of CIFAR's size, so that the benchmark needs no download."""
+    if case.network != "phinet":
+        return {}
+    coarse = np.random.default_rng(0).uniform(size=(_IMAGES, 4, 4, 3))
+    pixels = np.asarray(255 * jax.image.resize(coarse, (_IMAGES, 32, 32, 3), "linear"), np.uint8)
+    np.savez_compressed(folder / "noise.npz", x=pixels, y=np.arange(_IMAGES) % 10)
+    return {"data.path": str(folder / "noise.npz")}

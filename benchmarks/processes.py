@@ -1,0 +1,43 @@
+"""Each measurement has a process of its own. The parent never touches a device."""
+
+import importlib
+import multiprocessing
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+
+def _prepare() -> None:
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # contenders share the GPU's memory
+    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+
+
+def _call(module: str, function: str, *arguments: Any) -> Any:
+    return getattr(importlib.import_module(f"benchmarks.{module}"), function)(*arguments)
+
+
+class Process(ProcessPoolExecutor):
+    def __init__(self) -> None:
+        super().__init__(1, multiprocessing.get_context("spawn"), _prepare)
+
+    def call(self, module: str, function: str, *arguments: Any) -> Any:
+        return self.submit(_call, module, function, *arguments).result()
+
+
+def apart(module: str, function: str, *arguments: Any) -> Any:
+    with Process() as process:
+        return process.call(module, function, *arguments)
+
+
+def command(*words: object, **variables: str) -> tuple[float, int]:
+    """The seconds and the peak of resident bytes of a whole `mechinterp` command. Linux only."""
+    words = (sys.executable, "-m", "mechinterp", *map(str, words))
+    began = time.perf_counter()
+    child = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=os.environ | variables)
+    _, child.returncode, usage = os.wait4(child.pid, 0)
+    if child.returncode:
+        raise SystemExit(f"This failed: {words}")
+    return time.perf_counter() - began, usage.ru_maxrss * 1024
