@@ -118,11 +118,21 @@ def plot(arguments: Namespace) -> None:
     print(outcome(runs._results.folder))
 
 
+def report(arguments: Namespace) -> None:
+    from . import reporting
+
+    reporting.report(arguments)
+
+
 def export(arguments: Namespace) -> None:
+    from ..reporting.report.page import write_report
     from ..sweeps import export as stage
     from ..sweeps.folder import Folder
+    from ..sweeps.runs import load
 
-    stage.export(Folder(arguments.folder), Folder(arguments.destination))
+    destination = Folder(arguments.destination)
+    stage.export(Folder(arguments.folder), destination)
+    write_report([load(destination.path)], destination.path / "report.html")
     print(f"Exported to {arguments.destination}")
 
 
@@ -130,6 +140,12 @@ def inspect(arguments: Namespace) -> None:
     from .inspecting import inspect_checkpoint
 
     inspect_checkpoint(arguments)
+
+
+def new(arguments: Namespace) -> None:
+    from .scaffold import new_experiment
+
+    new_experiment(arguments.folder)
 
 
 BY_NAME: dict[str, Callable[[Namespace], None]] = {
@@ -140,6 +156,8 @@ BY_NAME: dict[str, Callable[[Namespace], None]] = {
     "merge": merge,
     "analyze": analyze,
     "plot": plot,
+    "report": report,
     "export": export,
     "inspect": inspect,
+    "new": new,
 }

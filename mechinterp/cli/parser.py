@@ -142,6 +142,12 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     plot.add_argument("--width", type=float, metavar="INCHES", help="default: 8")
     export.add_argument("destination", metavar="DEST", help="a new folder, or an earlier export")
 
+    report = command("report", "write one self-contained HTML page about one or several folders")
+    report.add_argument("folders", metavar="DIR", nargs="+", help="sweep folders, or exports")
+    report.add_argument(
+        "--out", metavar="FILE", help="default: DIR/report.html, or comparison.html for several"
+    )
+
     merge = command("merge", "join the folders of shards that ran on separate disks")
     merge.add_argument("destination", metavar="DEST", help="a new folder, or one of the same sweep")
     merge.add_argument(
@@ -160,4 +166,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     inspect.add_argument("--run", metavar="RUN_ID", help="which run of the folder")
     inspect.add_argument("--step", type=int, metavar="N", help="which snapshot; default: the last")
     inspect.add_argument("--study", metavar="PATH", help="the config file, for your own study")
+
+    new = command("new", "write a small working experiment to start from")
+    new.add_argument("folder", metavar="FOLDER", help="a new or empty folder")
     return parser, commands

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from ..reporting.numbers import format_number
 from ..sweeps.files import read_json
 from ..sweeps.folder import Folder
 from ..sweeps.status import Status
@@ -28,7 +29,9 @@ def outcome(folder: Folder) -> str:
         lines.append(f"{'':<13}{_evidence(claim)}")
     lines += [""] * bool(claims)
     lines.append(f"Table:   {folder.shown / 'runs.csv'}")
-    lines += [f"Figure:  {folder.shown / 'figures' / file.name}" for file in _figures(folder)]
+    figures = read_json(folder.path / "figures.json")
+    lines += [f"Figure:  {folder.shown / 'figures' / each['name']}.png" for each in figures]
+    lines.append(f"Report:  {folder.shown / 'report.html'}")
     return "\n".join(lines)
 
 
@@ -46,18 +49,10 @@ def study_keys(file: StudyFile, scale: str) -> str:
     return "\n".join(lines + [f"{key} = {value!r}" for key, value in config.values().items()])
 
 
-def _figures(folder: Folder) -> list[Any]:
-    return sorted(folder.path.glob("figures/*.png"))
-
-
 def _evidence(claim: dict[str, Any]) -> str:
     if claim["estimate"] is None:
         return str(claim["note"])
-    text = _number(claim["estimate"])
+    text = format_number(claim["estimate"])
     if claim["interval"]:
-        text += " (95% interval {} to {})".format(*map(_number, claim["interval"]))
+        text += " (95% interval {} to {})".format(*map(format_number, claim["interval"]))
     return f"{text}. {claim['note']}".strip()
-
-
-def _number(value: float) -> str:
-    return f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 1000 else f"{value:.3g}"

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from ..analysis.statistics import Estimate, over_seeds, share_over_seeds
-from ..errors import NoDataError
 from ..reporting.claims import Claim, Finding
 from ..sweeps.runs import Runs
 
@@ -32,10 +31,7 @@ def claim(
     """`limits` are `above` and `below`. The rule is written from them, so the two cannot part."""
 
     def test(runs: Runs) -> Finding:
-        try:
-            estimate, count, note = evidence(runs)
-        except NoDataError as missing:
-            return Finding("untested", note=str(missing))
+        estimate, count, note = evidence(runs)
         return Finding.from_interval(estimate, **limits, runs=count, note=note)
 
     side = " and ".join(f"{word} {limit:g}" for word, limit in limits.items())

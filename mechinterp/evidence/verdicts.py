@@ -12,7 +12,7 @@ def all_of(name: str, statement: str, parts: Sequence[Claim]) -> Claim:
     """A claim that is the conjunction of others."""
 
     def test(runs: Runs) -> Finding:
-        findings = {part.id: part.test(runs) for part in parts}
+        findings = {part.id: part.finding(runs) for part in parts}
         count = max(finding.runs for finding in findings.values())
         for verdict in _WORST_FIRST:
             if ids := [key for key, finding in findings.items() if finding.verdict == verdict]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from ..analysis.statistics import Estimate
-from ..errors import require_choice
+from ..errors import NoDataError, require_choice
 from ..sweeps.runs import Runs
 from ..sweeps.sweep import BOOKKEEPING_KEYS
 
@@ -63,9 +63,16 @@ class Claim:
     rule: str
     test: Callable[[Runs], Finding]
 
+    def finding(self, runs: Runs) -> Finding:
+        """What `test` finds. If it raises `NoDataError`, the claim is untested."""
+        try:
+            return self.test(runs)
+        except NoDataError as missing:
+            return Finding("untested", note=str(missing))
+
     def __call__(self, runs: Runs) -> dict[str, Any]:
         """This claim's entry in claims.json."""
-        finding = self.test(runs)
+        finding = self.finding(runs)
         return {
             "id": self.id,
             "statement": self.statement,

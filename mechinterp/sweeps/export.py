@@ -17,7 +17,7 @@ from .results import Results
 from .sweep import Sweep
 from .tables import write_runs_csv
 
-_DERIVED = ("summary.json", "claims.json", "figures/*.png", "figures/*.pdf")
+_DERIVED = ("summary.json", "claims.json", "figures.json", "figures/*.png", "figures/*.pdf")
 _OF_BATCHES = ("manifests/*.json", "batches/*/*.*", "batches/*/measures/*.npz", "measures.json")
 _MOST_RUNS_IN_A_BATCH = 4096
 

@@ -33,7 +33,7 @@ class MadeUp:
 
 
 def verdicts(claims, runs):
-    return {claim.id: claim.test(runs).verdict for claim in claims}
+    return {claim.id: claim.finding(runs).verdict for claim in claims}
 
 
 def grid(seeds=8, **axes):

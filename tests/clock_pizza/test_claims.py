@@ -123,7 +123,7 @@ def delays(true):
 
 
 def verdicts(claims, runs):
-    return {claim.id: claim.test(runs).verdict for claim in claims}
+    return {claim.id: claim.finding(runs).verdict for claim in claims}
 
 
 @pytest.mark.parametrize("world", [phase, correlation, depth, variants, mlps, mechanism, delays])

@@ -94,5 +94,5 @@ def test_claims_follow_the_data(effect, verdict):
         (one, nonlinear.POLYNOMIAL + table.CLAIMS),
         (networks, nonlinear.AUTOENCODER[:-1]),
     ]
-    found = {claim.id: claim.test(runs).verdict for runs, claims in cases for claim in claims}
+    found = {claim.id: claim.finding(runs).verdict for runs, claims in cases for claim in claims}
     assert found == dict.fromkeys(found, verdict)

@@ -40,7 +40,7 @@ def test_cross_entropy_goes_on_learning_and_hinge_stops(tmp_path):
         config, curves = runs.config, runs.curves
         table = runs.table.replace({"hinge": "cross_entropy", "cross_entropy": "hinge"})
 
-    swapped = {claim.id: claim.test(Swapped).verdict for claim in OVERTRAINING}
+    swapped = {claim.id: claim.finding(Swapped).verdict for claim in OVERTRAINING}
     assert {swapped[name] for name in (*late, "hinge_freezes", "hinge_separates_less")} == {"fails"}
 
 

@@ -112,5 +112,5 @@ def test_claims_follow_the_data(effect, verdict):
     everything = (
         claims.PRETRAIN + claims.WEIGHT_DECAY + claims.ONLINE + claims.CONTINUAL + claims.COST
     )
-    found = [(claim.id, claim.test(runs).verdict) for claim in everything]
+    found = [(claim.id, claim.finding(runs).verdict) for claim in everything]
     assert [each for each in found if each[1] != verdict] == [("learns_on_stl10", "untested")]

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import mechinterp as mi
 from mechinterp.cli.main import main
 
 CHECKOUT = Path(__file__).parents[2]
@@ -20,6 +21,15 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL)
+
+
+def test_the_tutorial():
+    names = {"__name__": "example"}
+    for block in blocks("docs/tutorial.md", "python"):
+        exec(block, names)
+    assert names["trained"].table["test_accuracy"].median() == 1
+    assert mi.analysis.over_seeds(names["harm"][:, 0] - names["harm"][:, -1], range(64)).low > 0
+    assert Path("tutorial.png").exists()
 
 
 def test_the_python_page():

@@ -45,10 +45,11 @@ def install(requirement, folder):
     return folder / "env/bin/mechinterp"
 
 
-def test_the_main_job_from_a_wheel_shows_the_transition(source, tmp_path):
+def test_from_a_wheel_the_main_job_shows_the_transition_and_a_new_study_passes(source, tmp_path):
     call(sys.executable, "-m", "build", "--outdir", tmp_path, cwd=source)
     (wheel,) = tmp_path.glob("*.whl")
-    call(install(wheel, tmp_path), "run", "clock_pizza/phase", cwd=tmp_path)
+    command = install(wheel, tmp_path)
+    call(command, "run", "clock_pizza/phase", cwd=tmp_path)
 
     (folder,) = tmp_path.glob("runs/*")
     table = pd.read_csv(folder / "runs.csv")
@@ -59,6 +60,9 @@ def test_the_main_job_from_a_wheel_shows_the_transition(source, tmp_path):
     assert means.loc[1, "gradient_symmetricity"] < 0.7
     assert means.loc[1, "distance_irrelevance"] > means.loc[0, "distance_irrelevance"] + 0.1
     assert len(list(folder.glob("figures/*.png"))) == 9
+
+    call(command, "new", "mine", cwd=tmp_path)
+    assert "2 passed" in call(command.with_name("python"), "-m", "pytest", cwd=tmp_path / "mine")
 
 
 def test_a_small_job_from_a_git_url_records_its_commit(source, tmp_path):

@@ -1,4 +1,4 @@
-"""`launch` on a real Slurm. With MECHINTERP_REQUIRE_SLURM set, as in CI, it may not be skipped."""
+"""`launch` on a real Slurm. With MECHINTERP_REQUIRE_PROGRAMS set, as in CI, it never skips."""
 
 import contextlib
 import os
@@ -36,7 +36,7 @@ def slurm():
         try:
             run = stack.enter_context(cluster(home))
         except UnavailableError as reason:
-            stop = pytest.fail if os.environ.get("MECHINTERP_REQUIRE_SLURM") else pytest.skip
+            stop = pytest.fail if os.environ.get("MECHINTERP_REQUIRE_PROGRAMS") else pytest.skip
             stop(f"Slurm cannot start here: {reason}")
         yield run
 

@@ -75,10 +75,7 @@ def _trend(runs: mi.Runs, name: str, metric: str) -> Evidence:
 
 
 def _reach(runs: mi.Runs) -> mi.Finding:
-    try:
-        table, note = only_solved(series(runs, "modulus"))
-    except NoDataError as missing:
-        return mi.Finding("untested", note=str(missing))
+    table, note = only_solved(series(runs, "modulus"))
     if (table[MODULUS] >= _PUBLISHED_REACH).any():
         return _LOG_LAW.test(runs)
     return mi.Finding("inconclusive", runs=len(table), note=f"No solved run is that large. {note}")

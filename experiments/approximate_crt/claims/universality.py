@@ -70,10 +70,7 @@ def _tests(architecture: str) -> list[mi.Claim]:
 
 
 def _released(runs: mi.Runs) -> mi.Finding:
-    try:
-        table = released_networks(runs)
-    except NoDataError as missing:
-        return mi.Finding("untested", note=str(missing))
+    table = released_networks(runs)
     kept = table[table["accuracy"] == 1]
     note = f"Uses the {len(kept)} of {len(table)} networks at 100%."
     if kept.empty:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, NoDataError, claim, finished
+from mechinterp.evidence import Evidence, claim, finished
 
 from ..datasets import NAME, TITLES
 from ..repeats import Repeats
@@ -37,10 +37,7 @@ def _exact(name: str, statement: str, quantity: str, column: str, limit: float) 
     """An identity has no interval: it must hold to rounding in every run."""
 
     def test(runs: mi.Runs) -> mi.Finding:
-        try:
-            table = finished(runs).dropna(subset=column)
-        except NoDataError as missing:
-            return mi.Finding("untested", note=str(missing))
+        table = finished(runs).dropna(subset=column)
         note = f"On {', '.join(TITLES[key] for key in table[NAME].unique())}."
         if "independent" in quantity:
             note += f" Training sets left out as dependent: {table['dependent_sets'].sum():,.0f}."

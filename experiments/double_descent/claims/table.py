@@ -58,10 +58,7 @@ def _medians(repeats: Repeats, size: int) -> dict[str, Any]:
 
 
 def _is_far(runs: mi.Runs) -> mi.Finding:
-    try:
-        repeats = Repeats(runs)
-    except NoDataError as missing:
-        return mi.Finding("untested", note=str(missing))
+    repeats = Repeats(runs)
     rows, rank = (int(repeats.table[key].iloc[0]) for key in ("rows_used", "rank"))
     note = (
         f"{rows:,} rows for a rank of {rank}. Were the features Gaussian, a fit to them all would "

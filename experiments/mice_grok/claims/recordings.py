@@ -42,13 +42,7 @@ class _Labelled(mi.Claim):
 def _on_cohort(
     name: str, statement: str, rule: str, test: Callable[[ByDay], mi.Finding]
 ) -> mi.Claim:
-    def guarded(runs: mi.Runs) -> mi.Finding:
-        try:
-            return test(ByDay(runs))
-        except NoDataError as missing:
-            return mi.Finding("untested", note=str(missing))
-
-    return _Labelled(name, statement, rule, guarded)
+    return _Labelled(name, statement, rule, lambda runs: test(ByDay(runs)))
 
 
 def _improves(by_day: ByDay, metric: str, *, in_all: bool = False) -> mi.Finding:

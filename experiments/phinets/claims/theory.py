@@ -11,7 +11,6 @@ import pandas as pd
 import mechinterp as mi
 from mechinterp.evidence import (
     Evidence,
-    NoDataError,
     claim,
     finished,
     having,
@@ -81,10 +80,7 @@ def _sink_counts(runs: mi.Runs, form: str) -> mi.Finding:
 
 
 def _smaller_basin(runs: mi.Runs) -> mi.Finding:
-    try:
-        counts = collapse_counts(runs)
-    except NoDataError as missing:
-        return mi.Finding("untested", note=str(missing))
+    counts = collapse_counts(runs)
     larger = counts.index[counts["exact"] >= counts["simsiam"]]
     note = f"Not so at ρ = {', '.join(f'{decay:g}' for decay in larger)}." * bool(len(larger))
     return mi.Finding("fails" if len(larger) else "holds", runs=len(counts), note=note)

@@ -1,0 +1,62 @@
+"""How several folders differ in their settings, verdicts and metrics."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...analysis.statistics import Estimate, over_seeds
+from ...errors import UsageError
+from ...sweeps.tables import IDENTITY_COLUMNS
+from ..comparison import Comparison, compare
+from .section import Section
+
+
+class Metric(NamedTuple):
+    """One folder's mean, and its difference from the first folder's where they share seeds."""
+
+    mean: Estimate
+    change: Comparison | None
+
+
+def settings(sections: Sequence[Section]) -> dict[str, list[list[Any] | None]]:
+    """Each key that differs, with its values in each folder."""
+    sides = [
+        {"study": [each.sweep.study], "scale": [each.sweep.scale]} | each.settings
+        for each in sections
+    ]
+    rows = {key: [side.get(key) for side in sides] for any_side in sides for key in any_side}
+    rows = {k: row for k, row in rows.items() if len({_unordered(each) for each in row}) > 1}
+    contents = [sorted(each.sweep.inputs.values()) for each in sections]
+    if contents.count(contents[0]) < len(contents):  # two files can have one name
+        rows["digests of input files"] = [each or None for each in contents]
+    return rows
+
+
+def verdicts(sections: Sequence[Section]) -> dict[str, list[dict[str, Any] | None]]:
+    """Each statement that two or more folders judge, with each folder's finding."""
+    sides = [{claim["statement"]: claim for claim in each.claims} for each in sections]
+    rows = {text: [side.get(text) for side in sides] for any_side in sides for text in any_side}
+    return {text: row for text, row in rows.items() if len(row) - row.count(None) > 1}
+
+
+def metrics(sections: Sequence[Section]) -> dict[str, list[Metric]]:
+    """Each column of numbers that all the folders have."""
+    columns = [each.runs.table.select_dtypes(["number", "bool"]).columns for each in sections]
+    labels = set(IDENTITY_COLUMNS).union(*(each.runs.swept for each in sections))
+    names = [name for name in columns[0] if name not in labels and all(name in c for c in columns)]
+    return {name: [_metric(each, sections[0], name) for each in sections] for name in names}
+
+
+def _metric(section: Section, first: Section, name: str) -> Metric:
+    table = section.runs.table
+    rows = table[np.isfinite(table[name].astype(float))]
+    try:
+        change = None if section is first else compare(section.runs, first.runs, name)
+    except UsageError:  # no seed in common
+        change = None
+    return Metric(over_seeds(rows[name], rows["seed"]), change)
+
+
+def _unordered(values: list[Any] | None) -> frozenset[str] | None:
+    return None if values is None else frozenset(map(repr, values))

@@ -1,0 +1,108 @@
+"""What the report says about one folder. It reads files, and runs none of the study's code."""
+
+import base64
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ...errors import UsageError
+from ...sweeps.batch import STATUSES
+from ...sweeps.files import digest, read_json
+from ...sweeps.runs import Runs
+from ...sweeps.sweep import Sweep
+
+MOST_ROWS = 20_000
+_MOST_VALUES = 8
+_CLAIM_FIELDS = {"id", "statement", "verdict", "estimate", "interval", "runs", "rule", "note"}
+
+
+def progress_digest(runs: Runs) -> str:
+    """It changes when runs are added or go further, so it tells if the verdicts are current."""
+    return digest(runs.table[["run_id", "status", "step"]].to_numpy().tolist())
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    runs: Runs
+
+    @property
+    def sweep(self) -> Sweep:
+        return self.runs._results.sweep
+
+    @property
+    def counts(self) -> dict[str, int]:
+        found = self.runs.table["status"].value_counts()
+        return {status: int(found[status]) for status in STATUSES if status in found}
+
+    @property
+    def is_current(self) -> bool:
+        return bool(self._read("summary.json", {}).get("progress") == progress_digest(self.runs))
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The study's own numbers."""
+        stored = self._read("summary.json", {})
+        return {k: v for k, v in stored.items() if k not in ("runs", "progress", *STATUSES)}
+
+    @cached_property
+    def claims(self) -> list[dict[str, Any]]:
+        return self._entries("claims.json", _CLAIM_FIELDS)
+
+    @cached_property
+    def figures(self) -> list[dict[str, str]]:
+        folder, found = self.runs.folder / "figures", []
+        for entry in self._entries("figures.json", {"name", "caption"}):
+            file = folder / f"{entry['name']}.png"
+            # A folder from someone else must not put other files of ours into the page.
+            if file.is_file() and file.resolve().parent == folder:
+                found.append(entry | {"png": base64.b64encode(file.read_bytes()).decode()})
+        return found
+
+    @cached_property
+    def settings(self) -> dict[str, list[Any]]:
+        """The distinct values of each config key, and the seeds."""
+        seeds = sorted({run.seed for run in self.sweep.runs})
+        return {"seeds": seeds} | self.runs._settings()
+
+    @property
+    def commands(self) -> list[str]:
+        steps = [self.sweep.provenance, *self.sweep.extensions]
+        return list(dict.fromkeys(step["command"] for step in steps))
+
+    @property
+    def table(self) -> dict[str, Any]:
+        text = self.runs.table.head(MOST_ROWS).to_json(
+            orient="split", index=False, double_precision=15
+        )
+        return dict(json.loads(text))
+
+    def _entries(self, name: str, fields: set[str]) -> list[dict[str, Any]]:
+        entries: list[dict[str, Any]] = self._read(name, [])
+        if not all(isinstance(entry, dict) and fields <= entry.keys() for entry in entries):
+            raise self._damaged(name)
+        return entries
+
+    def _read(self, name: str, otherwise: Any) -> Any:
+        file = self.runs.folder / name
+        stored = read_json(file) if file.exists() else otherwise
+        if type(stored) is not type(otherwise):
+            raise self._damaged(name)
+        return stored
+
+    def _damaged(self, name: str) -> UsageError:
+        folder = self.runs._results.folder.shown
+        return UsageError(f"{folder / name} is damaged. `mechinterp plot {folder}` rebuilds it.")
+
+
+def listing(values: list[Any] | None) -> str:
+    """The values that a key takes, in a line."""
+    if values is None:
+        return "no such key"
+    is_numeric = all(isinstance(value, int | float) for value in values)
+    ordered = sorted(values) if is_numeric else values
+    if len(values) > _MOST_VALUES and is_numeric:
+        return f"{len(values):,} values from {ordered[0]} to {ordered[-1]}"
+    texts = [v if isinstance(v, str) and v else json.dumps(v) for v in ordered[:_MOST_VALUES]]
+    return ", ".join(texts) + f" and {len(values) - len(texts):,} more" * (len(values) > len(texts))

@@ -1,0 +1,31 @@
+"""The experiment that `new` writes works as its README says, from outside the checkout."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+
+def test_the_commands_of_its_readme_work(cli, monkeypatch):
+    status, printed = cli("new", "my work")
+    assert (status, "cd 'my work'" in printed) == (0, True)
+    monkeypatch.chdir("my work")
+    first, scaled = re.findall(r"```sh\n(.*?)```", Path("README.md").read_text(), re.DOTALL)
+    for line in first.splitlines():
+        assert cli(*shlex.split(line)[1:])[0] == 0
+    table = pd.read_csv("runs/first/runs.csv")
+    assert list(table["status"]) == ["done"] * 72
+    assert table["test_accuracy"].median() > 0.95
+    assert json.loads(Path("runs/first/claims.json").read_text())[0]["verdict"] == "holds"
+    assert "share of weight that ends on" in Path("runs/first/report.html").read_text()
+    assert cli(*shlex.split(scaled.splitlines()[0], comments=True)[1:], "--dry-run")[0] == 0
+
+
+@pytest.mark.parametrize("target", ["notes.txt", ".", "notes.txt/inside"])
+def test_nothing_is_overwritten(cli, contents, target):
+    Path("notes.txt").write_text("mine")
+    before = contents(".")
+    assert (cli("new", target)[0], contents(".")) == (2, before)
