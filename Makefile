@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark reference gallery gallery-from-nothing
 
 demo: .venv/.installed
 	$(BIN)/mechinterp run clock_pizza/phase
@@ -19,6 +19,15 @@ lint: .venv/.installed-dev
 
 benchmark: .venv/.installed-dev
 	$(BIN)/python -m benchmarks
+
+reference: .venv/.installed
+	$(BIN)/python -m tools.reference_page
+
+gallery: .venv/.installed
+	$(BIN)/python -m tools.gallery $(ONLY)
+
+gallery-from-nothing: .venv/.installed
+	$(BIN)/python -m tools.gallery --from-nothing --data="$(DATA)" $(ONLY)
 
 # Debian's Python comes without ensurepip, so there the outer pip installs the inner one.
 .venv/.created:

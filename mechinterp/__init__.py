@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .data.recordings.reading import read_recordings as read_recordings
     from .data.recordings.session import Recordings as Recordings
     from .data.recordings.session import Session as Session
+    from .data.stamps import file_stamp as file_stamp
     from .data.tables.table import Table as Table
     from .data.tables.table import read_table as read_table
     from .errors import Bounds as Bounds
@@ -75,6 +76,7 @@ _NAMES = {
     ".data.modular": ("modular_arithmetic", "operation_table"),
     ".data.recordings.reading": ("read_recordings",),
     ".data.recordings.session": ("Recordings", "Session"),
+    ".data.stamps": ("file_stamp",),
     ".data.tables.table": ("Table", "read_table"),
     ".errors": ("Bounds", "RunError", "UsageError"),
     ".inspection": ("inspect", "load_network"),

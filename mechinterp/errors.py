@@ -51,6 +51,7 @@ class Bounds:
     include_high: bool = True
 
     def check(self, key: str, value: object) -> None:
+        """Raise `UsageError`, naming the key, unless the value is a number within these bounds."""
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise UsageError(f"{key} must be a number; got {value!r}.")
         number = float(value)

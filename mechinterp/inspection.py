@@ -20,7 +20,7 @@ from .importing.networks import Imported, import_network
 from .models.mlp import MLP
 from .models.network import Network
 from .models.transformer import Transformer
-from .reporting import plot
+from .reporting.plot.networks import isolated_circles
 from .reporting.style import literal, style
 from .sweeps.run import Run
 
@@ -112,7 +112,7 @@ class Inspection(analysis.Diagnosis):
             )
         with style():
             figure = figure or Figure((0.4 + 2.1 * len(self.circles), 4.4), layout="constrained")
-            plot.isolated_circles(self.circles, figure)
+            isolated_circles(self.circles, figure)
             title = f"{literal(self.name)}: {self.verdict}. Circles isolated by {self._isolated_by}"
             figure.suptitle(title, wrap=True)
         return figure

@@ -9,16 +9,14 @@ import numpy as np
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import finished, measured, required
+from mechinterp.evidence import filtered, finished, measured, required
 
 from .task import MODULUS, WIDTH
 
 
 def only_solved(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """The rows of runs that get every pair right, and a note of how many those are."""
-    kept = table[table["accuracy"] == 1]
-    counts = f"{kept['run_id'].nunique():,} of {table['run_id'].nunique():,}"
-    return kept, f"Uses the {counts} runs that reached 100% on all pairs."
+    return filtered(table, table["accuracy"] == 1, "reached 100% on all pairs")
 
 
 def solved(runs: mi.Runs, name: str | None = None) -> tuple[pd.DataFrame, str]:

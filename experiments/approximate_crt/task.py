@@ -54,13 +54,12 @@ def use_published_sizes(config: ConfigDict) -> None:
 
 
 def addition_task(config: ConfigDict) -> mi.Task:
-    """The size of the training set is `task.train_pairs` or `task.train_fraction`."""
-    names = {"train_pairs": "train_size", "train_fraction": "train_fraction"}
+    """The size of the training set is `task.train_size` or `task.train_fraction`."""
     return mi.supervised(
         _model(config.task.modulus, **config.model),
         mi.modular_arithmetic(config.task.modulus),
         mi.Optimizer(**config.optimizer),
-        **{name: config.task[key] for key, name in names.items() if key in config.task},
+        **{key: config.task[key] for key in ("train_size", "train_fraction") if key in config.task},
         batch_size=config.train.batch_size or None,
         evaluation_size=config.train.evaluation_size,
     )

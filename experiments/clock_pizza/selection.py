@@ -5,7 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import required
+from mechinterp.evidence import filtered, required
 
 from .settings import RATE
 
@@ -42,6 +42,4 @@ def pizza_labels(table: pd.DataFrame) -> dict[str, pd.Series[bool]]:
 
 def only_solved(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """The paper's filter, and a note of its counts."""
-    kept = solved(table)
-    counts = f"{kept['run_id'].nunique()} of {table['run_id'].nunique()}"
-    return kept, f"Uses the {counts} runs that reached 100% test accuracy."
+    return filtered(table, table["test_accuracy"] == 1, "reached 100% test accuracy")

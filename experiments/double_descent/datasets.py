@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -61,17 +60,11 @@ def load(data: ConfigDict) -> mi.analysis.Regression:
         path = download_california()
     if not path:
         raise NoDataError(missing(data.name))
-    return _cached(california if data.name == "california" else who, path, modified(path))
+    return _cached(california if data.name == "california" else who, path, mi.file_stamp(path))
 
 
 def missing(name: str) -> str:
     return f"{TITLES[name]} is left out. {HOW_TO_GET.get(name, '')}".strip()
-
-
-def modified(path: str) -> int:
-    """For a cache's key. A file that is not there is for its reader to report."""
-    file = Path(path).expanduser()
-    return file.stat().st_mtime_ns if file.exists() else 0
 
 
 @functools.lru_cache(4)

@@ -14,8 +14,6 @@ from ml_collections import ConfigDict
 
 import mechinterp as mi
 
-from .datasets import modified
-
 MAX_FEATURES = 500
 MAX_CATEGORIES = 200
 MAX_CELLS = 100_000_000
@@ -57,7 +55,7 @@ class Problem:
 
 
 def load(data: ConfigDict) -> Problem:
-    return _load(Options(**data), modified(data.path))
+    return _load(Options(**data), mi.file_stamp(data.path))
 
 
 @functools.lru_cache(1)

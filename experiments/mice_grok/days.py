@@ -7,7 +7,6 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -76,7 +75,7 @@ def check(config: ConfigDict) -> str:
 def load(config: ConfigDict) -> Days:
     options = Options(**config.data)
     if options.path:
-        return _read(options, _stamps(options.path))
+        return _read(options, mi.file_stamp(options.path))
     if options != Options():
         raise mi.UsageError("The keys under data are for recordings: set data.path as well.")
     return _simulated(FrozenConfigDict(config.simulation))
@@ -86,14 +85,6 @@ def simulated(simulation: ConfigDict, seed: int) -> Days:
     note = "No data.path was given, so this is a SIMULATED cohort. It says nothing about mice."
     recordings = mi.Recordings(cohort.simulate(simulation, seed), notes=[note])
     return prepare(recordings, Options("", cohort.LABEL, cohort.CLASSES, cohort.PROBES))
-
-
-def _stamps(path: str) -> tuple[tuple[Path, int], ...]:
-    """For the cache's key: they change when a file does."""
-    place = Path(path).expanduser()
-    return tuple(
-        (each, each.stat().st_mtime_ns) for each in (place, *place.rglob("*")) if each.exists()
-    )
 
 
 @functools.lru_cache(2)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-KIND, RICHNESS = "model.kind", "linear.richness"
+ARCHITECTURE, RICHNESS = "model.architecture", "linear.richness"
 PROTOCOL, AFTER = "reversal.protocol", "reversal.after"
 
 

@@ -13,20 +13,20 @@ from ml_collections import ConfigDict
 import mechinterp as mi
 
 from .models import OdorMLP
-from .protocols import AFTER, KIND, PROTOCOL, PROTOCOLS, Protocol
+from .protocols import AFTER, ARCHITECTURE, PROTOCOL, PROTOCOLS, Protocol
 from .task import OdorLearner
 
 
 def reversal_task(config: ConfigDict) -> mi.Task:
     builders = {"linear": _linear_task, "mlp": _mlp_task}
-    for key, choices in ((KIND, builders), (PROTOCOL, PROTOCOLS)):
+    for key, choices in ((ARCHITECTURE, builders), (PROTOCOL, PROTOCOLS)):
         if config[key] not in choices:
             raise mi.UsageError(f"{key} must be one of {', '.join(choices)}; got {config[key]!r}.")
     mi.Bounds(1).check(AFTER, config[AFTER])
     mi.Bounds(1, 10**6).check("reversal.steps", config.reversal.steps)
     if config.train.steps != config[AFTER] + config.reversal.steps:
         raise mi.UsageError("train.steps is reversal.after plus reversal.steps here: set those.")
-    return builders[config[KIND]](config, PROTOCOLS[config[PROTOCOL]])
+    return builders[config[ARCHITECTURE]](config, PROTOCOLS[config[PROTOCOL]])
 
 
 def _linear_task(config: ConfigDict, protocol: Protocol) -> mi.Task:

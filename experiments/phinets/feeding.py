@@ -23,9 +23,7 @@ _MOST_BLOCK_STEPS = 100
 def image_set(data: ConfigDict) -> mi.ImageSet:
     if data.path and data.public:
         raise mi.UsageError("Set data.path or data.public, not both.")
-    place = Path(data.path).expanduser()
-    changed = place.stat().st_mtime_ns if data.path and place.exists() else 0
-    return _image_set(data.path, data.public, data.stored_side or None, changed)
+    return _image_set(data.path, data.public, data.stored_side or None, mi.file_stamp(data.path))
 
 
 @functools.lru_cache(1)
@@ -38,8 +36,9 @@ def describe(config: ConfigDict) -> str:
     source = f" in {Path(config.data.path).name}" if config.data.path else ""
     return (
         f"{images.kind}{source}: {len(images.train):,} training and {len(images.test):,} test "
-        f"images of {' × '.join(map(str, images.train.shape))}, in {images.classes} classes."
-    )
+        f"images of {' × '.join(map(str, images.train.shape))}, in {images.classes} classes. "
+        f"{images.note}"
+    ).strip()
 
 
 @functools.lru_cache(3)

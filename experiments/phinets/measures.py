@@ -16,7 +16,7 @@ def diagnostics(run: mi.Run) -> dict[str, object]:
     """The untrained baseline, the predictors' stable ranks, and the slow encoder's lag."""
     first, params = run.curves.iloc[0], run.params
     found: dict[str, object] = {
-        "images": image_set(run.config.data).kind.partition(",")[0],
+        "images": image_set(run.config.data).kind,
         "knn_accuracy_untrained": first["knn_accuracy"],
         "effective_rank_untrained": first["effective_rank"],
     }

@@ -22,7 +22,7 @@ _IMAGES_FOR_STATISTICS = 512
 
 def learner_for(config: ConfigDict) -> Learner:
     images = image_set(config.data)
-    name = config.data.augmentation or ("digits" if images.kind.startswith("digits") else "photos")
+    name = config.data.augmentation or ("digits" if images.kind == "digits" else "photos")
     if name not in RECIPES:
         raise mi.UsageError(f"data.augmentation must be one of {', '.join(RECIPES)}; got {name!r}.")
     mi.Bounds(0, 1024).check("data.side", config.data.side)

@@ -78,6 +78,7 @@ class Adder:
         return self._in_order(np.asarray(logits_from(self.network, self.inputs, operands)))
 
     def accuracy(self, embeddings: Embeddings | None = None) -> float:
+        """Of `logits`, on all pairs."""
         return _accuracy(self.logits(embeddings))
 
     @cached_property
@@ -96,6 +97,7 @@ class Adder:
 
     @property
     def key_frequencies(self) -> list[int]:
+        """The `key_frequencies` of the `readout`."""
         return fourier.key_frequencies(self.readout, axis=1)
 
     @property

@@ -103,14 +103,17 @@ class Clusters:
         return [f for f, share in self.shares.items() if share >= least]
 
     def members(self, frequency: int) -> Neurons:
+        """The live neurons of one frequency."""
         return np.asarray(self.live & (self.fits.frequency == frequency))
 
     def preactivations(self, pairs: Pairs | None = None) -> Float[np.ndarray, "pair neuron"]:
+        """Of the first layer's neurons."""
         if self._layers.is_additive:
             return self._summed(self.tables, pairs)
         return self._layers.preactivations(self.pairs if pairs is None else pairs, 0)
 
     def activations(self, pairs: Pairs | None = None) -> Float[np.ndarray, "pair neuron"]:
+        """Of the first layer's neurons."""
         return np.asarray(self.activation(self.preactivations(pairs)))
 
     def substituted_accuracy(self) -> float:

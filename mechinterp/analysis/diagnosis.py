@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 PIZZA_SYMMETRICITY = 0.98
 PIZZA_DISTANCE_IRRELEVANCE = 0.6  # drawn from the wrong-logit variant
 CIRCULAR = 0.995
-VERDICTS = ("Pizza", "Clock", "metrics disagree", "non-circular", "not solved", "undefined")
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,9 @@ def classify(
     gradient_symmetricity: float,
     distance_irrelevance_wrong_logit: float,
 ) -> str:
-    """The first of these that applies:
+    """The verdict that these metrics give.
+
+    It is the first of these that applies:
 
     - "not solved": some pair is wrong.
     - "non-circular": circularity is below 0.995.

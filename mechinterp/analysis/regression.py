@@ -126,6 +126,7 @@ class Splits:
         return np.asarray((self.fit.inputs @ weights[..., None])[..., 0])
 
     def factors(self) -> Factors:
+        """The size of each part of the test error."""
         ideal = self._table.ideal_weights
         residuals = self.targets - self.predictions(ideal)
         value, left, right = self.fit.last_mode

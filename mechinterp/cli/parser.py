@@ -47,7 +47,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    parser, commands = _parsers()
+    parser, commands = parsers()
     if not arguments:
         arguments = ["--help"]
     settings: dict[str, dict[str, str]] = {kind: {} for kind in _DOTTED.get(arguments[0], ())}
@@ -83,7 +83,7 @@ def _without_settings(arguments: Sequence[str], settings: dict[str, dict[str, st
     return rest
 
 
-def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = _Parser(
         prog="mechinterp",
         description="Train populations of small networks, and find out what they learned.",
@@ -109,15 +109,17 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     study_help = "paper/study, or the path of your own config file"
     listing = command("list", "list the built-in studies, or show one study's keys")
     listing.add_argument("study", metavar="STUDY", nargs="?", help=study_help)
-    listing.add_argument("--scale", choices=SCALES, default="quick", help="default: quick")
+    listing.add_argument(
+        "--scale", choices=SCALES, default="quick", help="whose keys; default: quick"
+    )
 
     run = command("run", "train, measure, and draw the figures and claims", _SETTINGS)
     launch = command("launch", "start a study on Slurm or on a TPU", _LAUNCHERS + _SETTINGS)
     for each in (run, launch):
         flag = each.add_argument
         flag("study", metavar="STUDY", help=study_help)
-        flag("--scale", choices=SCALES, default="quick", help="default: quick")
-        flag("--out", metavar="DIR", help="default: a folder under runs/")
+        flag("--scale", choices=SCALES, default="quick", help="default: quick, about 2 minutes")
+        flag("--out", metavar="DIR", help="the sweep folder; default: one under runs/")
         flag("--seeds", metavar="N|A:B", help="seeds 0 to N-1, or A to B-1")
         flag("--points", metavar="FILE.csv", help="a column a key, a row a point")
         flag("--dry-run", action="store_true", help="show the plan and write nothing")
@@ -139,7 +141,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "--measure", action="append", default=[], metavar="FILE.py:NAME", help="one of your own"
     )
     plot.add_argument("--figure", metavar="NAME", help="draw only this one")
-    plot.add_argument("--width", type=float, metavar="INCHES", help="default: 8")
+    plot.add_argument("--width", type=float, metavar="INCHES", help="of each figure; default: 8")
     export.add_argument("destination", metavar="DEST", help="a new folder, or an earlier export")
 
     report = command("report", "write one self-contained HTML page about one or several folders")

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import require_choice, require_integer
 from .dataset import Dataset
-from .operation_file import checked_table, read_table
+from .operation_file import checked_table, read_operation
 
 MAX_MODULUS = 10_000  # the table of all pairs is 1.2 GB here
 OPERATIONS: dict[str, np.ufunc] = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply}
@@ -46,7 +46,7 @@ def operation_table(
     file may name its elements in a header row and a first column; they are numbered in that order.
     """
     if isinstance(table, str | PathLike):
-        labels = read_table(Path(table).expanduser())
+        labels = read_operation(Path(table).expanduser())
     else:
         labels = checked_table(table, "The table")
     return _all_pairs(labels, separate_embeddings, equals_token)

@@ -12,7 +12,7 @@ from .text_files import SEPARATORS, Row, read_text, split_rows
 MAX_ELEMENTS = 3000
 
 
-def read_table(path: Path) -> Int[np.ndarray, "a b"]:
+def read_operation(path: Path) -> Int[np.ndarray, "a b"]:
     if path.suffix.lower() != ".npy":
         return checked_table(_from_rows(path, _grid(path)), str(path))
     try:

@@ -3,7 +3,7 @@
 from ..errors import NoDataError
 from .figures import titled
 from .intervals import Evidence, claim, mean, paired, share, slope
-from .tables import finished, having, measured, required, varying
+from .tables import filtered, finished, having, measured, required, varying
 from .verdicts import all_of, untested
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "NoDataError",
     "all_of",
     "claim",
+    "filtered",
     "finished",
     "having",
     "mean",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..analysis.statistics import Estimate, over_seeds, share_over_seeds
+from ..errors import UsageError
 from ..reporting.claims import Claim, Finding
 from ..sweeps.runs import Runs
 
@@ -22,13 +24,18 @@ class Evidence(NamedTuple):
 
 
 def claim(
-    name: str,
+    id: str,
     statement: str,
     quantity: str,
     evidence: Callable[[Runs], Evidence],
-    **limits: float,
+    *,
+    above: float = -math.inf,
+    below: float = math.inf,
 ) -> Claim:
-    """`limits` are `above` and `below`. The rule is written from them, so the two cannot part."""
+    """A claim that a quantity lies within limits. Its rule is written from them."""
+    limits = {k: v for k, v in {"above": above, "below": below}.items() if math.isfinite(v)}
+    if not limits:
+        raise UsageError(f"The claim {id} needs a limit: above=, below= or both.")
 
     def test(runs: Runs) -> Finding:
         estimate, count, note = evidence(runs)
@@ -39,7 +46,7 @@ def claim(
         f"Holds if the 95% interval over seeds of {quantity} lies wholly {side}, and fails if it "
         "lies wholly outside that. At least four seeds."
     )
-    return Claim(name, statement, rule, test)
+    return Claim(id, statement, rule, test)
 
 
 def mean(table: pd.DataFrame, note: str, values: str | pd.Series[Any]) -> Evidence:

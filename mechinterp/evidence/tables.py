@@ -1,4 +1,6 @@
-"""Tables of finished runs. Each function raises `NoDataError` rather than return nothing."""
+"""Tables of finished runs. All but `filtered` raise `NoDataError` rather than return nothing."""
+
+from __future__ import annotations
 
 import pandas as pd
 
@@ -23,6 +25,13 @@ def measured(runs: Runs, name: str) -> pd.DataFrame:
     values = runs.measured(name).drop(columns=["seed", *runs.swept])
     shared = [column for column in values if column in table and column not in ("run_id", "step")]
     return required(table.drop(columns=shared).merge(values), f"No finished run has {name}.")
+
+
+def filtered(table: pd.DataFrame, keep: pd.Series[bool], that: str) -> tuple[pd.DataFrame, str]:
+    """The rows to keep, and a note of their counts: "Uses the 3 of 4 runs that …"."""
+    kept = table[keep]
+    counts = f"{kept['run_id'].nunique():,} of {table['run_id'].nunique():,}"
+    return kept, f"Uses the {counts} runs that {that}."
 
 
 def having(table: pd.DataFrame, key: str, value: object) -> pd.DataFrame:

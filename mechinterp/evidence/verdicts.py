@@ -8,7 +8,7 @@ from ..sweeps.runs import Runs
 _WORST_FIRST: tuple[Verdict, ...] = ("fails", "untested", "inconclusive")
 
 
-def all_of(name: str, statement: str, parts: Sequence[Claim]) -> Claim:
+def all_of(id: str, statement: str, parts: Sequence[Claim]) -> Claim:
     """A claim that is the conjunction of others."""
 
     def test(runs: Runs) -> Finding:
@@ -20,9 +20,9 @@ def all_of(name: str, statement: str, parts: Sequence[Claim]) -> Claim:
         return Finding("holds", runs=count)
 
     listed = ", ".join(part.id for part in parts)
-    return Claim(name, statement, f"Holds if all of {listed} hold, and fails if any fails.", test)
+    return Claim(id, statement, f"Holds if all of {listed} hold, and fails if any fails.", test)
 
 
-def untested(name: str, statement: str, reason: str) -> Claim:
+def untested(id: str, statement: str, reason: str) -> Claim:
     """A statement of the paper that no run of this study bears on."""
-    return Claim(name, statement, "No rule.", lambda runs: Finding("untested", note=reason))
+    return Claim(id, statement, "No rule.", lambda runs: Finding("untested", note=reason))

@@ -16,6 +16,8 @@ from ..errors import require_choice
 from .platform import is_cpu
 from .sites import Site, no_sites
 
+__all__ = ["Conv", "ConvNet", "Linear", "PixelMLP", "ResNet18"]
+
 Images = Float[Array, "batch height width channel"]
 Features = Float[Array, "batch feature"]
 

@@ -2,6 +2,7 @@
 
 A record is one run at one step. Each output's values over the records are flattened and joined,
 with their shapes beside them. A table is stored as one such output for each of its columns.
+Floats are stored as planes of bytes (all first bytes, then all second bytes), which deflate better.
 """
 
 import json
@@ -48,9 +49,13 @@ def write_records(batch: Batch, name: str, version: str, records: Records) -> No
     listing: list[dict[str, object]] = []
     for (output, part), entries in series.items():
         filled = [array.ravel() for _, array in entries if array.size]
-        arrays[f"values_{len(listing)}"] = np.concatenate(filled or [entries[0][1].ravel()])
+        values = np.concatenate(filled or [entries[0][1].ravel()])
         shapes = [(index, array.shape) for index, array in entries]
         listing.append({"output": output, "column": part, "shapes": shapes})
+        if values.dtype.kind == "f":
+            listing[-1]["planes_of"] = values.dtype.str
+            values = values.view(np.uint8).reshape(-1, values.itemsize).T.copy()
+        arrays[f"values_{len(listing) - 1}"] = values
     index_text = json.dumps({"version": version, "records": keys, "series": listing})
     write_arrays(_file(batch, name), {"index": np.array(index_text), **arrays})
 
@@ -66,6 +71,8 @@ def read_records(batch: Batch, name: str, version: str) -> Records:
     outputs: list[dict[str, Any]] = [{} for _ in index["records"]]
     for number, series in enumerate(index["series"]):
         values, start = arrays[f"values_{number}"], 0
+        if "planes_of" in series:
+            values = values.T.flatten().view(series["planes_of"])
         for record, shape in series["shapes"]:
             array = values[start : (start := start + int(np.prod(shape)))].reshape(shape)
             if series["column"] is None:

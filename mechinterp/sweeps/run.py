@@ -23,7 +23,7 @@ _MEASURE_STREAM = 1000  # clear of the trainer's streams of keys
 
 
 class Run:
-    """One run at one step. Arrays have no run axis, and are read when first used."""
+    """One run, with its `id`, `seed` and `step`. Arrays have no run axis, and are read on use."""
 
     def __init__(self, results: Results, spec: RunSpec, step: int | None = None) -> None:
         self._results, self._spec = results, spec
@@ -47,6 +47,7 @@ class Run:
 
     @property
     def status(self) -> str:
+        """As in runs.csv."""
         if self.id in self._results.progress_of(self._spec).diverged:
             return "diverged"
         place = self._results.places.get(self.id)
@@ -54,6 +55,7 @@ class Run:
 
     @cached_property
     def config(self) -> ConfigDict:
+        """This run's settings, as in `run.config.model.width`."""
         from .config import nested
 
         return nested(self._results.sweep.config_of(self._spec))
@@ -74,6 +76,7 @@ class Run:
 
     @property
     def params(self) -> PyTree:
+        """The weights."""
         return self._state.params
 
     @property

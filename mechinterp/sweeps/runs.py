@@ -59,6 +59,7 @@ class Runs:
 
     @property
     def folder(self) -> Path:
+        """The sweep folder's absolute path."""
         return self._results.folder.path
 
     @property

@@ -62,9 +62,11 @@ class Optimizer:
 
     @property
     def reads_total_steps(self) -> bool:
+        """Whether the schedule depends on the length of the run, for `Task.reads_total_steps`."""
         return self.schedule != "constant"
 
     def init(self, params: PyTree) -> PyTree:
+        """The optimiser's first state."""
         return self._rule(self.learning_rate, self.weight_decay).init(params)
 
     def update(

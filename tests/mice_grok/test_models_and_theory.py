@@ -87,7 +87,11 @@ def test_the_closed_form_solves_the_equations(richness):
 
 
 def test_simulated_reversal_follows_the_theory_and_keeping_all_is_slower(tmp_path):
-    config = {"model.kind": "linear", "reversal.protocol": "keep_all", "reversal.steps": 300}
+    config = {
+        "model.architecture": "linear",
+        "reversal.protocol": "keep_all",
+        "reversal.steps": 300,
+    }
     runs = mi.run(
         "mice_grok/reversal",
         out=tmp_path,
@@ -106,7 +110,11 @@ def test_simulated_reversal_follows_the_theory_and_keeping_all_is_slower(tmp_pat
 
 
 def test_rescaled_features_are_frozen_at_their_first_size(tmp_path):
-    config = {"model.kind": "mlp", "reversal.protocol": "frozen_rescaled", "reversal.after": 300}
+    config = {
+        "model.architecture": "mlp",
+        "reversal.protocol": "frozen_rescaled",
+        "reversal.after": 300,
+    }
     config |= {"task.loss": "cross_entropy", "train.snapshot_steps": (0, 300)}
     (run,) = mi.run("mice_grok/reversal", out=tmp_path, seeds=1, config=config)
     first, trained, last = (

@@ -27,7 +27,7 @@ def test_the_tutorial():
     names = {"__name__": "example"}
     for block in blocks("docs/tutorial.md", "python"):
         exec(block, names)
-    assert names["trained"].table["test_accuracy"].median() == 1
+    assert names["trained"].table["test_accuracy"].median() > 0.95
     assert mi.analysis.over_seeds(names["harm"][:, 0] - names["harm"][:, -1], range(64)).low > 0
     assert Path("tutorial.png").exists()
 

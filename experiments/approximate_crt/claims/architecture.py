@@ -29,14 +29,14 @@ def _change(runs: mi.Runs, key: str, new: Any, old: Any, fixed: dict[str, Any]) 
 CLAIMS = [
     claim(
         "biases_make_it_sparse",
-        "Biases explain why a network uses about log n frequencies, and not all.",
+        "Biases explain why a network uses about log n frequencies. (The authors' earlier view.)",
         f"{_SHARE} with biases minus that without, with one-hot inputs and one hidden layer",
         partial(_change, key=BIASES, new=True, old=False, fixed={ONE_HOT: True, DEPTH: 1}),
         below=_BY,
     ),
     claim(
         "no_biases_make_it_dense",
-        "Without biases, a network with an embedding uses most frequencies.",
+        "With an embedding and no biases, most frequencies are used. (The authors' earlier view.)",
         f"{_SHARE} with biases minus that without, with an embedding and one hidden layer",
         partial(_change, key=BIASES, new=True, old=False, fixed={ONE_HOT: False, DEPTH: 1}),
         below=_BY,

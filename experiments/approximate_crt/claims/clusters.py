@@ -92,7 +92,7 @@ CLAIMS = [
     ),
     claim(
         "clusters_are_crucial_for_accuracy",
-        "Every cluster is needed for the right answers.",
+        "Every cluster is needed for the right answers. (Our reading of 'crucial'.)",
         "the share of clusters whose removal takes accuracy below 99%",
         _breaks,
         above=0.9,

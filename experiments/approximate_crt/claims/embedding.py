@@ -16,7 +16,7 @@ from ..task import BATCH, MODULUS
 
 def with_batch_sizes(table: pd.DataFrame) -> pd.DataFrame:
     """With the number of training pairs in place of a batch size of 0."""
-    pairs = table.get("task.train_pairs")
+    pairs = table.get("task.train_size")
     if pairs is None:
         pairs = np.floor((table["task.train_fraction"] * table[MODULUS] ** 2).round(6))
     return table.assign(**{BATCH: table[BATCH].where(table[BATCH] > 0, pairs).astype(int)})

@@ -63,7 +63,7 @@ def _against(found: float, draws: np.ndarray, side: int) -> dict[str, float]:
         "found": found,
         "null_mean": draws.mean(),
         "z": (found - draws.mean()) / (draws.std() or np.nan),
-        "p": float(1 + np.sum(side * draws >= side * found)) / (1 + len(draws)),
+        "p": mi.analysis.null_p_value(side * found, side * draws),
     }
 
 

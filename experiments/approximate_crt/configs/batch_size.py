@@ -35,7 +35,7 @@ def get_config(scale: str) -> ConfigDict:
     if scale == "paper":
         use_published_sizes(config)
         del config.task.train_fraction
-        config.task.update(modulus=91, train_pairs=5_096)
+        config.task.update(modulus=91, train_size=5_096)
         config.sweep = [{BATCH: [91, 0], WIDTH: [128, 512, 2_048, 8_192]}]
     elif scale == "cpu":
         config.sweep = [{BATCH: [59, 472, 0]}]

@@ -66,8 +66,8 @@ def get_config(scale: str) -> ConfigDict:
     if scale == "paper":
         use_published_sizes(config)
         del config.task.train_fraction
-        config.task.train_pairs = 3_132  # 90% at n = 59
-        keys = (MODULUS, RATE, PENALTY, "task.train_pairs", WIDTH)
+        config.task.train_size = 3_132  # 90% at n = 59
+        keys = (MODULUS, RATE, PENALTY, "task.train_size", WIDTH)
         config.sweep = [
             {"series": ["modulus"], keys: [(*row, 8 * row[0]) for row in PUBLISHED]},
             {"series": ["width"], WIDTH: [512, 2_048, 8_192, 16_384], "seed": range(500)},

@@ -31,11 +31,11 @@ def released_table(path: str) -> pd.DataFrame:
             f"data.path must be a folder with NAME.json beside NAME.npz, NAME.safetensors or "
             f"NAME.pt for each network, as `mechinterp inspect` reads them. {path} has none."
         )
-    return pd.DataFrame([_row(*files, *(f.stat().st_mtime_ns for f in files)) for files in found])
+    return pd.DataFrame([_row(*files, *map(mi.file_stamp, files)) for files in found])
 
 
 @functools.cache
-def _row(weights: Path, config: Path, *modified: int) -> dict[str, object]:
+def _row(weights: Path, config: Path, *stamps: int) -> dict[str, object]:
     import jax  # here, so that figures and claims need no JAX
 
     try:

@@ -138,12 +138,15 @@ AUTOENCODER = [
     *(
         claim(
             f"features_take_over_{name}",
-            f"With the most examples, a few features take the dimensions of {which}.",
+            f"With the most examples, a few features take the dimensions of {which}",
             "the largest feature's dimensionality, which is 0.4 on a pentagon",
             partial(_features_emerge, narrow=name == "narrow"),
             above=0.25,
         )
-        for name, which in (("narrow", "a plane"), ("wide", "the widest bottleneck"))
+        for name, which in (
+            ("narrow", "a plane."),
+            ("wide", "the widest bottleneck. (Our question.)"),
+        )
     ),
     claim(
         "weights_grow_at_the_bump",

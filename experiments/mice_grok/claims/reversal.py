@@ -21,7 +21,7 @@ from mechinterp.evidence import (
     varying,
 )
 
-from ..protocols import AFTER, KIND, PROTOCOL, PROTOCOLS, RICHNESS
+from ..protocols import AFTER, ARCHITECTURE, PROTOCOL, PROTOCOLS, RICHNESS
 from ..settings import LOSS
 
 _NAMES = {"linear": "Linear network", "mlp": "MLP"}
@@ -29,7 +29,7 @@ _NAMES = {"linear": "Linear network", "mlp": "MLP"}
 
 def of_kind(runs: mi.Runs, kind: str, loss: str = "cross_entropy") -> pd.DataFrame:
     """Of the linear network, the richest."""
-    table = having(finished(runs), KIND, kind)
+    table = having(finished(runs), ARCHITECTURE, kind)
     return (
         having(table, LOSS, loss)
         if kind == "mlp"
@@ -39,11 +39,13 @@ def of_kind(runs: mi.Runs, kind: str, loss: str = "cross_entropy") -> pd.DataFra
 
 def summary(runs: mi.Runs) -> dict[str, Any]:
     table = finished(runs)
-    keys, rows = [KIND, RICHNESS, LOSS, PROTOCOL, AFTER], []
+    keys, rows = [ARCHITECTURE, RICHNESS, LOSS, PROTOCOL, AFTER], []
     for values, own in table.groupby(keys):
         times = own["reversal_time"]
         row = {"mean": times.mean(), "median": times.median(), "never": times.isna().sum()}
-        theory = {"theory": own["theory_time"].mean()} if own[KIND].iloc[0] == "linear" else {}
+        theory = (
+            {"theory": own["theory_time"].mean()} if own[ARCHITECTURE].iloc[0] == "linear" else {}
+        )
         rows.append(dict(zip(keys, values, strict=True)) | row | theory)
     return {"reversal_times": rows}
 
@@ -56,7 +58,7 @@ def _speed_up(runs: mi.Runs, kind: str, protocol: str, loss: str = "cross_entrop
 
 
 def _worst_agreement(runs: mi.Runs) -> Evidence:
-    table = having(finished(runs), KIND, "linear")
+    table = having(finished(runs), ARCHITECTURE, "linear")
     table = table.assign(ratio=table["reversal_time"] / table["theory_time"])
     timed = required(table.dropna(subset="ratio"), "No run reversed.")
     settings = [rows for _, rows in timed.groupby([RICHNESS, PROTOCOL, AFTER])]
@@ -94,7 +96,7 @@ CLAIMS = [
     *_FASTER,
     all_of(
         "overtraining_speeds_reversal",
-        "Overtraining speeds up reversal, however it is done.",
+        "Overtraining speeds up reversal, however it is done. (The last part is our question.)",
         _FASTER,
     ),
     claim(

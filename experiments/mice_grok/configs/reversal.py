@@ -16,7 +16,7 @@ import mechinterp as mi
 from ..claims.reversal import CLAIMS, summary
 from ..figures import reversal
 from ..measures.reversal import reversal_time
-from ..protocols import AFTER, KIND, PROTOCOL, PROTOCOLS, RICHNESS
+from ..protocols import AFTER, ARCHITECTURE, PROTOCOL, PROTOCOLS, RICHNESS
 from ..reversal import reversal_task
 from ..settings import LOSS, odor_settings
 
@@ -32,7 +32,7 @@ STUDY = mi.Study(
 def get_config(scale: str) -> ConfigDict:
     config = odor_settings()
     config.task.probes = 2  # none is scored
-    config.model.update(kind="mlp", init_scale=0.5)
+    config.model.update(architecture="mlp", init_scale=0.5)
     config.linear = {"width": 4_096, "inputs": 8, "richness": 4.0, "time_step": 0.002}
     config.reversal = {"protocol": "keep_all", "after": 100, "steps": 1_000}
     config.train.steps = config.reversal.get_ref("after") + config.reversal.get_ref("steps")
@@ -40,7 +40,7 @@ def get_config(scale: str) -> ConfigDict:
 
     protocols = ["keep_all", "fresh_readout"] if scale == "quick" else list(PROTOCOLS)
     lengths = [100, 10_000] if scale == "quick" else [100, 1_000, 10_000]
-    linear = {KIND: ["linear"], PROTOCOL: protocols, AFTER: [100, 1_000]}
+    linear = {ARCHITECTURE: ["linear"], PROTOCOL: protocols, AFTER: [100, 1_000]}
     config.sweep = [linear, {PROTOCOL: protocols, AFTER: lengths}]
     if scale != "quick":
         # A lazier network's output is noisier, by 1/(γ√width), so it gets more seeds.

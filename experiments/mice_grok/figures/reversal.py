@@ -11,7 +11,7 @@ from mechinterp.evidence import finished, having, measured
 from .. import theory
 from ..claims.reversal import of_kind
 from ..measures.reversal import MLP_CRITERION
-from ..protocols import AFTER, KIND, PROTOCOL, PROTOCOLS, RICHNESS
+from ..protocols import AFTER, ARCHITECTURE, PROTOCOL, PROTOCOLS, RICHNESS
 from ..settings import LOSS
 from .overtraining import titled
 
@@ -61,7 +61,7 @@ def linear_reversal(runs: mi.Runs, figure: Figure) -> None:
 
 @titled(f"The odor MLP: steps until the reversed loss is below {MLP_CRITERION}", 0.62)
 def mlp_reversal(runs: mi.Runs, figure: Figure) -> None:
-    table = having(finished(runs), KIND, "mlp")
+    table = having(finished(runs), ARCHITECTURE, "mlp")
     axes = figure.subplots(2, 3, sharex=True, sharey=True).ravel()
     for ax, (name, protocol) in zip(axes, PROTOCOLS.items(), strict=True):
         own = table[table[PROTOCOL] == name]

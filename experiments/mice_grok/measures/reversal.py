@@ -16,7 +16,7 @@ _EVERY = 10
 def reversal_time(run: mi.Run) -> dict[str, object]:
     """Until φ is −0.5 in the linear network. In the MLP, steps until the loss is below 0.1."""
     config, trace = run.config, np.asarray(run.extras["trace"])
-    if config.model.kind == "mlp":
+    if config.model.architecture == "mlp":
         below = np.flatnonzero(trace < MLP_CRITERION)
         return {"reversal_time": below[0] if below.size else np.nan}
     linear, start = config.linear, config.reversal.after

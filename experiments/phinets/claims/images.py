@@ -322,7 +322,7 @@ COST = [
     ),
     claim(
         "barlow_twins_is_slower",
-        "A step of Barlow Twins takes over twice X-PhiNet's. (The paper has nearly 3, on a GPU.)",
+        "A step of Barlow Twins takes over twice X-PhiNet's. (The paper's training: nearly 3.)",
         "the ratio of their times",
         partial(_ratio, metric="step_seconds", top="Barlow Twins", bottom="X-PhiNet"),
         above=2,

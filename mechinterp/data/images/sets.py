@@ -38,13 +38,14 @@ class Images:
         return len(self._rows)
 
     def subset(self, rows: ArrayLike | slice) -> "Images":
-        """Nothing is read."""
+        """These rows, as `Images`. Nothing is read."""
         index: Any = rows
         return Images(self._parts, self.labels[index], self._rows[index])
 
     def read(
         self, rows: ArrayLike | slice = slice(None)
     ) -> UInt8[np.ndarray, "image height width channel"]:
+        """The pixels of these rows, as bytes."""
         index: Any = rows
         wanted = self._rows[index]
         pixels = np.empty((len(wanted), *self.shape), np.uint8)
@@ -61,9 +62,11 @@ class ImageSet:
     kind: str
     train: Images
     test: Images
+    note: str = ""
 
     @property
     def classes(self) -> int:
+        """Their number."""
         return int(max(self.train.labels.max(), self.test.labels.max())) + 1
 
     def __post_init__(self) -> None:
@@ -80,11 +83,8 @@ def split_for_testing(kind: str, images: Images) -> ImageSet:
     is_test = np.zeros(len(images), bool)
     for label in np.unique(images.labels):
         is_test[np.flatnonzero(images.labels == label)[_TEST_EVERY - 1 :: _TEST_EVERY]] = True
-    return ImageSet(
-        f"{kind}, with every fifth image for testing",
-        images.subset(~is_test),
-        images.subset(is_test),
-    )
+    note = "Every fifth image of each class is kept for testing."
+    return ImageSet(kind, images.subset(~is_test), images.subset(is_test), note)
 
 
 def checked_pixels(array: np.ndarray, name: str) -> np.ndarray:

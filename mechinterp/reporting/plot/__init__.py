@@ -1,7 +1,7 @@
 """Plots in the one style. Each draws on `ax`, or on a new figure, and returns the axes."""
 
 from ..style import PALETTE, colours, literal
-from .networks import circle, heatmap, isolated_circles, logit_map
+from .networks import circle, heatmap, logit_map
 from .panels import band, coloured, legend_below, quantiles
 from .populations import curves, phase
 
@@ -13,7 +13,6 @@ __all__ = [
     "colours",
     "curves",
     "heatmap",
-    "isolated_circles",
     "legend_below",
     "literal",
     "logit_map",

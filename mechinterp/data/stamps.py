@@ -1,0 +1,19 @@
+"""Tell cheaply when an input has changed."""
+
+import itertools
+from os import PathLike
+from pathlib import Path
+
+_MOST_ENTRIES = 10_000
+
+
+def file_stamp(path: str | PathLike[str]) -> int:
+    """For a cache's key: a number that changes when a file or a folder does.
+
+    It sees a folder's first 10,000 entries. An empty or missing path has a stamp too, so that
+    its reader can report it.
+    """
+    place = Path(path).expanduser()
+    entries = [place, *itertools.islice(place.rglob("*"), _MOST_ENTRIES)] if path else []
+    found = [(each, each.stat()) for each in entries if each.exists()]
+    return hash(tuple((each, stat.st_mtime_ns, stat.st_size) for each, stat in found))

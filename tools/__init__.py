@@ -1,0 +1,1 @@
+"""Commands that maintain the gallery and the generated pages of docs/."""

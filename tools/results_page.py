@@ -1,0 +1,61 @@
+"""docs/results.md, from the gallery's claims and each paper's published.toml."""
+
+import json
+import tomllib
+from collections import Counter
+from pathlib import Path
+
+from mechinterp.reporting.numbers import format_estimate
+
+from .markdown import cell, row, table_head
+
+PAPERS = {
+    "clock_pizza": "The Clock and the Pizza",
+    "approximate_crt": "Approximate CRT",
+    "mice_grok": "Do Mice Grok",
+    "phinets": "PhiNets",
+    "double_descent": "Double descent",
+}
+_VERDICTS = ("holds", "fails", "inconclusive", "untested")
+
+
+def render(checkout: Path) -> str:
+    totals, sections = [], []
+    for paper, title in PAPERS.items():
+        text = (checkout / "experiments" / paper / "published.toml").read_text("utf-8")
+        published, counts = tomllib.loads(text), Counter()
+        sections += [
+            f"\n## {title}\n",
+            f"[What we make of these](../experiments/{paper}/RESULTS.md).",
+        ]
+        for file in sorted(checkout.glob(f"figures/{paper}/*/claims.json")):
+            claims = json.loads(file.read_text())
+            counts.update(claim["verdict"] for claim in claims)
+            sections += _study(file.parent, claims, published) if claims else []
+        link = f"[{title}](#{title.lower().replace(' ', '-')})"
+        totals.append(row(link, *(counts[verdict] for verdict in _VERDICTS)))
+    overview = [table_head("Paper", *map(str.capitalize, _VERDICTS)), *totals]
+    frame = Path(__file__).with_suffix(".md").read_text("utf-8")
+    return frame.format(tables="\n".join([*overview, *sections]))
+
+
+def _study(folder: Path, claims: list[dict], published: dict[str, dict[str, str]]) -> list[str]:
+    sweep = json.loads((folder / "sweep.json").read_text())
+    paper, study = sweep["study"].split("/")
+    lines = [
+        f"\n### [{paper}/{folder.name}](../figures/{paper}/{folder.name}/figures)\n",
+        table_head("Claim", "In the paper", "Ours", "Scale", "Runs", "Verdict"),
+    ]
+    for claim in claims:
+        verdict, why = claim["verdict"], cell(f"{claim['rule']} {claim['note']}".strip())
+        lines.append(
+            row(
+                f"<details><summary>{cell(claim['statement'])}</summary>{why}</details>",
+                cell(published[study][claim["id"]]),
+                format_estimate(claim["estimate"], claim["interval"]) or cell(claim["note"]),
+                sweep["scale"],
+                f"{claim['runs']:,}",
+                f"**{verdict}**" if verdict == "fails" else verdict,
+            )
+        )
+    return lines
