@@ -13,6 +13,8 @@ from ..sweeps.runs import Runs
 
 @dataclass(frozen=True)
 class Comparison:
+    """Each side's mean over the seeds that both have. `print` shows it all."""
+
     metric: str
     first: float
     second: float

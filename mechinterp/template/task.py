@@ -24,4 +24,4 @@ def parity_data(bits: int, relevant_bits: int) -> mi.Dataset:
     """Every string of bits, as ±1, labelled with the parity of its first few."""
     strings = (np.arange(2**bits)[:, None] >> np.arange(bits)) & 1
     labels = strings[:, :relevant_bits].sum(axis=1) % 2
-    return mi.Dataset(np.float32(2 * strings - 1), labels)
+    return mi.Dataset((2 * strings - 1).astype(np.float32), labels)
