@@ -60,6 +60,8 @@ def main() -> None:
     options, began = parse(), time.perf_counter()
     machine = apart("hardware", "describe")
     print(", ".join(f"{key}: {value}" for key, value in machine.items()), flush=True)
+    if not machine["devices"].startswith("1 "):
+        print("Ours trains on all of these devices, and each baseline on one.")
     results = {"machine": machine, "tables": {}}
     for part in options.parts:
         for title, rows in importlib.import_module(f"benchmarks.{part}").tables(options, machine):

@@ -37,8 +37,8 @@ def build(name: str, given: Case | Start) -> Any:
 
 def hold(name: str, given: Case | Start) -> Any:
     """Build the contender that `turn` times."""
-    _held["contender"] = build(name, given)
-    return _held["contender"]
+    _held[name] = build(name, given)
+    return _held[name]
 
 
 def enter(name: str, given: Case | Start, steps: int) -> dict[str, Any]:
@@ -49,16 +49,16 @@ def enter(name: str, given: Case | Start, steps: int) -> dict[str, Any]:
     start = contender.start() if name == "ours" else None
     return {
         "start": start,
-        "first": built + turn(steps),
+        "first": built + turn(name, steps),
         "losses": contender.losses(),
         "runs": contender.runs,
         "flops": contender.step_flops,
     }
 
 
-def turn(steps: int) -> float:
+def turn(name: str, steps: int) -> float:
     began = time.perf_counter()
-    _held["contender"].advance(steps)
+    _held[name].advance(steps)
     return time.perf_counter() - began
 
 
@@ -71,12 +71,14 @@ def contest(case: Case, names: Sequence[str], options: Any, machine: Any) -> lis
         name
         for name in dict.fromkeys(["ours", *names])
         if (case.network != "phinet" or name in _FOR_PHINET)
-        and (machine["torch"] or "torch" not in name)
+        and (machine["torch backend"] == machine["backend"] or "torch" not in name)
     ]
     precision, block = case.config.get("train.precision", "highest"), case.checked_steps
     entries: dict[str, dict[str, Any]] = {}
     with contextlib.ExitStack() as stack:
-        processes = {name: stack.enter_context(Process()) for name in names}
+        # A TPU serves one process at a time.
+        only = stack.enter_context(Process()) if machine["backend"] == "tpu" else None
+        processes = {name: only or stack.enter_context(Process()) for name in names}
         for name, process in processes.items():
             print(f"{case.title}: preparing {name}", file=sys.stderr, flush=True)
             given = case if name == "ours" else entries["ours"]["start"]
@@ -86,12 +88,12 @@ def contest(case: Case, names: Sequence[str], options: Any, machine: Any) -> lis
                 raise SystemExit(
                     f"After {block} steps, {name}'s losses are {entry['gap']:.2%} from ours."
                 )
-            entry["second"] = process.call("contest", "turn", block)
+            entry["second"] = process.call("contest", "turn", name, block)
             entry["steps"] = block * math.ceil(options.seconds / entry["second"])
         # In turns, so that a slow spell of the machine falls on all of them.
         rounds = [
             {
-                name: processes[name].call("contest", "turn", entries[name]["steps"])
+                name: processes[name].call("contest", "turn", name, entries[name]["steps"])
                 for name in names
             }
             for _ in range(options.repeats)
@@ -111,7 +113,7 @@ def contest(case: Case, names: Sequence[str], options: Any, machine: Any) -> lis
             "× ours": medians[name] / medians["ours"],
             "share of matmul rate": (flops := entry["flops"] or plain)
             and flops / medians[name] / rate,
-            "compile s": max(entry["first"] - entry["second"], 0),
+            "set-up and compile s": max(entry["first"] - entry["second"], 0),
             "loss gap": entry["gap"],
         }
         for name, entry in entries.items()

@@ -12,10 +12,10 @@ from .processes import apart, command
 
 def step_cost(case, seconds, repeats):
     ours = hold("ours", case)
-    turn(1)
-    steps = math.ceil(seconds / turn(1))
-    steps = math.ceil(steps * seconds / turn(steps)) if steps > 1 else 1
-    each = statistics.median(turn(steps) for _ in range(repeats)) / steps / case.runs
+    turn("ours", 1)
+    steps = math.ceil(seconds / turn("ours", 1))
+    steps = math.ceil(steps * seconds / turn("ours", steps)) if steps > 1 else 1
+    each = statistics.median(turn("ours", steps) for _ in range(repeats)) / steps / case.runs
     placement = ours.trainer.placement
     return {
         "µs a run-step": 1e6 * each,

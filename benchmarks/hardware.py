@@ -25,8 +25,18 @@ def describe() -> dict[str, object]:
         "devices": f"{jax.local_device_count()} × {jax.local_devices()[0].device_kind}",
         "jax": jax.__version__,
         "torch": util.find_spec("torch") and metadata.version("torch"),
+        "torch backend": _torch_backend(),
         "matmul GFLOP/s": {name: round(matmul_rate(name) / 1e9) for name in precisions},
     }
+
+
+def _torch_backend() -> str | None:
+    """In JAX's words. PyTorch takes part only where it has the same kind of device."""
+    if not util.find_spec("torch"):
+        return None
+    import torch
+
+    return "gpu" if torch.cuda.is_available() else "cpu"
 
 
 def matmul_rate(precision: str) -> float:

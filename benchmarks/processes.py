@@ -1,10 +1,12 @@
 """Each measurement has a process of its own. The parent never touches a device."""
 
 import importlib
-import multiprocessing
+import multiprocessing.util
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
@@ -12,7 +14,11 @@ from typing import Any
 
 def _prepare() -> None:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # contenders share the GPU's memory
-    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # so that compile times are cold
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.mkdtemp()
+    multiprocessing.util.Finalize(
+        None, shutil.rmtree, [os.environ["TORCHINDUCTOR_CACHE_DIR"]], exitpriority=0
+    )
 
 
 def _call(module: str, function: str, *arguments: Any) -> Any:
@@ -33,11 +39,13 @@ def apart(module: str, function: str, *arguments: Any) -> Any:
 
 
 def command(*words: object, **variables: str) -> tuple[float, int]:
-    """The seconds and the peak of resident bytes of a whole `mechinterp` command. Linux only."""
+    """The seconds and the peak of resident bytes of a whole command, compilation and all."""
     words = (sys.executable, "-m", "mechinterp", *map(str, words))
-    began = time.perf_counter()
-    child = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=os.environ | variables)
-    _, child.returncode, usage = os.wait4(child.pid, 0)
+    with tempfile.TemporaryDirectory() as cache:
+        variables = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache} | variables
+        began = time.perf_counter()
+        child = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=variables)
+        _, child.returncode, usage = os.wait4(child.pid, 0)
     if child.returncode:
         raise SystemExit(f"This failed: {words}")
     return time.perf_counter() - began, usage.ru_maxrss * 1024

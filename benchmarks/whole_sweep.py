@@ -53,10 +53,8 @@ def _shares(folder, scale):
     """From an empty compile cache. Evaluations are in the steps' program, so are timed apart."""
     import mechinterp as mi
 
-    out, cache = Path(folder, scale), f"{folder}/{scale} cache"
-    wall, _ = command(
-        "run", _STUDY, f"--scale={scale}", f"--out={out}", JAX_COMPILATION_CACHE_DIR=cache
-    )
+    out = Path(folder, scale)
+    wall, _ = command("run", _STUDY, f"--scale={scale}", f"--out={out}")
     batches = [json.loads(file.read_text()) for file in out.glob("batches/*/progress.json")]
     runs = mi.load(out)
     widths = runs.curves.get(

@@ -1,23 +1,31 @@
 """How much memory, and how many cores, this machine has."""
 
+import contextlib
 import math
 import os
 from pathlib import Path
 
 import psutil
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_MEMORY_LIMITS = {"/sys/fs/cgroup": "memory.max", "/sys/fs/cgroup/memory": "memory.limit_in_bytes"}
 
 
 def host_memory() -> int:
     """Bytes in total, not bytes free, so that the same command always packs runs the same way."""
     limits = [psutil.virtual_memory().total]
-    for file in _CONTAINER_LIMITS:
-        try:
-            limits.append(int(Path(file).read_text()))
-        except (OSError, ValueError):  # not in a container, or its limit is "max"
-            continue
+    for group in _control_groups():
+        for root, name in _MEMORY_LIMITS.items():
+            with contextlib.suppress(OSError, ValueError):  # there is no limit, or it is "max"
+                limits.append(int(Path(root, group, name).read_text()))
     return min(limits)
+
+
+def _control_groups() -> set[Path]:
+    """Those that this process is in, such as a container's or a Slurm job's, and their parents."""
+    file = Path("/proc/self/cgroup")
+    lines = file.read_text().splitlines() if file.exists() else []
+    own = [Path(line.split(":", 2)[-1].lstrip("/")) for line in lines]
+    return {Path(), *own, *(parent for group in own for parent in group.parents)}
 
 
 def usable_cores() -> int:

@@ -64,11 +64,12 @@ def merge(arguments: Namespace) -> None:
     from ..sweeps import merge as stage
     from ..sweeps.folder import Folder
     from ..sweeps.status import Status
+    from .views import plot_command
 
     destination = Folder(arguments.destination)
     stage.merge(destination, [Folder(path) for path in arguments.folders])
     print(Status(destination).report())
-    print(f"`mechinterp plot {destination.shown}` draws the figures and claims.")
+    print(f"`{plot_command(destination)}` draws the figures and claims.")
 
 
 def analyze(arguments: Namespace) -> None:

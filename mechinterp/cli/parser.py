@@ -29,6 +29,7 @@ _LAUNCHERS = """on Slurm:
   --slurm.cpus=N        for each job; default: the cluster's
   --slurm.jobs=N        the number of shards; default: 8
   --slurm.parallel=N    the most jobs of an array at once; default: 256
+  --slurm.closing_partition=NAME    for the job that draws the figures, which has no GPU
   --slurm.KEY=VALUE     any other option of sbatch, such as account, qos or mem
 
 on each host of a TPU VM or pod:

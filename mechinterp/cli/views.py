@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import TYPE_CHECKING, Any
 
 from ..reporting.numbers import format_number
@@ -13,10 +14,15 @@ if TYPE_CHECKING:
     from ..sweeps.loading import StudyFile
 
 
+def plot_command(folder: Folder) -> str:
+    own_study = " --study=PATH" * (folder.read_sweep().source is not None)
+    return f"mechinterp plot {shlex.quote(str(folder.shown))}{own_study}"
+
+
 def shard_outcome(folder: Folder, shard: str) -> str:
     return (
         f"\n{Status(folder).report(advise=False)}\n\nShard {shard} has finished. When all have, "
-        f"`mechinterp plot {folder.shown}` draws the figures and claims; merge first if they are "
+        f"`{plot_command(folder)}` draws the figures and claims; merge first if they are "
         "on separate disks."
     )
 

@@ -1,6 +1,7 @@
 """Submit a sweep's unfinished shards to Slurm as job arrays, with a closing job for its figures."""
 
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -41,7 +42,8 @@ _SET_FOR_YOU = {
     "time",
     "wrap",
 }
-_FOR_SHARDS_ONLY = ("gpu", "gres", "exclusive")
+_FOR_SHARDS_ONLY = re.compile("gpu|gres|exclusive")
+_CLOSING = "closing"  # that job's name in jobs.json
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Slurm:
     cpus: int
     jobs: int
     parallel: int
+    closing_partition: str
     sbatch: dict[str, str]
 
     @classmethod
@@ -69,13 +72,14 @@ class Slurm:
             if key in _SET_FOR_YOU:
                 hint = "Use --slurm.minutes." if key == "time" else "Leave it out."
                 raise UsageError(f"The launcher sets sbatch's --{key} itself. {hint}")
-        return cls(**numbers, sbatch=sbatch)
+        return cls(**numbers, closing_partition=sbatch.pop("closing-partition", ""), sbatch=sbatch)
 
     def resources(self, *, closing: bool = False) -> dict[str, str]:
         """As sbatch's options."""
         cpus = {"cpus-per-task": str(self.cpus)} if self.cpus else {}
         if closing:
-            shared = {k: v for k, v in self.sbatch.items() if not k.startswith(_FOR_SHARDS_ONLY)}
+            shared = {k: v for k, v in self.sbatch.items() if not _FOR_SHARDS_ONLY.search(k)}
+            shared |= {"partition": self.closing_partition} if self.closing_partition else {}
             return shared | {"time": str(min(self.minutes, _CLOSING_MINUTES))}
         gpus = {"gres": f"gpu:{self.gpus}"} if self.gpus else {}
         return cpus | gpus | self.sbatch | {"time": str(self.minutes)}
@@ -92,10 +96,14 @@ def require_slurm(slurm: Slurm) -> None:
         )
     if not util.find_spec("submitit"):
         raise UsageError('Launching on Slurm needs submitit: pip install ".[slurm]" in the clone.')
-    flags = [
-        f"--{key}={value}" if value else f"--{key}" for key, value in slurm.resources().items()
-    ]
-    _ask("sbatch", "--test-only", *flags, "--wrap=true")
+    _ask("sbatch", "--test-only", *_flags(slurm.resources()), "--wrap=true")
+    try:
+        _ask("sbatch", "--test-only", *_flags(slurm.resources(closing=True)), "--wrap=true")
+    except UsageError as error:
+        raise UsageError(
+            f"{error}\nThat is about the closing job, which has no GPU. Give it a place with "
+            "--slurm.closing_partition=NAME."
+        ) from error
     if slurm.gpus and not metadata.entry_points(group="jax_plugins"):
         print("This JAX has no GPU plugin, so the jobs will train on CPUs.", file=sys.stderr)
 
@@ -112,6 +120,13 @@ def launch(
         digest([plan.wanted.steps_of(share[0]), *(run.id for run in share)]) for share in shares
     ]
     size = _array_limit()
+    if others := [
+        job for name, job in _still_queued(logs).items() if name not in (*names, _CLOSING)
+    ]:
+        raise UsageError(
+            f"Job {others[0]} of an earlier launch is in the queue, with other runs or shards. "
+            "Wait for that launch to end, or cancel it with scancel; what it saved is kept."
+        )
 
     def outstanding() -> tuple[list[int], dict[str, str]]:
         """The shards to submit, and the earlier jobs that are still in the queue."""
@@ -129,7 +144,7 @@ def launch(
 
     if dry_run:
         if due := outstanding()[0]:
-            flags = " ".join(f"--{key}={value}" for key, value in slurm.resources().items())
+            flags = " ".join(_flags(slurm.resources()))
             print(f"That takes {-(-len(due) // size):,} arrays with {flags}, and a closing job.")
         return
     plan.commit()
@@ -137,6 +152,7 @@ def launch(
     logs.mkdir(exist_ok=True)
     with FileLock(logs / ".lock"):
         due, queued = outstanding()
+        had_closing_job = queued.pop(_CLOSING, None)
         warning = min(WARNING_SECONDS, 30 * slurm.minutes)
         for first in range(0, len(due), size):
             numbers = due[first : first + size]
@@ -146,12 +162,19 @@ def launch(
             queued |= {names[number]: job for number, job in zip(numbers, ids, strict=True)}
             write_json(logs / "jobs.json", queued)
             print(f"Submitted job {ids[0].partition('_')[0]}, of {len(ids):,} shards.")
-        if due:
+        if due or (queued and not had_closing_job):
             arrays = dict.fromkeys(job.partition("_")[0] for job in queued.values())
             after = slurm.resources(closing=True) | {"dependency": f"afterany:{':'.join(arrays)}"}
             (job,) = _submit(logs, [Command(["plot", *plot_words])], after, 1, warning)
+            write_json(logs / "jobs.json", queued | {_CLOSING: job})
             print(f"Job {job} will then draw the tables and figures. Logs go to {logs}.")
+        elif not queued and not had_closing_job:
+            print(f"`mechinterp plot {shlex.join(plot_words)}` draws the figures and claims.")
     print(f"Follow it with `mechinterp status {folder.shown}`.")
+
+
+def _flags(options: Mapping[str, str]) -> list[str]:
+    return [f"--{key}={value}" if value else f"--{key}" for key, value in options.items()]
 
 
 def _submit(

@@ -95,7 +95,7 @@ def launch(tpu: Tpu, run_words: Sequence[str], out: str, *, dry_run: bool) -> No
         print(f"# One shard on each of {hosts} hosts:", *map(shlex.join, commands), sep="\n")
     else:
         _start(commands)
-    print(_afterwards(tpu, out, hosts))
+    print(_afterwards(tpu, run_words[0], out, hosts))
 
 
 def _script(tpu: Tpu, run_words: Sequence[str], out: str, host: int, hosts: int) -> str:
@@ -136,17 +136,18 @@ def _start(commands: Sequence[list[str]]) -> None:
         raise RunError("\n".join([*failures, f"{started} of {len(commands)} hosts are running."]))
 
 
-def _afterwards(tpu: Tpu, out: str, hosts: int) -> str:
+def _afterwards(tpu: Tpu, study: str, out: str, hosts: int) -> str:
     status = f"--command={_mechinterp(tpu)} status {shlex.quote(out)}"
     name = PurePosixPath(out).name
     copies = [f"{name}-host{host}" for host in range(hosts)]
     commands = [
+        ["mkdir", "-p", *copies],  # so that a second copy lands where the first did
         *(
             tpu.gcloud("scp", "--recurse", f"{tpu.name}:{out}", copy, f"--worker={host}")
             for host, copy in enumerate(copies)
         ),
-        ["mechinterp", "merge", name, *copies],
-        ["mechinterp", "plot", name],
+        ["mechinterp", "merge", name, *(f"{copy}/{name}" for copy in copies)],
+        ["mechinterp", "plot", name, *[f"--study={study}"] * study.endswith(".py")],
     ]
     lines = [
         f"# Each host fills a folder of its own, and logs to {out + '.log'!r}. To see them all:",

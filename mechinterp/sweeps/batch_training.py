@@ -4,9 +4,9 @@ import math
 import sys
 from collections.abc import Callable
 
+import jax
 import numpy as np
 
-from ..errors import RunError
 from ..training import stacks
 from ..training.trainer import HEALTHY, Carry, Chunk
 from . import checkpoints, interrupts
@@ -21,8 +21,9 @@ from .sweep import KEEP_CHECKPOINTS, PARENT_RUN
 def train_batch(plan: Plan, job: Job, program: Program, on_chunk: Callable[[Chunk], None]) -> None:
     placement = program.trainer.placement
     plan.budget.apply(placement, program.cost)
-    if stored := job.batch.read_progress().runs_that_fit:
-        placement.shrink(stored)
+    stored = job.batch.read_progress()
+    if stored.runs_that_fit and jax.local_devices()[0].device_kind in stored.devices:
+        placement.shrink(stored.runs_that_fit)
     placement.splitting_until_it_fits(lambda: _train(plan, job, program, on_chunk))
 
 
@@ -60,20 +61,15 @@ def _train(plan: Plan, job: Job, program: Program, on_chunk: Callable[[Chunk], N
 
 
 def _restore(batch: Batch, program: Program, progress: BatchProgress) -> Carry | None:
-    """The newest checkpoint that can be read. `progress` is wound back to it, or to the start.
+    """The newest checkpoint that is whole. `progress` is wound back to it, or to the start.
 
     A damaged snapshot can only be made again from a checkpoint before it.
     """
-    damaged, leaves = set(batch.damaged_steps(progress)), None
-    while leaves is None:
-        lost = min(damaged.intersection(progress.snapshots), default=math.inf)
-        usable = [step for step in progress.checkpoints if step < lost and step not in damaged]
-        if not usable:
-            break
-        try:
-            leaves = checkpoints.load(batch, usable[-1])
-        except RunError:
-            damaged.add(usable[-1])
+    damaged = set(batch.damaged_steps(progress))
+    lost = min(damaged.intersection(progress.snapshots), default=math.inf)
+    usable = [step for step in progress.checkpoints if step < lost and step not in damaged]
+    # An error in reading a whole one may pass, so it must not cost the checkpoint.
+    leaves = checkpoints.load(batch, usable[-1]) if usable else None
     step = usable[-1] if usable else -1
     if damaged:
         reports = [checkpoints.damage_report(batch, each) for each in sorted(damaged)]

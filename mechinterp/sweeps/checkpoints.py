@@ -15,6 +15,7 @@ from ..errors import RunError
 from ..training.stacks import is_key
 from ..training.task import State
 from .batch import Batch
+from .loading import describe
 
 Leaves = dict[str, np.ndarray]  # by path, such as "params/embed/W_E"
 
@@ -42,7 +43,10 @@ def load(batch: Batch, step: int) -> Leaves:
     try:
         return dict(_checkpointer().restore(batch.checkpoint(step)))
     except Exception as error:  # Orbax and TensorStore raise many kinds
-        raise RunError(damage_report(batch, step)) from error
+        raise RunError(
+            f"The checkpoint batches/{batch.name}/checkpoints/{step} cannot be read: "
+            f"{describe(error)}\nIf it is damaged, delete it, and `run` goes on from one before it."
+        ) from error
 
 
 def damage_report(batch: Batch, step: int) -> str:

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _received: list[int] = []
+_shield = threading.Event()
 
 
 @contextlib.contextmanager
 def deferred() -> Iterator[None]:
-    """Note the first signal, for `check`. A second one stops at once, which is safe too."""
+    """Note the first signal, for `check`. A second Ctrl-C stops unsaved, which is safe too."""
     in_main_thread = threading.current_thread() is threading.main_thread()
     if not in_main_thread or signal.getsignal(signal.SIGINT) is _note:
         yield
@@ -26,6 +27,16 @@ def deferred() -> Iterator[None]:
             signal.signal(number, handler)
 
 
+@contextlib.contextmanager
+def shielded() -> Iterator[None]:
+    """Not even a second Ctrl-C breaks into this."""
+    _shield.set()
+    try:
+        yield
+    finally:
+        _shield.clear()
+
+
 def pending() -> bool:
     return bool(_received)
 
@@ -38,5 +49,6 @@ def check() -> None:
 
 def _note(number: int, _: object) -> None:
     _received.append(number)
-    if len(_received) > 1:
+    # A scheduler's SIGTERM can arrive twice, by two ways, and must still let the work be saved.
+    if len(_received) > 1 and number == signal.SIGINT and not _shield.is_set():
         check()

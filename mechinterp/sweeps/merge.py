@@ -2,6 +2,7 @@
 
 import dataclasses
 import shutil
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -74,7 +75,10 @@ def _survey(
         and progress != BatchProgress()
         and batch.path.parents[1] != destination.path
     ]
-    for batch, progress in incoming if not sweep.exported else ():
+    for batch, progress in incoming:
+        for file in _results(batch):
+            if not zipfile.is_zipfile(file):  # whose index is at its end
+                raise UsageError(f"{file} is cut short. Copy that folder again.")
         if (batch.path / "checkpoints").exists() and (steps := batch.damaged_steps(progress)):
             raise UsageError(
                 f"The checkpoint {batch.checkpoint(steps[0])} is missing or cut short. Copy that "
@@ -118,6 +122,10 @@ def _joint_versions(folders: Sequence[Folder]) -> _Versions:
     return _Versions(versions, list(dict.fromkeys(names)))
 
 
+def _results(batch: Batch) -> list[Path]:
+    return [*batch.path.glob("curves.npz"), *batch.path.glob("measures/*.npz")]
+
+
 def _copy(source: Batch, progress: BatchProgress, target: Batch) -> None:
     """In the order of a save, with progress.json last."""
     with target.lock():
@@ -128,8 +136,7 @@ def _copy(source: Batch, progress: BatchProgress, target: Batch) -> None:
         saved = [
             file for step in progress.sizes for file in source.checkpoint(int(step)).rglob("*")
         ]
-        results = [*source.path.glob("curves.npz"), *source.path.glob("measures/*.npz")]
-        for file in filter(Path.is_file, saved + results):
+        for file in filter(Path.is_file, saved + _results(source)):
             with (
                 file.open("rb") as original,
                 replacing(target.path / file.relative_to(source.path)) as copy,

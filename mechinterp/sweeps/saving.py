@@ -12,7 +12,7 @@ from ..training.placement import Placement
 from ..training.task import State
 from ..training.timetable import Timetable
 from ..training.trainer import HEALTHY, Chunk
-from . import checkpoints
+from . import checkpoints, interrupts
 from .batch import Batch, BatchProgress
 
 
@@ -46,7 +46,8 @@ class Saver:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._writer.shutdown()
+        with interrupts.shielded():  # the writer must end before the batch's lock is let go
+            self._writer.shutdown()
         self._wait()
 
     def add(self, chunk: Chunk, *, stopping: bool) -> None:

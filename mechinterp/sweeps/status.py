@@ -78,7 +78,9 @@ class Status:
             cost = f"{format_seconds(seconds)} of training" + f" ({flops:.1e} FLOP)" * bool(flops)
             lines.append(f"{100 * saved // total}% of all steps saved, in {cost}")
         is_open = not sweep.exported and not all(self.is_finished(run.id) for run in sweep.runs)
-        writers = sum(entry.state == "running" for entry in self._entries)
+        running = [entry for entry in self._entries if entry.state == "running"]
+        # A process that trains one batch may be measuring the one before.
+        writers = sum(entry.share < 1 for entry in running) or len(running)
         if is_open and (left := self.seconds_left()):
             who = f"with the {writers} processes now at work" if writers > 1 else "for one process"
             lines.append(f"About {format_seconds(left / max(writers, 1))} left, {who}")
@@ -87,7 +89,7 @@ class Status:
             if len(details) > _MOST_LINES:
                 lines.append(f"and {len(details) - _MOST_LINES:,} more")
         if advise and is_open and not writers:
-            lines.append("Nothing is running. The command that began it, given again, resumes it.")
+            lines.append("Nothing is running. Unless jobs are queued, give its command again.")
         return "\n".join(lines)
 
     def _share(self, run_id: str) -> float:

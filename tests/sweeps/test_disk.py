@@ -77,7 +77,6 @@ def scramble(checkpoint):
     ("damage", "step", "flags", "restart"),
     [
         (truncate, 20, [LONGER], 10),
-        (scramble, 20, [LONGER], 10),
         (shutil.rmtree, 20, [], 10),
         (truncate, 10, [], 20),
         (truncate, 5, [], 0),  # the snapshot
@@ -97,6 +96,29 @@ def test_a_damaged_checkpoint_is_named_and_one_before_it_is_used(
         in printed
     )
     assert_same_end("out", "whole")
+
+
+def test_a_whole_checkpoint_that_cannot_be_read_is_never_removed(cli, toy):
+    cli("run", toy, "--out=out")
+    (checkpoint,) = Path("out").glob("batches/*/checkpoints/20")
+    scramble(checkpoint)
+    status, printed = cli("run", toy, "--out=out", LONGER)
+    assert (status, "20 cannot be read" in printed, saved("out")) == (1, True, [5, 10, 20])
+    scramble(checkpoint)  # the fault has passed
+    status, printed = cli("run", toy, "--out=out", LONGER)
+    assert (status, "Going on from" in printed) == (0, False)
+
+
+def test_a_merge_refuses_curves_that_are_cut_short(cli, toy):
+    cli("run", toy, "--out=out")
+    (curves,) = Path("out").glob("batches/*/curves.npz")
+    curves.write_bytes(curves.read_bytes()[:100])
+    status, printed = cli("merge", "joint", "out")
+    assert (status, "curves.npz is cut short" in printed, Path("joint").exists()) == (
+        2,
+        True,
+        False,
+    )
 
 
 def test_retention_keeps_the_latest_and_can_be_lowered_later(cli, toy):

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 from sweep_helpers import assert_same_results
 
 import mechinterp as mi
+from mechinterp.sweeps import checkpoints
 from mechinterp.sweeps.batch import Batch
 
 
@@ -95,3 +97,19 @@ def test_ctrl_c_in_python_resumes_to_the_same_results(toy):
     mi.run(toy, out="out")  # with the stored packing, not a new one
     assert_same_results("out", "whole")
     assert len(list(Path("out/batches").iterdir())) == 2
+
+
+def test_a_second_ctrl_c_lets_the_save_in_hand_end(toy, monkeypatch):
+    save = checkpoints.save
+
+    def interrupted(batch, step, state):
+        save(batch, step, state)
+        for _ in range(2 * (step == 20)):
+            time.sleep(0.2)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.2)
+
+    monkeypatch.setattr(checkpoints, "save", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        mi.run(toy, out="out", config={"train.keep_checkpoints": 1})
+    assert mi.load("out").params(step=20)["w"].shape == (4, 4)

@@ -62,6 +62,7 @@ def test_an_array_with_a_requeued_job_agrees_with_a_local_run(cli, toy, slurm):
     job = wait_for(lambda: Path("waiting").exists() and Path("waiting").read_text())
     wait_for(lambda: "4 done, 1 running, 1 pending" in cli("status", "out")[1])
     assert "2 finished, 1 in the queue, 0 to submit" in launch(*SLURM)[1]
+    assert "of an earlier launch is in the queue" in launch(*SLURM[:2], "--slurm.jobs=2")[1]
 
     slurm("scancel", "--signal=USR2", job)
     wait_for(lambda: "Restarts=1" in slurm("scontrol", "show", "job", job).stdout)

@@ -47,7 +47,7 @@ def test_the_printed_commands_run_the_sweep_and_bring_it_together(cli, toy, host
     status, printed = cli("launch", toy, *TPU, "--out=runs/my sweep", ODD_TEXT, "--dry-run")
     assert (status, list(hosts.glob("*/*"))) == (0, [])
     lines = [line for line in printed.splitlines() if not line.startswith("#")]
-    starts, look, gathering = lines[:2], lines[2], lines[3:-1]
+    starts, look, gathering = lines[:2], lines[2], lines[3:]
     for number, line in enumerate(starts):
         assert f"--worker={number}" in shlex.split(line)
         assert f"--shard={number}/2" in line
