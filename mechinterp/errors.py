@@ -23,7 +23,8 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a name that does not exist, suggesting the nearest one that does."""
     names = sorted(known)
     same_ending = [other for other in names if other.endswith(f".{name.rpartition('.')[2]}")]
-    nearest = same_ending or difflib.get_close_matches(name, names, n=1)
+    same_start = [other for other in names if name and other.lower().startswith(name.lower())]
+    nearest = same_ending or difflib.get_close_matches(name, names, n=1) or same_start
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Known: {', '.join(names) or 'none'}."
     return UsageError(f"Unknown {kind} {name!r}. {hint}")
 

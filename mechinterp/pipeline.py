@@ -106,5 +106,5 @@ def carry_out(plan: Plan, callback: Callback | None, *, progress: bool) -> Runs:
         if plan.shard:
             write_runs_csv(plan.folder)
         else:
-            write_outputs(Runs(results, results.sweep.runs), study)
+            write_outputs(Runs(results, results.sweep.runs), study, show_progress=progress)
     return Runs(results, plan.share)

@@ -56,7 +56,9 @@ class Repeats:
         before = self.sizes[self.sizes <= 0.75 * self.threshold][-1]
         peak, *sides = (self.at("test_mse", n) for n in (self.threshold, before, self.sizes[-1]))
         return self.ratio(
-            peak, *sides, note=f"At {self.threshold}, against {before} and {self.sizes[-1]}."
+            peak,
+            *sides,
+            note=f"At N = {self.threshold}, against N = {before} and {self.sizes[-1]}.",
         )
 
 

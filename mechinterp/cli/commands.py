@@ -1,5 +1,6 @@
 """What each command does. Each imports what it needs, so the quick ones stay quick."""
 
+import warnings
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -78,6 +79,7 @@ def analyze(arguments: Namespace) -> None:
     from ..sweeps.measure import as_measure
     from ..sweeps.runs import load
     from ..sweeps.tables import write_runs_csv
+    from .views import plot_command
 
     results = load(arguments.folder, arguments.study)._results
     with_study = results.has_study or not arguments.measure
@@ -102,9 +104,10 @@ def analyze(arguments: Namespace) -> None:
         raise RunError(f"A measure raised {describe(error)}") from error
     if (with_study and stage.finish_trained_batches(results)) or count:
         write_runs_csv(results.folder)
-    print(
-        f"Computed {count:,} values, now in the tables." if count else "All measures are current."
-    )
+    if count:
+        print(f"Computed {count:,} values. `{plot_command(results.folder)}` redraws with them.")
+    else:
+        print("All measures are current.")
 
 
 def plot(arguments: Namespace) -> None:
@@ -115,7 +118,12 @@ def plot(arguments: Namespace) -> None:
 
     runs = load(arguments.folder, arguments.study)
     width = DEFAULT_WIDTH if arguments.width is None else arguments.width
-    write_outputs(runs, runs._results.file.study, figure=arguments.figure, width=width)
+    study, stored = runs._results.file.study, runs._results.folder.measure_versions()
+    for measure in study.named_measures:
+        if stored.get(measure.name) not in (None, measure.stored_version):
+            advice = "`mechinterp analyze` computes it again."
+            warnings.warn(f"The measure {measure.name} has changed. {advice}", stacklevel=1)
+    write_outputs(runs, study, figure=arguments.figure, width=width, show_progress=True)
     print(outcome(runs._results.folder))
 
 

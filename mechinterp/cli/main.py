@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from ..errors import RunError, UsageError
@@ -12,7 +13,9 @@ from .parser import parse
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         parsed = parse(sys.argv[1:] if arguments is None else arguments)
-        commands.BY_NAME[parsed.command](parsed)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            commands.BY_NAME[parsed.command](parsed)
         sys.stdout.flush()
     except UsageError as error:
         return _stop(2, f"error: {error}")
@@ -27,6 +30,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         return _stop(int(status), "interrupted. Progress is saved, and the same command resumes.")
     return 0
+
+
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    print(f"mechinterp: warning: {message}", file=sys.stderr)
 
 
 def _stop(status: int, message: str) -> int:

@@ -1,12 +1,15 @@
 """The `report` command."""
 
 import os
+import warnings
 from argparse import Namespace
 from pathlib import Path
 
 from ..errors import UsageError
 from ..reporting.report.page import is_report, write_report
+from ..reporting.report.section import Section
 from ..sweeps.runs import load
+from .views import plot_command
 
 
 def report(arguments: Namespace) -> None:
@@ -21,4 +24,10 @@ def report(arguments: Namespace) -> None:
     if out.exists() and not is_report(out):
         raise UsageError(f"{out} exists and is not a report. Choose another file with --out.")
     write_report(folders, out)
+    for runs in folders:
+        if not Section("", runs).is_current:
+            command = plot_command(runs._results.folder)
+            warnings.warn(
+                f"The verdicts lag behind the runs. `{command}` remakes them.", stacklevel=1
+            )
     print(f"Report:  {out}")

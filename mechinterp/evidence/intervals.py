@@ -13,6 +13,7 @@ from ..analysis.statistics import Estimate, over_seeds, share_over_seeds
 from ..errors import UsageError
 from ..reporting.claims import Claim, Finding
 from ..sweeps.runs import Runs
+from .tables import having
 
 
 class Evidence(NamedTuple):
@@ -43,8 +44,8 @@ def claim(
 
     side = " and ".join(f"{word} {limit:g}" for word, limit in limits.items())
     rule = (
-        f"Holds if the 95% interval over seeds of {quantity} lies wholly {side}, and fails if it "
-        "lies wholly outside that. At least four seeds."
+        f"The estimate is {quantity}. Holds if its 95% interval over seeds lies wholly {side}, and "
+        "fails if it lies wholly outside that. At least four seeds."
     )
     return Claim(id, statement, rule, test)
 
@@ -72,7 +73,7 @@ def paired(
     table: pd.DataFrame, note: str, metric: str, key: str, first: Any, second: Any
 ) -> Evidence:
     """The metric at one value of a key minus that at another, over the seeds that have both."""
-    sides = [table[table[key] == value].groupby("seed")[metric].mean() for value in (first, second)]
+    sides = [having(table, key, value).groupby("seed")[metric].mean() for value in (first, second)]
     change = (sides[0] - sides[1]).dropna()
     used = table[table["seed"].isin(change.index) & table[key].isin([first, second])]
     return Evidence(over_seeds(change, change.index), used["run_id"].nunique(), note)

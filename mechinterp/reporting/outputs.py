@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from ..errors import Bounds, NoDataError, RunError, unknown_name
+from ..progress import Progress
 from ..sweeps.batch import STATUSES
 from ..sweeps.files import read_json, replacing, write_json
 from ..sweeps.loading import describe
@@ -15,7 +16,7 @@ from ..sweeps.runs import Runs
 from ..sweeps.study import Study
 from ..sweeps.tables import write_runs_csv
 from .report.page import write_report
-from .report.section import progress_digest
+from .report.section import Section, progress_digest
 from .style import DEFAULT_WIDTH, style
 
 # Without dates, the same results give the same bytes.
@@ -23,9 +24,17 @@ _METADATA: dict[str, dict[str, Any]] = {"png": {}, "pdf": {"CreationDate": None}
 
 
 def write_outputs(
-    runs: Runs, study: Study, *, figure: str | None = None, width: float = DEFAULT_WIDTH
+    runs: Runs,
+    study: Study,
+    *,
+    figure: str | None = None,
+    width: float = DEFAULT_WIDTH,
+    show_progress: bool,
 ) -> None:
-    """Write runs.csv, summary.json, claims.json, the figures and the report."""
+    """Write runs.csv, summary.json, claims.json, the figures and the report.
+
+    With one `figure`, the summary and the claims are kept if they are current.
+    """
     figures = {draw.__name__: draw for draw in study.figures}
     if figure is not None and figure not in figures:
         raise unknown_name("figure", figure, figures)
@@ -33,6 +42,13 @@ def write_outputs(
     folder = runs._results.folder
     folder.require_writable()
 
+    chosen = [figure] if figure else list(figures)
+    judges = figure is None or not Section("", runs).is_current
+    bar = Progress(
+        "Drawing",
+        len(chosen) + judges * (len(study.claims) + bool(study.summary)),
+        show=show_progress,
+    )
     failures: list[tuple[str, Exception]] = []
 
     def attempt(what: str, action: Callable[..., Any], *arguments: Any) -> Any:
@@ -42,20 +58,22 @@ def write_outputs(
         except Exception as error:
             failures.append((what, error))
             return None
+        finally:
+            bar.advance(1)
 
-    with folder.lock():
+    with folder.lock(), bar:
         write_runs_csv(folder)
-        counts = runs.table["status"].value_counts()
-        summary = {"runs": len(runs)} | {status: counts.get(status, 0) for status in STATUSES}
-        if study.summary:
-            summary |= attempt("The summary", _summary, study.summary, runs) or {}
-        write_json(folder.path / "summary.json", summary | {"progress": progress_digest(runs)})
-        tried = [attempt(f"The claim {getattr(c, 'id', c)}", c, runs) for c in study.claims]
-        write_json(folder.path / "claims.json", [claim for claim in tried if claim])
+        if judges:
+            counts = runs.table["status"].value_counts()
+            summary = {"runs": len(runs)} | {status: counts.get(status, 0) for status in STATUSES}
+            if study.summary:
+                summary |= attempt("The summary", _summary, study.summary, runs) or {}
+            tried = [attempt(f"The claim {getattr(c, 'id', c)}", c, runs) for c in study.claims]
+            write_json(folder.path / "claims.json", [claim for claim in tried if claim])
+            write_json(folder.path / "summary.json", summary | {"progress": progress_digest(runs)})
         captions = _stored_captions(folder.path / "figures.json") if figure else {}
-        for name, draw in figures.items():
-            if figure in (None, name):
-                captions[name] = attempt(f"The figure {name}", _save_figure, runs, draw, width)
+        for name in chosen:
+            captions[name] = attempt(f"The figure {name}", _save_figure, runs, figures[name], width)
         drawn = [name for name in figures if captions.get(name) is not None]
         entries = [{"name": name, "caption": captions[name]} for name in drawn]
         write_json(folder.path / "figures.json", entries)

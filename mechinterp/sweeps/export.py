@@ -1,7 +1,6 @@
 """Copy a folder's small results, without its checkpoints."""
 
 import dataclasses
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 
 from ..errors import UsageError
 from .batch import Batch
-from .files import digest, replacing
+from .files import digest, read_json, replacing, write_json
 from .folder import Folder
 from .measure_files import write_records
 from .results import Results
@@ -43,19 +42,20 @@ def export(source: Folder, destination: Folder) -> None:
         for directory in sorted(destination.path.glob("batches/**/"), reverse=True):
             if not any(directory.iterdir()):
                 directory.rmdir()
-        names = _file_names(sweep)
-        public = json.loads(_shortened(json.dumps(sweep.to_json()), names))
+        public = sweep.without_folders(sweep.to_json())
         destination.write_sweep(dataclasses.replace(Sweep.from_json(public), exported=True))
         destination.set_study_measures(source.study_measures())
         for name, version in source.measure_versions().items():
             destination.set_measure_version(name, version)
         if groups := _alike(results):
-            destination.add_batches([_join(results, group, destination, names) for group in groups])
+            destination.add_batches([_join(results, group, destination) for group in groups])
         for file in _matching(source, _DERIVED):
-            content = file.read_bytes()
-            with replacing(destination.path / file.relative_to(source.path)) as copy:
-                is_text = file.suffix == ".json"
-                copy.write(_shortened(content.decode(), names).encode() if is_text else content)
+            target = destination.path / file.relative_to(source.path)
+            if file.suffix == ".json":
+                write_json(target, sweep.without_folders(read_json(file)))
+            else:
+                with replacing(target) as copy:
+                    copy.write(file.read_bytes())
         write_runs_csv(destination)
     (destination.path / ".lock").unlink(missing_ok=True)
 
@@ -79,9 +79,7 @@ def _alike(results: Results) -> list[list[Batch]]:
     return [group for same in groups.values() for group in same]
 
 
-def _join(
-    results: Results, group: list[Batch], destination: Folder, names: dict[str, str]
-) -> Batch:
+def _join(results: Results, group: list[Batch], destination: Folder) -> Batch:
     rows = {
         batch: [row for row, name in enumerate(batch.run_ids) if results.places[name][0] is batch]
         for batch in group
@@ -110,7 +108,7 @@ def _join(
         checkpoints=[],
         sizes={},
         running=False,
-        error=saved[0].error and json.loads(_shortened(json.dumps(saved[0].error), names)),
+        error=results.sweep.without_folders(saved[0].error),
         diverged={run: step for each in saved for run, step in each.diverged.items()},
         seconds=sum(each.seconds for each in saved),
         step_seconds=sum(each.step_seconds for each in saved),
@@ -120,15 +118,3 @@ def _join(
     )
     joint.write_progress(progress)
     return joint
-
-
-def _file_names(sweep: Sweep) -> dict[str, str]:
-    """Each input's path and its file name, as JSON spells them, longest first."""
-    paths = sorted((path for path in sweep.inputs if Path(path).name), key=len, reverse=True)
-    return {json.dumps(path)[1:-1]: json.dumps(Path(path).name)[1:-1] for path in paths}
-
-
-def _shortened(json_text: str, names: dict[str, str]) -> str:
-    for path, name in names.items():
-        json_text = json_text.replace(path, name)
-    return json_text

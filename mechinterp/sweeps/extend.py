@@ -46,7 +46,8 @@ def extended(
         )
     if stored.source != wanted.source and not allow_changed_source:
         raise UsageError(
-            f"The source of {wanted.study} has changed since the runs in {place} began. Use "
+            f"{wanted.study}, or a file that it imports, has changed since the runs in {place} "
+            "began. Use "
             "another --out, or pass --allow-changed-source if the change cannot affect those runs."
         )
     return joined(stored, wanted)

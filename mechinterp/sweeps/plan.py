@@ -80,7 +80,7 @@ class Plan:
         with self.folder.lock():
             self._compare_with_folder()  # another process may have come first
             if self.sweep != self._stored:
-                origin = provenance(self.request.command(self.file.name))
+                origin = provenance(self.request.command(self.file.name)) | {"notes": self.notes}
                 if self._stored is None:
                     self.sweep = dataclasses.replace(self.sweep, provenance=origin)
                 else:

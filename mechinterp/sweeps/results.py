@@ -64,8 +64,8 @@ class Results:
             self._programs = Programs(self.file.study)
             if self.file.source != self.sweep.source:
                 warnings.warn(
-                    f"The source of {self.file.name} has changed since these runs were trained. "
-                    "Their model and data come from the source as it is now.",
+                    f"{self.file.name}, or a file that it imports, has changed since these runs "
+                    "were trained. Their model and data come from the source as it is now.",
                     stacklevel=2,
                 )
         return self._programs.find({**self.file.study.added_keys, **self.sweep.config_of(run)})

@@ -1,8 +1,10 @@
 """A resolved sweep: its config, its points and its runs. This is what sweep.json holds."""
 
 import dataclasses
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 FORMAT = 1
@@ -61,6 +63,17 @@ class Sweep:
     @property
     def varying(self) -> set[str]:
         return set(self.swept).union(*self.points)
+
+    def without_folders(self, value: Any) -> Any:
+        """A JSON value with the path of each input cut to its file name, for others to see."""
+        text = json.dumps(value)
+        for path in sorted(self.inputs, key=len, reverse=True):
+            for quote in ("'", "'\"'\"'") if Path(path).name else ():  # as it is, and in a command
+                long, short = (
+                    json.dumps(x.replace("'", quote))[1:-1] for x in (path, Path(path).name)
+                )
+                text = text.replace(long, short)
+        return json.loads(text)
 
     def to_json(self) -> dict[str, Any]:
         fields = dict(vars(self))

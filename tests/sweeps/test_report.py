@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -133,6 +134,31 @@ def test_it_says_when_verdicts_lag_behind_the_runs_or_rows_are_cut(cli, untraine
     cli("plot", "out", "--study", untrained)
     cli("export", "out", "small")
     assert "have not been made" not in Path("small/report.html").read_text()
+
+
+def test_it_says_when_a_measure_or_the_code_has_changed(cli, toy):
+    cli("run", toy, "--out=out")
+    toy.write_text(toy.read_text().replace('["w"][0]', '["w"][0] + 1'))
+    assert "The measure weight has changed" in cli("plot", "out", "--study", toy)[1]
+    assert "warning" not in cli("report", "out")[1]
+    cli("analyze", "out", "--study", toy)
+    assert "The verdicts lag behind the runs" in cli("report", "out")[1]
+    cli("run", toy, "--out=later")
+    cli("report", "out", "later")
+    assert "digest of the study" in Path("comparison.html").read_text()
+
+
+def test_it_says_what_was_read_and_names_no_folder_of_the_inputs(cli):
+    file = Path("a client's secret/houses.csv").absolute()
+    file.parent.mkdir()
+    rows = [f"town {n},{n},{n * n % 7},{n * n % 11}" for n in range(20)]
+    file.write_text("\n".join(["Town,x,y,price", *rows]))
+    flags = [f"--config.data.path={file}", "--config.data.target=price", "--seeds=2"]
+    assert cli("run", "double_descent/table", *flags, "--out=out")[0] == 0
+    cli("export", "out", "small")
+    for name in ("out/report.html", "small/report.html", "small/sweep.json"):
+        text = re.sub("base64,[^>]*", "", Path(name).read_text())
+        assert ("houses.csv" in text, "Town" in text, "secret" in text) == (True, True, False)
 
 
 def test_a_folder_cannot_pull_other_files_into_the_page(cli, untrained):

@@ -60,11 +60,12 @@ def _medians(repeats: Repeats, size: int) -> dict[str, Any]:
 def _is_far(runs: mi.Runs) -> mi.Finding:
     repeats = Repeats(runs)
     rows, rank = (int(repeats.table[key].iloc[0]) for key in ("rows_used", "rank"))
-    note = (
-        f"{rows:,} rows for a rank of {rank}. Were the features Gaussian, a fit to them all would "
-        f"expect {rank / (rows - rank - 1):.1%} more test error than the best linear model."
-    )
     is_far = rows >= _NEAR * rank
+    note = (
+        f"It is {'not ' * is_far}near the threshold: {rows:,} rows for a rank of {rank}. Were the "
+        f"features Gaussian, a fit to them all would expect {rank / (rows - rank - 1):.1%} more "
+        "test error than the best linear model."
+    )
     return mi.Finding("holds" if is_far else "fails", rows / rank, None, len(repeats.seeds), note)
 
 
@@ -96,7 +97,7 @@ CLAIMS = [
     mi.Claim(
         "far_from_threshold",
         "The whole table is clear of the interpolation threshold.",
-        f"Holds if it has at least {_NEAR} times as many rows as its rank.",
+        f"The estimate is its rows over its rank. Holds if that is at least {_NEAR}.",
         _is_far,
     ),
     claim(
@@ -109,7 +110,7 @@ CLAIMS = [
     claim(
         "three_factors_drive_it",
         "There, the three-factor term makes up most of the error.",
-        "its median mean square over the median test error, at the threshold",
+        "the term's median mean square over the median test error, at the threshold",
         _variance_drives,
         above=0.5,
     ),

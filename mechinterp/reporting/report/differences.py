@@ -30,6 +30,8 @@ def settings(sections: Sequence[Section]) -> dict[str, list[list[Any] | None]]:
     contents = [sorted(each.sweep.inputs.values()) for each in sections]
     if contents.count(contents[0]) < len(contents):  # two files can have one name
         rows["digests of input files"] = [each or None for each in contents]
+    if len({each.sweep.source for each in sections} - {None}) > 1:
+        rows["digest of the study's code"] = [[each.sweep.source] for each in sections]
     return rows
 
 

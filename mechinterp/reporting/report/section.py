@@ -18,8 +18,9 @@ _CLAIM_FIELDS = {"id", "statement", "verdict", "estimate", "interval", "runs", "
 
 
 def progress_digest(runs: Runs) -> str:
-    """It changes when runs are added or go further, so it tells if the verdicts are current."""
-    return digest(runs.table[["run_id", "status", "step"]].to_numpy().tolist())
+    """It changes when runs are added, go further or are measured anew."""
+    reached = runs.table[["run_id", "status", "step"]].to_numpy().tolist()
+    return digest([reached, runs._results.folder.measure_versions()])
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Section:
 
     @property
     def is_current(self) -> bool:
+        """Whether the verdicts were made from the runs as they now stand."""
         return bool(self._read("summary.json", {}).get("progress") == progress_digest(self.runs))
 
     @property
@@ -64,19 +66,27 @@ class Section:
     def settings(self) -> dict[str, list[Any]]:
         """The distinct values of each config key, and the seeds."""
         seeds = sorted({run.seed for run in self.sweep.runs})
-        return {"seeds": seeds} | self.runs._settings()
+        return {"seeds": seeds} | dict(self.sweep.without_folders(self.runs._settings()))
 
     @property
     def commands(self) -> list[str]:
-        steps = [self.sweep.provenance, *self.sweep.extensions]
-        return list(dict.fromkeys(step["command"] for step in steps))
+        return list(dict.fromkeys(step["command"] for step in self._history))
+
+    @property
+    def notes(self) -> list[str]:
+        """What the study said of its inputs, such as the rows that it left out."""
+        return list(dict.fromkeys(note for step in self._history for note in step.get("notes", ())))
+
+    @property
+    def _history(self) -> list[dict[str, Any]]:
+        return list(self.sweep.without_folders([self.sweep.provenance, *self.sweep.extensions]))
 
     @property
     def table(self) -> dict[str, Any]:
         text = self.runs.table.head(MOST_ROWS).to_json(
             orient="split", index=False, double_precision=15
         )
-        return dict(json.loads(text))
+        return dict(self.sweep.without_folders(json.loads(text)))
 
     def _entries(self, name: str, fields: set[str]) -> list[dict[str, Any]]:
         entries: list[dict[str, Any]] = self._read(name, [])
@@ -89,7 +99,7 @@ class Section:
         stored = read_json(file) if file.exists() else otherwise
         if type(stored) is not type(otherwise):
             raise self._damaged(name)
-        return stored
+        return self.sweep.without_folders(stored)
 
     def _damaged(self, name: str) -> UsageError:
         folder = self.runs._results.folder.shown
