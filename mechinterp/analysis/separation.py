@@ -8,7 +8,7 @@ N − 2). The measures are those of Kumar et al. (2025), where the paper defines
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -17,8 +17,9 @@ from scipy import linalg
 
 from ..errors import UsageError
 
-Activity = Float[ArrayLike, "trial unit"]
-Labels = Bool[ArrayLike, "trial"]
+# As text, since jaxtyping cannot evaluate NumPy's ArrayLike from version 2.5 on.
+Activity: TypeAlias = "Float[ArrayLike, 'trial unit']"
+Labels: TypeAlias = "Bool[ArrayLike, 'trial']"
 
 
 class Similarity(NamedTuple):

@@ -1,5 +1,7 @@
 """Parts for figures of your own, drawn from tidy tables."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
