@@ -21,7 +21,7 @@ from mechinterp.training.trainer import HEALTHY, Carry, Trainer
 def test_the_estimate_is_near_the_compilers_count():
     trainer = Trainer(mi.supervised(mi.Transformer(23, 32), mi.modular_arithmetic(23)))
     estimate = estimate_cost(trainer).batch_bytes(4)
-    population = trainer.population([(0, {})], 4)
+    population = trainer.population([(0, {})] * 4, 4)
     shapes = jax.eval_shape(
         jax.vmap(trainer.init_one, (0, None, None)), population, trainer.task.data, 1
     )

@@ -108,8 +108,9 @@ def test_analyze_adds_new_and_outdated_measures(cli, toy):
     Path("mine.py").write_text("def size(run):\n    return run.params['w'].size\n")
     assert cli("analyze", "out", "--measure=mine.py:size")[0] == 0
     toy.write_text(toy.read_text().replace('return run.params["w"][0]', "return 7"))
-    with pytest.warns(UserWarning, match="has changed since these runs were trained"):
-        assert "Computed 4 values" in cli("analyze", "out", "--study", toy)[1]
+    printed = cli("analyze", "out", "--study", toy)[1]
+    assert "Computed 4 values" in printed
+    assert "has changed since these runs were trained" in printed
     assert pd.read_csv("out/runs.csv")[["size", "weight"]].to_numpy().tolist() == [[4, 7]] * 4
 
 

@@ -60,7 +60,7 @@ def test_an_array_with_a_requeued_job_agrees_with_a_local_run(cli, toy, slurm):
     assert status == 0, printed
     assert re.findall(r"of (\d) shards", printed) == ["2", "1"]  # the site's limit is 2
     job = wait_for(lambda: Path("waiting").exists() and Path("waiting").read_text())
-    wait_for(lambda: "4 done, 1 running, 1 pending" in cli("status", "out")[1])
+    wait_for(lambda: "4 done, 2 running" in cli("status", "out")[1])
     assert "2 finished, 1 in the queue, 0 to submit" in launch(*SLURM)[1]
     assert "of an earlier launch is in the queue" in launch(*SLURM[:2], "--slurm.jobs=2")[1]
 

@@ -5,7 +5,7 @@
 A seed is one timing of `timed_steps` steps. Nothing is learned.
 
 quick   the small convnet, at a batch of 128
-cpu     ResNet-18, at a batch of 32
+cpu     ResNet-18, at a batch of 32: about 3 minutes
 paper   ResNet-18, at a batch of 128: for an accelerator
 """
 
