@@ -30,10 +30,10 @@ def tables(options, machine):
         case = dataclasses.replace(CASES[name], **changes)
         return apart("growth", "step_cost", case, options.seconds / 2, options.repeats)
 
-    for name, sizes in (("crt", (1, 4, 16, 64)), ("odors", (1, 4, 16, 64))):
-        rows = [cost(name, runs=128, runs_at_once=size) for size in sizes]
-        yield f"{CASES[name].title}, by the runs in a slice", rows
-    yield "Clock/Pizza by seeds", [{"seeds": n} | cost("clock_pizza", runs=n) for n in (1, 8, 80)]
+    rows = [cost("crt", runs=128, runs_at_once=size) for size in (1, 4, 16, 64)]
+    yield f"{CASES['crt'].title}, by the runs in a slice", rows
+    rows = [{"seeds": n} | cost("clock_pizza", runs=n, rates=(0.5,)) for n in (1, 8, 80)]
+    yield "Clock/Pizza by seeds", rows
     for key, sizes in (("task.modulus", (118, 236, 590)), ("model.width", (256, 512, 1280))):
         rows = [{key: n} | cost("clock_pizza", runs=2, config={key: n}) for n in sizes]
         yield f"Clock/Pizza by {key}", rows

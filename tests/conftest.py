@@ -19,6 +19,15 @@ settings.register_profile("repeatable", derandomize=True, deadline=None, databas
 settings.load_profile("repeatable")
 
 
+@pytest.fixture(autouse=True, scope="module")
+def figure_formats(request):
+    """A PDF doubles the cost of each figure, so only the tests of reporting write them."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.name != "test_reporting.py":
+            patch.setattr("mechinterp.reporting.outputs._METADATA", {"png": {}})
+        yield
+
+
 @pytest.fixture(scope="session")
 def reference_data() -> Path:
     """Other people's files, and the numbers measured on them, in a folder for each paper."""
