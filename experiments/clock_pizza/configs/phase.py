@@ -5,7 +5,7 @@
 Expect gradient symmetricity to fall from 0.99 to about 0.5, and distance irrelevance to rise.
 
 quick   20 runs at p = 31, under 2 minutes on 2 CPU cores
-cpu     180 runs at p = 31 and three widths, about 25 minutes
+cpu     180 runs at p = 31 and three widths, about 20 minutes
 paper   3,583 runs at the published settings, 2.4e17 FLOP: for an accelerator
 """
 
