@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# Without bytecode, each of the tests' many processes would parse the whole package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint benchmark reference gallery gallery-from-nothing
 

@@ -1,19 +1,35 @@
 """Settings and fixtures for every test."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-# Set on import, before JAX and matplotlib read them. Workers and subprocesses inherit both.
+# Set on import, before the libraries read them. Workers and subprocesses inherit them all.
 os.environ["MPLBACKEND"] = "Agg"
+os.environ["OMP_NUM_THREADS"] = "1"  # the workers fill the cores already
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="mechinterp-tests-")
     atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
+
+# Most tests compile for longer than they run, so XLA is told to hurry. `XLA_FLAGS= make test` runs
+# them with its defaults, as the tests of the installed package always do.
+HURRIED = [
+    "--xla_backend_optimization_level=1",
+    "--xla_llvm_disable_expensive_passes=true",
+    "--xla_cpu_parallel_codegen_split_count=1",
+]
+if metadata.version("jaxlib").startswith("0.10."):  # later versions have no such choice
+    HURRIED.append("--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", " ".join(HURRIED))
+gc.set_threshold(50_000)  # tracing makes many objects and few cycles
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")

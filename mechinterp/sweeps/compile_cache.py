@@ -16,8 +16,9 @@ _SECONDS_WORTH_CACHING = 0.2
 def persistent_compile_cache() -> Iterator[None]:
     """Use the user's JAX_COMPILATION_CACHE_DIR if there is one, else a bounded cache of our own."""
     config: Any = jax.config
+    threshold = "jax_persistent_cache_min_compile_time_secs"
     settings: dict[str, object] = {
-        "jax_persistent_cache_min_compile_time_secs": _SECONDS_WORTH_CACHING
+        threshold: min(getattr(config, threshold), _SECONDS_WORTH_CACHING)
     }
     if not config.jax_compilation_cache_dir:
         home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"

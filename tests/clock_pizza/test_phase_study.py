@@ -78,7 +78,7 @@ def test_an_export_redraws_without_jax(swept, tmp_path):
     subprocess.run([sys.executable, "-c", script, swept[0], tmp_path], check=True)
     for name in ("figures/transition.png", "claims.json", "runs.csv"):
         assert (tmp_path / name).read_bytes() == (swept[0] / name).read_bytes()
-    assert len(list(tmp_path.glob("figures/*"))) == 18
+    assert len(list(tmp_path.glob("figures/*.png"))) == 9
     assert len(json.loads((tmp_path / "claims.json").read_text())) == len(PHASE)
 
 

@@ -20,6 +20,11 @@ def call(*command, cwd):
     return result.stdout.strip()
 
 
+@pytest.fixture(autouse=True)
+def default_compiler(monkeypatch):
+    monkeypatch.delenv("XLA_FLAGS")
+
+
 @pytest.fixture
 def source(tmp_path):
     """A copy to build from, since a build leaves files behind."""
