@@ -63,13 +63,23 @@ class Ours:
         name = "objective" if self.case.network == "phinet" else "train_loss"
         return np.concatenate([each[name][0, : self.width] for each in metrics])[: self.runs]
 
-    def evaluation_seconds(self) -> float:
-        """For one run."""
-        self._evaluate(0)
-        began = time.perf_counter()
+    def overheads(self) -> tuple[float, float]:
+        """The seconds of one run's evaluation, and of a batch's pause between chunks of steps."""
+
+        def seconds(steps: int, eval_every: int) -> float:
+            times, began = Timetable(self.step + steps, eval_every), time.perf_counter()
+            for chunk in self.trainer.chunks(
+                self.carries[0], self.populations[0], times, self.step
+            ):
+                self.carries[0], self.step = chunk.carry, chunk.step
+            return time.perf_counter() - began
+
+        seconds(4, 1)  # compiles
+        evaluations = [(seconds(31, 1) - seconds(31, _NEVER)) / 30 for _ in range(9)]
+        evaluation, began = float(np.median(evaluations)), time.perf_counter()
         for _ in range(10):
             self._evaluate(0)
-        return (time.perf_counter() - began) / 10 / self.width
+        return evaluation / self.width, (time.perf_counter() - began) / 10 - evaluation
 
     def start(self) -> Start:
         own = [stacks.take(each.state, np.arange(len(each.diverged_at))) for each in self.carries]

@@ -8,10 +8,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 from .cases import CASES
-from .processes import apart, command
+from .processes import apart
 
 _STUDY = "clock_pizza/phase"
 _UNTIL_THE_FIRST_STEP = f"""
@@ -24,53 +25,69 @@ Trainer._run_chunk = lambda *given: os._exit(0) if (chunk := run_chunk(*given)).
 main(["run", "{_STUDY}", "--out", sys.argv[1]])
 sys.exit(1)
 """
+_NOTING_EACH_CHUNKS_WIDTH = """
+import sys
+from mechinterp.cli.main import main
+from mechinterp.training.trainer import Trainer
+
+def noted(trainer, *given, run_chunk=Trainer._run_chunk):
+    print(trainer.task.model.width, file=log)
+    return run_chunk(trainer, *given)
+
+Trainer._run_chunk = noted
+with open(sys.argv[1], "w") as log:
+    sys.exit(main(sys.argv[2:]))
+"""
 
 
 def tables(options, machine):
     with tempfile.TemporaryDirectory() as folder:
-        cache = {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
-        starts = [_first_step(f"{folder}/{n}", cache) for n in range(1 + options.repeats)]
+        starts = [
+            _seconds(f"{folder}/cache", _UNTIL_THE_FIRST_STEP, f"{folder}/{n}")
+            for n in range(1 + options.repeats)
+        ]
         row = {"cold s": starts[0], "warm s": statistics.median(starts[1:])}
         yield f"From the command `run {_STUDY}` to the end of its first step", [row]
         yield f"Where the time of {_STUDY} goes", [_shares(folder, s) for s in ("quick", "cpu")]
 
 
-def _first_step(out, variables):
-    began, words = time.perf_counter(), [sys.executable, "-c", _UNTIL_THE_FIRST_STEP, out]
-    subprocess.run(words, env=os.environ | variables, stdout=subprocess.DEVNULL, check=True)
+def _seconds(cache, script, *words):
+    variables, began = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}, time.perf_counter()
+    words = [sys.executable, "-c", script, *words]
+    subprocess.run(words, env=variables, stdout=subprocess.DEVNULL, check=True)
     return time.perf_counter() - began
 
 
-def evaluation_seconds(scale, config):
+def overheads(scale, width):
     from .ours import Ours
 
-    return Ours(
-        dataclasses.replace(CASES["clock_pizza"], scale=scale, config=config)
-    ).evaluation_seconds()
+    case = dataclasses.replace(CASES["clock_pizza"], scale=scale, config={"model.width": width})
+    return Ours(case).overheads()
 
 
 def _shares(folder, scale):
-    """From an empty compile cache. Evaluations are in the steps' program, so are timed apart."""
+    """From an empty compile cache. A sweep counts evaluations and pauses with its steps, so
+    their costs are timed apart, and taken off.
+    """
     import mechinterp as mi
 
-    out = Path(folder, scale)
-    wall, _ = command("run", _STUDY, f"--scale={scale}", f"--out={out}")
+    out, log = Path(folder, scale), Path(folder, f"{scale}.log")
+    words = ("run", _STUDY, f"--scale={scale}", f"--out={out}")
+    wall = _seconds(f"{out}.cache", _NOTING_EACH_CHUNKS_WIDTH, log, *words)
     batches = [json.loads(file.read_text()) for file in out.glob("batches/*/progress.json")]
-    runs = mi.load(out)
-    widths = runs.curves.get(
-        "model.width", runs.curves["step"] * 0 + runs.config.get("model.width", 0)
-    )
-    evaluating = sum(
-        count * apart("whole_sweep", "evaluation_seconds", scale, {"model.width": width})
-        for width, count in widths.value_counts().items()
-    )
-    steps = sum(batch["step_seconds"] for batch in batches) - evaluating
+    runs, evaluating, pausing = mi.load(out), 0, 0
+    for width, chunks in Counter(map(int, log.read_text().split())).items():
+        evaluation, pause = apart("whole_sweep", "overheads", scale, width)
+        evaluating += evaluation * len(runs.where({"model.width": width}).curves)
+        pausing += pause * chunks
+    steps = sum(batch["step_seconds"] for batch in batches) - evaluating - pausing
     return {
         "scale": scale,
         "wall s": wall,
         "steps s": steps,
         "evaluations s": evaluating,
-        "the rest s": wall - steps - evaluating,
+        "pauses s": pausing,
+        "the rest s": wall - steps - evaluating - pausing,
         "share that is not steps": 1 - steps / wall,
         "measures, mostly meanwhile, s": sum(batch["measure_seconds"] for batch in batches),
     }

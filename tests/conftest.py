@@ -20,7 +20,7 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
 
 # Most tests compile for longer than they run, so XLA is told to hurry. `XLA_FLAGS= make test` runs
-# them with its defaults, as the tests of the installed package always do.
+# them with its defaults, as the test of the wheel always does.
 HURRIED = [
     "--xla_backend_optimization_level=1",
     "--xla_llvm_disable_expensive_passes=true",
@@ -35,12 +35,19 @@ settings.register_profile("repeatable", derandomize=True, deadline=None, databas
 settings.load_profile("repeatable")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("slow") is None)
+
+
 @pytest.fixture(autouse=True, scope="module")
-def figure_formats(request):
-    """A PDF doubles the cost of each figure, so only the tests of reporting write them."""
+def rough_figures(request):
+    """Layout and the PDF are most of a figure's cost, so only tests of its look pay for them."""
     with pytest.MonkeyPatch.context() as patch:
         if request.path.name != "test_reporting.py":
             patch.setattr("mechinterp.reporting.outputs._METADATA", {"png": {}})
+        if request.path.name not in ("test_reporting.py", "test_gallery.py", "test_phase_study.py"):
+            patch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: 0)
         yield
 
 

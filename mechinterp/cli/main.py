@@ -1,5 +1,6 @@
 """The entry point: run a command, and turn its outcome into an exit status."""
 
+import gc
 import os
 import sys
 import warnings
@@ -11,6 +12,7 @@ from .parser import parse
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    gc.set_threshold(50_000)  # importing and tracing make many objects, and few cycles
     try:
         parsed = parse(sys.argv[1:] if arguments is None else arguments)
         with warnings.catch_warnings():

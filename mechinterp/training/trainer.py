@@ -22,7 +22,7 @@ PRECISIONS = ("highest", "high", "default")
 HEALTHY = -1
 
 _SEGMENTS = 32  # the most evaluations that one chunk holds
-_CHUNK_SECONDS = 1.0  # the longest wait for progress, or for an interrupt to be noticed
+_CHUNK_SECONDS = 2.0  # the longest wait for progress, or for an interrupt to be noticed
 _INIT, _STEP, _EVALUATE, _ENTER, _DATA = range(5)  # independent streams of random keys
 
 _Result = TypeVar("_Result")

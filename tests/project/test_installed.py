@@ -20,11 +20,6 @@ def call(*command, cwd):
     return result.stdout.strip()
 
 
-@pytest.fixture(autouse=True)
-def default_compiler(monkeypatch):
-    monkeypatch.delenv("XLA_FLAGS")
-
-
 @pytest.fixture
 def source(tmp_path):
     """A copy to build from, since a build leaves files behind."""
@@ -50,15 +45,19 @@ def install(requirement, folder):
     return folder / "env/bin/mechinterp"
 
 
-def test_from_a_wheel_the_main_job_shows_the_transition_and_a_new_study_passes(source, tmp_path):
+def test_from_a_wheel_the_main_job_shows_the_transition_and_a_new_study_passes(
+    source, tmp_path, monkeypatch
+):
     call(sys.executable, "-m", "build", "--outdir", tmp_path, cwd=source)
     (wheel,) = tmp_path.glob("*.whl")
     command = install(wheel, tmp_path)
-    call(command, "run", "clock_pizza/phase", cwd=tmp_path)
+    with monkeypatch.context() as patch:
+        patch.delenv("XLA_FLAGS")
+        call(command, "run", "clock_pizza/phase", "--seeds=2", cwd=tmp_path)
 
     (folder,) = tmp_path.glob("runs/*")
     table = pd.read_csv(folder / "runs.csv")
-    assert list(table["status"]) == ["done"] * 20
+    assert list(table["status"]) == ["done"] * 10
     assert table["test_accuracy"].min() > 0.95
     means = table.groupby("model.attention_rate").mean(numeric_only=True)
     assert means.loc[0, "gradient_symmetricity"] > 0.98

@@ -42,8 +42,8 @@ def contents():
 def forked():
     """Call a module's function in a process of its own, whose slow imports are done already."""
     context = multiprocessing.get_context("forkserver")
-    slow = ["mechinterp.pipeline", "mechinterp.training.supervised", "orbax.checkpoint", "pytest"]
-    context.set_forkserver_preload(slow)
+    ours = ["mechinterp.cli.main", "mechinterp.pipeline", "mechinterp.training.supervised"]
+    context.set_forkserver_preload([*ours, "orbax.checkpoint", "hypothesis", "pytest"])
     processes = []
 
     def start(function, *arguments):
