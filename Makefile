@@ -5,13 +5,16 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # Without bytecode, each of the tests' many processes would parse the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmark reference gallery gallery-from-nothing
+.PHONY: demo test test-system lint benchmark reference gallery gallery-from-nothing
 
 demo: .venv/.installed
 	$(BIN)/mechinterp run clock_pizza/phase
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest --numprocesses 2
+	$(BIN)/python -m pytest --numprocesses 2 -m "not system"
+
+test-system: .venv/.installed-dev
+	$(BIN)/python -m pytest --numprocesses 2 -m system
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

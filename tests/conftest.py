@@ -35,19 +35,17 @@ settings.register_profile("repeatable", derandomize=True, deadline=None, databas
 settings.load_profile("repeatable")
 
 
-def pytest_collection_modifyitems(items):
-    """The longest go first, so that no worker is left alone with one at the end."""
-    items.sort(key=lambda item: item.get_closest_marker("slow") is None)
-
-
 @pytest.fixture(autouse=True, scope="module")
 def rough_figures(request):
-    """Layout and the PDF are most of a figure's cost, so only tests of its look pay for them."""
+    """Layout, pixels and the PDF are most of a figure's cost, so only tests of its look pay for them."""
+    from mechinterp.reporting import style  # only now that the variables above are set
+
     with pytest.MonkeyPatch.context() as patch:
         if request.path.name != "test_reporting.py":
             patch.setattr("mechinterp.reporting.outputs._METADATA", {"png": {}})
         if request.path.name not in ("test_reporting.py", "test_gallery.py", "test_phase_study.py"):
             patch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: 0)
+            patch.setitem(style._STYLE, "savefig.dpi", 40)
         yield
 
 

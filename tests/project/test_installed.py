@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 CHECKOUT = Path(__file__).parents[2]
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.system
 
 
 def call(*command, cwd):

@@ -30,7 +30,7 @@ def finished_work(folder):
     return steps | done | set(mi.load(folder)._results.records)
 
 
-@pytest.mark.slow
+@pytest.mark.system
 @pytest.mark.parametrize("name", ["toy.py", "normalized.py"])
 def test_kills_at_random_moments_lose_no_finished_work(cli, toy, forked, name):
     study, generator = toy.with_name(name), random.Random(name)

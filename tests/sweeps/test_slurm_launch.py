@@ -41,7 +41,7 @@ def slurm():
         yield run
 
 
-@pytest.mark.slow
+@pytest.mark.system
 def test_an_array_with_a_requeued_job_agrees_with_a_local_run(cli, toy, slurm):
     toy.write_text(toy.read_text() + GATE)
     flags = [toy, "--seeds=6", "--config.optimizer.learning_rate=0.1", "--runs-per-batch=1"]

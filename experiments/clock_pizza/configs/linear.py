@@ -9,6 +9,8 @@ cpu     80 runs at p = 59, about 15 minutes
 paper   500 runs at the published settings, 7.3e15 FLOP: for an accelerator
 """
 
+from __future__ import annotations
+
 from ml_collections import ConfigDict
 
 import mechinterp as mi
@@ -16,12 +18,18 @@ import mechinterp as mi
 from .. import answers
 from ..claims.linear import CLAIMS
 from ..figures import isolation, linear, phase
-from ..measures.algorithm import algorithm, circle_pictures
+from ..measures.algorithm import algorithm, circle_pictures, circle_table
 from ..measures.units import unit_weights, without_second_relu
 from ..settings import DEPTH, published, shrink
 from ..task import mlp_task
 
-MEASURES = (algorithm, circle_pictures, unit_weights, without_second_relu)
+
+def circles(run: mi.Run) -> dict[str, object]:
+    """Pictures are large, so only the two models that the figures show have them."""
+    return circle_pictures(run) if run.config.variant in ("beta", "delta") else circle_table(run)
+
+
+MEASURES = (algorithm, circles, unit_weights, without_second_relu)
 
 STUDY = mi.Study(
     task=mlp_task,
