@@ -37,7 +37,7 @@ settings.load_profile("repeatable")
 
 @pytest.fixture(autouse=True, scope="module")
 def rough_figures(request):
-    """Layout, pixels and the PDF are most of a figure's cost, so only tests of its look pay for them."""
+    """Layout, pixels and the PDF are most of a figure's cost. Only tests of its look pay it."""
     from mechinterp.reporting import style  # only now that the variables above are set
 
     with pytest.MonkeyPatch.context() as patch:

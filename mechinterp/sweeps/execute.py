@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ import pandas as pd
 from filelock import Timeout
 
 from ..progress import Progress
+from ..training.placement import is_out_of_memory
 from ..training.trainer import Chunk
 from . import interrupts, tables
 from .analyze import measure_batch
@@ -32,14 +34,17 @@ def execute(plan: Plan, callback: Callback | None, *, show_progress: bool) -> li
     measuring: list[Future[None]] = []
 
     def wait_for_measures() -> None:
+        worker.is_idle.set()
         while measuring:
             measuring.pop().result()
 
     with (
         Progress("Running", total, sum(counted.values()), show=show_progress) as bar,
         ThreadPoolExecutor(1) as background,
+        contextlib.ExitStack() as at_the_end,
     ):
         worker = _Worker(plan, callback, bar)
+        at_the_end.callback(worker.is_idle.set)  # or an interrupt would leave a measure waiting
         while queue:
             interrupts.check()
             number, job = queue.popleft()
@@ -49,6 +54,7 @@ def execute(plan: Plan, callback: Callback | None, *, show_progress: bool) -> li
                 except Timeout:  # another process has it: do the rest, then wait for it
                     queue.append((number, job))
                     bar.advance(0, "waiting for another process")
+                    worker.is_idle.set()  # that process may be waiting for our measures
                     continue
                 label, before = (
                     f"batch {number}/{len(plan.jobs)}",
@@ -58,6 +64,7 @@ def execute(plan: Plan, callback: Callback | None, *, show_progress: bool) -> li
                     with worker.recording_failure(job):
                         wait_for_measures()
                     if job.program and queue:
+                        worker.is_idle.clear()
                         measuring += [background.submit(worker.measure, job, label, held.pop_all())]
                     else:
                         worker.measure(job, label, held.pop_all())
@@ -71,6 +78,8 @@ class _Worker:
         self._plan, self._callback, self._bar = plan, callback, bar
         self._results = Results(plan.folder, plan.file, plan.programs)  # for `measure` alone
         self.failures: list[Exception] = []
+        self.is_idle = threading.Event()
+        """Set while no training competes with the measures for memory."""
 
     def train(self, job: Job, label: str, before: float) -> bool:
         """Whether it is now ready to be measured."""
@@ -105,7 +114,13 @@ class _Worker:
             results.refresh(batch)
             began = time.perf_counter()
             for measure in measures:
-                measure_batch(results, batch, measure, batch.run_ids, on_each)
+                try:
+                    measure_batch(results, batch, measure, batch.run_ids, on_each)
+                except Exception as error:
+                    if not is_out_of_memory(error):
+                        raise
+                    self.is_idle.wait()
+                    measure_batch(results, batch, measure, batch.run_ids, on_each)
             progress = batch.read_progress()
             progress.running, progress.finished_at = False, job.steps
             progress.measure_seconds += time.perf_counter() - began

@@ -109,7 +109,12 @@ class Status:
                 by_state[entry.state].append(f"{name} {what}; {saved}")
             for run, step in progress.diverged.items():
                 by_state["diverged"].append(f"{run} diverged by step {step:,}")
-        return [by_state[state] for state in ("running", "stale", "failed", "diverged")]
+            if entry.state != "running" and (entry.batch.path / "checkpoints").exists():
+                by_state["damaged"] += [
+                    f"{name}: the checkpoint of step {step:,} is missing or damaged; `run` mends it"
+                    for step in entry.batch.damaged_steps(progress)
+                ]
+        return [by_state[state] for state in ("running", "stale", "failed", "damaged", "diverged")]
 
 
 def _totals(sweep: Sweep, batches: list[Batch]) -> list[int]:

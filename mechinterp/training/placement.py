@@ -117,7 +117,7 @@ class Placement:
                 return work()
             except (jax.errors.JaxRuntimeError, MemoryError) as error:
                 before = self.layout.runs_per_device
-                if (before == 1 and self._lanes == 1) or not _is_out_of_memory(error):
+                if (before == 1 and self._lanes == 1) or not is_out_of_memory(error):
                     raise
             if before > 1:
                 self.shrink(math.ceil(before / 2))
@@ -162,6 +162,6 @@ def _compile(
     return jitted.lower(*shapes, *shared).compile()
 
 
-def _is_out_of_memory(error: Exception) -> bool:
+def is_out_of_memory(error: Exception) -> bool:
     signs = ("resource_exhausted", "out of memory")
     return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+import time
 from pathlib import Path
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from one_node_slurm import wait_for
 from sweep_helpers import assert_same_results, command, exit_status, progress
 
 import mechinterp as mi
@@ -111,6 +113,22 @@ def test_a_batch_is_measured_while_the_next_one_trains(toy):
             Path("begun").touch()
 
     assert list(mi.run(toy, runs_per_batch=2, callback=note).table["waits"]) == [1] * 4
+
+
+def test_a_measure_that_does_not_fit_beside_training_waits_for_it(toy):
+    """Memory is short from the first measure until the second batch has been trained."""
+    crowded = "\nimport pathlib\n\ndef large(run):\n    pathlib.Path('tried').touch()\n"
+    crowded += "    if not pathlib.Path('trained').exists(): raise MemoryError\n"
+    crowded += "    return 1\n\nSTUDY = mi.Study(descent, [large])\n"
+    toy.write_text(toy.read_text() + crowded)
+
+    def note(rows):
+        if 1 in set(rows["seed"]) and 20 in set(rows["step"]):
+            wait_for(Path("tried").exists, 60)
+            time.sleep(0.2)  # a measure that tried again at once would have failed by now
+            Path("trained").touch()
+
+    assert list(mi.run(toy, runs_per_batch=2, callback=note).table["large"]) == [1] * 4
 
 
 @pytest.fixture

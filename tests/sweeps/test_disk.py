@@ -88,7 +88,9 @@ def test_a_damaged_checkpoint_is_named_and_one_before_it_is_used(
     cli("run", toy, "--out=whole", *flags)
     cli("run", toy, "--out=out")
     (batch,) = progress("out")
+    assert "damaged" not in cli("status", "out")[1]
     damage(Path(f"out/batches/{batch}/checkpoints/{step}"))
+    assert f"step {step} is missing or damaged" in cli("status", "out")[1]
     status, printed = cli("run", toy, "--out=out", *flags)
     assert status == 0
     assert (
