@@ -7,7 +7,7 @@ which only read files never pay for JAX.
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from .version import __version__ as __version__
 
 if TYPE_CHECKING:
     from . import analysis as analysis

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import jinja2
 
-from ... import __version__
 from ...errors import UsageError
 from ...sweeps.files import replacing
 from ...sweeps.runs import Runs
+from ...version import __version__
 from ..numbers import format_estimate, format_number
 from . import differences
 from .section import MOST_ROWS, Section, listing
