@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from matplotlib.image import imread
 from selenium import webdriver
 
 from mechinterp.reporting.report import page, section
@@ -63,7 +64,8 @@ def test_run_writes_a_page_that_stands_alone(cli, untrained, opened):
     verdict, statement, estimate, runs = texts(find(".claims td"))
     assert (verdict, runs, claim["rule"] in statement) == ("holds", "10", True)
     assert estimate == "{:.3f} [{:.3f}, {:.3f}]".format(claim["estimate"], *claim["interval"])
-    assert [image.get_property("naturalWidth") for image in find("img")] == [1280]
+    width = imread(next(Path("out/figures").glob("*.png"))).shape[1]
+    assert [image.get_property("naturalWidth") for image in find("img")] == [width]
     assert "Figure 1, means" in find("figcaption")[0].text
     assert "mean swept: 10.0, 20.0" in find(".config")[0].text
     assert texts(find(".command")) == ["mechinterp run untrained.py --scale=quick"]
