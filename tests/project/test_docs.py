@@ -32,6 +32,7 @@ def test_the_tutorial():
     assert Path("tutorial.png").exists()
 
 
+@pytest.mark.system
 def test_the_python_page():
     names = {"__name__": "example"}
     for block in blocks("docs/python.md", "python"):
@@ -42,6 +43,7 @@ def test_the_python_page():
     assert list(names["undecayed"].table["parent.step"]) == [20] * 4
 
 
+@pytest.mark.system
 def test_the_analysis_page():
     names = {"__name__": "example"}
     for block in blocks("docs/analysis.md", "python"):

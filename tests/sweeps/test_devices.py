@@ -20,6 +20,7 @@ from mechinterp.training.placement import Placement
 SEVEN = "--seeds=7"
 
 
+@pytest.mark.system
 def test_four_devices_give_the_results_of_one_and_either_resumes_the_other(cli, toy, forked):
     study = toy.with_name("normalized.py")
     half = "--config.train.steps=10"

@@ -5,6 +5,8 @@ import pstats
 import tracemalloc
 from pathlib import Path
 
+import pytest
+
 import mechinterp as mi
 
 
@@ -17,6 +19,7 @@ def cost(work):
     return pstats.Stats(profile).total_calls, peak
 
 
+@pytest.mark.system
 def test_ten_thousand_runs_plan_load_and_report_linearly(cli, toy):
     def stages(seeds):
         words = ["run", toy, f"--seeds={seeds}", f"--out=out{seeds}"]

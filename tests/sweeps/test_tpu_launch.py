@@ -42,6 +42,7 @@ def hosts(tmp_path, monkeypatch):
     return tmp_path / "hosts"
 
 
+@pytest.mark.system
 def test_the_printed_commands_run_the_sweep_and_bring_it_together(cli, toy, hosts):
     cli("run", toy, "--out=whole", ODD_TEXT)
     status, printed = cli("launch", toy, *TPU, "--out=runs/my sweep", ODD_TEXT, "--dry-run")
