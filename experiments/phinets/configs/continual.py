@@ -4,7 +4,7 @@
 
 `task.count` must divide the number of classes: 5 for CIFAR-10, and 20 for CIFAR-100.
 
-quick   8 runs of a tiny convnet
+quick   8 runs of a tiny convnet: about a minute
 cpu     12 runs of a small convnet: about 8 minutes on CIFAR's images
 paper   24 runs of ResNet-18, for 200 epochs a task of Split CIFAR-10: for an accelerator
 """

@@ -4,7 +4,7 @@
 
 A seed is one timing of `timed_steps` steps. Nothing is learned.
 
-quick   the small convnet, at a batch of 128
+quick   the small convnet, at a batch of 128: about 2 minutes of one core
 cpu     ResNet-18, at a batch of 32: about 3 minutes
 paper   ResNet-18, at a batch of 128: for an accelerator
 """

@@ -4,7 +4,7 @@
 
 The paper has X-PhiNet about 2 points above Barlow Twins, after 8 epochs of CIFAR-5m.
 
-quick   8 runs of a tiny convnet, for 8 epochs of the digits
+quick   8 runs of a tiny convnet, for 8 epochs of the digits: about a minute
 cpu     16 runs of a small convnet, for 8 epochs of 10,000 images: about 11 minutes
 paper   48 runs of ResNet-18 for 8 epochs of CIFAR-5m: for an accelerator
 """

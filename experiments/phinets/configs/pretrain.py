@@ -5,7 +5,7 @@
 Expect SimSiam and PhiNet to end level, above the untrained encoder, and collapse with no
 stop-gradient. With no path, the images are scikit-learn's digits.
 
-quick   12 runs of a tiny convnet
+quick   12 runs of a tiny convnet: under 2 minutes
 cpu     28 runs of a small convnet: about 2 minutes of one core each, on CIFAR's images
 paper   28 runs of ResNet-18 for 800 epochs of CIFAR-10: for an accelerator
 """

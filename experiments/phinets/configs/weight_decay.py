@@ -4,7 +4,7 @@
 
 The paper says so, below a decay of 2⁻¹⁵. Small networks may not show it.
 
-quick   16 runs of a tiny convnet
+quick   16 runs of a tiny convnet: about a minute
 cpu     32 runs of a small convnet: about half an hour on CIFAR's images
 paper   616 runs of ResNet-18 for 800 epochs of CIFAR-10: for an accelerator
 """
