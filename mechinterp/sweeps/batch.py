@@ -101,6 +101,11 @@ class Batch:
     def checkpoint_bytes(self, step: int) -> int:
         return sum(f.stat().st_size for f in self.checkpoint(step).rglob("*") if f.is_file())
 
+    @property
+    def has_checkpoints(self) -> bool:
+        """False also where the folder's owner has cleared them all away, which is no damage."""
+        return (self.path / "checkpoints").exists()
+
     def damaged_steps(self, progress: BatchProgress) -> list[int]:
         """The saved steps that are missing or cut short."""
         return [

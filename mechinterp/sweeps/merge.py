@@ -79,7 +79,7 @@ def _survey(
         for file in _results(batch):
             if not zipfile.is_zipfile(file):  # whose index is at its end
                 raise UsageError(f"{file} is cut short. Copy that folder again.")
-        if (batch.path / "checkpoints").exists() and (steps := batch.damaged_steps(progress)):
+        if batch.has_checkpoints and (steps := batch.damaged_steps(progress)):
             raise UsageError(
                 f"The checkpoint {batch.checkpoint(steps[0])} is missing or cut short. Copy that "
                 "folder again, or mend it by giving its command again."

@@ -181,7 +181,7 @@ def needs_work(batch: Batch, progress: BatchProgress, config: Config) -> bool:
     """Whether it is unfinished, has lost a checkpoint, or keeps more of them than it should."""
     if progress.finished_at != config.get(STEPS, 0) or progress.error:
         return True
-    if not (batch.path / "checkpoints").exists():  # its owner has cleared them all away
+    if not batch.has_checkpoints:
         return False
     kept = config.get(KEEP_CHECKPOINTS, 0)
     has_surplus = len(progress.checkpoints) > kept or (kept == 0 and bool(progress.sizes))

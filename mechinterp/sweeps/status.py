@@ -109,7 +109,7 @@ class Status:
                 by_state[entry.state].append(f"{name} {what}; {saved}")
             for run, step in progress.diverged.items():
                 by_state["diverged"].append(f"{run} diverged by step {step:,}")
-            if entry.state != "running" and (entry.batch.path / "checkpoints").exists():
+            if entry.state != "running" and entry.batch.has_checkpoints:
                 by_state["damaged"] += [
                     f"{name}: the checkpoint of step {step:,} is missing or damaged; `run` mends it"
                     for step in entry.batch.damaged_steps(progress)
