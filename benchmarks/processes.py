@@ -39,8 +39,12 @@ def apart(module: str, function: str, *arguments: Any) -> Any:
 
 
 def command(*words: object, **variables: str) -> tuple[float, int]:
-    """The seconds and the peak of resident bytes of a whole command, compilation and all."""
-    words = (sys.executable, "-m", "mechinterp", *map(str, words))
+    return python("-m", "mechinterp", *words, **variables)
+
+
+def python(*words: object, **variables: str) -> tuple[float, int]:
+    """The seconds and the peak of resident bytes of a whole process, compilation and all."""
+    words = (sys.executable, *map(str, words))
     with tempfile.TemporaryDirectory() as cache:
         variables = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache} | variables
         began = time.perf_counter()

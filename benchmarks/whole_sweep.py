@@ -2,17 +2,13 @@
 
 import dataclasses
 import json
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
 from .cases import CASES
-from .processes import apart
+from .processes import apart, python
 
 _STUDY = "clock_pizza/phase"
 _UNTIL_THE_FIRST_STEP = f"""
@@ -42,20 +38,14 @@ with open(sys.argv[1], "w") as log:
 
 def tables(options, machine):
     with tempfile.TemporaryDirectory() as folder:
+        cache = {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
         starts = [
-            _seconds(f"{folder}/cache", _UNTIL_THE_FIRST_STEP, f"{folder}/{n}")
+            python("-c", _UNTIL_THE_FIRST_STEP, f"{folder}/{n}", **cache)[0]
             for n in range(1 + options.repeats)
         ]
         row = {"cold s": starts[0], "warm s": statistics.median(starts[1:])}
         yield f"From the command `run {_STUDY}` to the end of its first step", [row]
         yield f"Where the time of {_STUDY} goes", [_shares(folder, s) for s in ("quick", "cpu")]
-
-
-def _seconds(cache, script, *words):
-    variables, began = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}, time.perf_counter()
-    words = [sys.executable, "-c", script, *words]
-    subprocess.run(words, env=variables, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - began
 
 
 def overheads(scale, width):
@@ -73,7 +63,7 @@ def _shares(folder, scale):
 
     out, log = Path(folder, scale), Path(folder, f"{scale}.log")
     words = ("run", _STUDY, f"--scale={scale}", f"--out={out}")
-    wall = _seconds(f"{out}.cache", _NOTING_EACH_CHUNKS_WIDTH, log, *words)
+    wall, _ = python("-c", _NOTING_EACH_CHUNKS_WIDTH, log, *words)
     batches = [json.loads(file.read_text()) for file in out.glob("batches/*/progress.json")]
     runs, evaluating, pausing = mi.load(out), 0, 0
     for width, chunks in Counter(map(int, log.read_text().split())).items():
