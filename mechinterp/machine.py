@@ -1,8 +1,9 @@
-"""How much memory, and how many cores, this machine has."""
+"""This machine's memory, cores and processor."""
 
 import contextlib
 import math
 import os
+import platform
 from pathlib import Path
 
 import psutil
@@ -36,6 +37,13 @@ def usable_cores() -> int:
     except (OSError, ValueError):
         return cores or 1
     return min(cores or 1, math.ceil(quota / period))
+
+
+def processor() -> str:
+    """Its model, on which the last bits of a computation can depend."""
+    file = Path("/proc/cpuinfo")
+    lines = file.read_text().splitlines() if file.exists() else []
+    return next((line for line in lines if line.startswith("model name")), platform.machine())
 
 
 def format_bytes(count: float) -> str:

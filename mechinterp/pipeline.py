@@ -58,7 +58,7 @@ def run(
         callback: called as training goes with the new rows of `curves`, one step at a time.
         memory_gb: the budget for each device.
         runs_per_batch: the most runs in one batch.
-        allow_changed_source: resume although your study's source has changed.
+        allow_changed_source: resume although an edit has changed the training or a metric.
         progress: show the plan and the progress on standard error.
     """
     if init_from is not None and not (isinstance(init_from, Runs) and len(init_from)):
@@ -98,10 +98,9 @@ def carry_out(plan: Plan, callback: Callback | None, *, progress: bool) -> Runs:
                 write_runs_csv(plan.folder)
             if not isinstance(error, Exception):
                 raise
-            flag = "" if plan.file.source is None else " (with --allow-changed-source)"
             raise RunError(
                 f"{describe(error)}\nWhat was saved is in {plan.folder.shown}. "
-                f"Once the cause is mended, the same command resumes{flag}."
+                "Once the cause is mended, the same command resumes."
             ) from error
         if plan.shard:
             write_runs_csv(plan.folder)

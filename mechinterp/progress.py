@@ -1,5 +1,6 @@
 """Live progress with time left: a bar on a terminal, plain lines in logs and notebooks."""
 
+import contextlib
 import sys
 import time
 from datetime import timedelta
@@ -37,7 +38,8 @@ class Progress:
 
     def __exit__(self, *_: object) -> None:
         if self._live:
-            self._live.stop()
+            with contextlib.suppress(OSError):
+                self._live.stop()
         elif self._last_line > self._started:
             self._print_line()
 
@@ -69,7 +71,8 @@ class Progress:
         return "  ".join([*parts, self._note]).rstrip()
 
     def _print_line(self) -> None:
-        print(f"{self._label} {self._summary()}", file=sys.stderr, flush=True)
+        with contextlib.suppress(OSError):  # a closed terminal must not cost the work in hand
+            print(f"{self._label} {self._summary()}", file=sys.stderr, flush=True)
 
     def _bar(self) -> Table:
         row = Table.grid(padding=(0, 1))

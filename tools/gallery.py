@@ -27,7 +27,8 @@ def exports(gallery: Path) -> dict[str, Path]:
 def redraw(folder: Path) -> None:
     """The gallery keeps small PNGs alone. `mechinterp plot` gives PDFs and full colour."""
     _call("plot", str(folder))
-    for file in (*folder.glob("figures/*.pdf"), folder / "report.html", folder / ".lock"):
+    derived = (*folder.glob("figures/*.pdf"), folder / "outputs.json")  # its checksums will not fit
+    for file in (*derived, folder / "report.html", folder / ".lock"):
         file.unlink(missing_ok=True)
     for file in folder.glob("figures/*.png"):
         _reduce_colours(file)

@@ -77,6 +77,7 @@ def analyze(arguments: Namespace) -> None:
     from ..sweeps import analyze as stage
     from ..sweeps.loading import describe, import_user_file
     from ..sweeps.measure import as_measure
+    from ..sweeps.origins.of_measures import record_unchanged
     from ..sweeps.runs import load
     from ..sweeps.tables import write_runs_csv
     from .views import plot_command
@@ -96,6 +97,7 @@ def analyze(arguments: Namespace) -> None:
         results.require_not_built_in(measures[-1])
     if with_study:
         results.folder.set_study_measures(study_names)
+        record_unchanged(results.folder, results.sweep, results.file)
     try:
         count = stage.analyze(results, measures, results.specs, show_progress=True)
     except (UsageError, RunError):
@@ -113,16 +115,16 @@ def analyze(arguments: Namespace) -> None:
 def plot(arguments: Namespace) -> None:
     from ..reporting.outputs import write_outputs
     from ..reporting.style import DEFAULT_WIDTH
+    from ..sweeps.origins.of_measures import outdated_measures
     from ..sweeps.runs import load
     from .views import outcome
 
     runs = load(arguments.folder, arguments.study)
     width = DEFAULT_WIDTH if arguments.width is None else arguments.width
-    study, stored = runs._results.file.study, runs._results.folder.measure_versions()
-    for measure in study.named_measures:
-        if stored.get(measure.name) not in (None, measure.stored_version):
-            advice = "`mechinterp analyze` computes it again."
-            warnings.warn(f"The measure {measure.name} has changed. {advice}", stacklevel=1)
+    study = runs._results.file.study
+    for name in outdated_measures(runs._results.folder, runs._results.sweep, runs._results.file):
+        advice = "`mechinterp analyze` computes it again."
+        warnings.warn(f"The measure {name} has changed. {advice}", stacklevel=1)
     write_outputs(runs, study, figure=arguments.figure, width=width, show_progress=True)
     print(outcome(runs._results.folder))
 

@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _stop(1, f"failed: {error}")
     except (KeyboardInterrupt, SystemExit) as signal:
         status = signal.code if isinstance(signal, SystemExit) else 130
-        if status not in (130, 143):
+        if status not in (129, 130, 143):
             raise
         return _stop(int(status), "interrupted. Progress is saved, and the same command resumes.")
     return 0
@@ -39,5 +39,8 @@ def _show_warning(message: object, *_: object, **__: object) -> None:
 
 
 def _stop(status: int, message: str) -> int:
-    print(f"mechinterp: {message}", file=sys.stderr)
+    try:
+        print(f"mechinterp: {message}", file=sys.stderr, flush=True)
+    except OSError:  # the terminal has closed
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
     return status

@@ -13,7 +13,7 @@ _EXIT_STATUS = """exit status:
   0 finished, also with diverged runs or failed claims
   1 a failure after work began; the same command resumes
   2 a mistake in the command; nothing was written
-  130, 143 interrupted, and saved"""
+  129, 130, 143 interrupted, and saved"""
 
 _SETTINGS = """settings:
   --config.KEY=VALUE    set a key; on a swept key, pin it and drop the axis
@@ -127,7 +127,7 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         flag("--memory-gb", type=float, metavar="GB", help="the budget for each device")
         flag("--runs-per-batch", type=int, metavar="N", help="the most runs in one batch")
         flag("--tensorboard", metavar="DIR", help="mirror the curves there as they come")
-        flag("--allow-changed-source", action="store_true", help="resume though your study changed")
+        flag("--allow-changed-source", action="store_true", help="resume though training changed")
     run.add_argument("--shard", metavar="I/N", help="do only part I of N, counting from 0")
 
     status = command("status", "show a folder's progress and failures")

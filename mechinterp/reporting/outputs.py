@@ -1,6 +1,7 @@
 """Rebuild a folder's top-level files from its tables. Nothing here trains or reads a checkpoint."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,21 @@ from matplotlib.figure import Figure
 from ..errors import Bounds, NoDataError, RunError, unknown_name
 from ..progress import Progress
 from ..sweeps.batch import STATUSES
+from ..sweeps.damage import require_whole_results
 from ..sweeps.files import read_json, replacing, write_json
 from ..sweeps.loading import describe
+from ..sweeps.origins.origin import Origin, changes
+from ..sweeps.origins.source import source_of
+from ..sweeps.outputs_record import OutputsRecord
 from ..sweeps.runs import Runs
 from ..sweeps.study import Study
 from ..sweeps.tables import write_runs_csv
+from ..training.numerics import fixed_draws
 from .report.page import write_report
-from .report.section import Section, progress_digest
+from .report.section import progress_digest, runs_origin
 from .style import DEFAULT_WIDTH, style
+
+_OUT_OF_DATE = "Out of date: the runs or the code have changed since this was drawn. "
 
 # Without dates, the same results give the same bytes.
 _METADATA: dict[str, dict[str, Any]] = {"png": {}, "pdf": {"CreationDate": None}}
@@ -42,8 +50,14 @@ def write_outputs(
     folder = runs._results.folder
     folder.require_writable()
 
+    require_whole_results(folder, runs._results.progress_by_batch())  # or a claim gets the blame
+
+    record, of_runs = OutputsRecord(folder), runs_origin(runs)
+    of_claims = _with_code(of_runs, [study.claims, study.summary])
+    of_figures = {name: _with_code(of_runs, draw) for name, draw in figures.items()}
+    verdict_files = dict.fromkeys(("claims.json", "summary.json"), of_claims)
     chosen = [figure] if figure else list(figures)
-    judges = figure is None or not Section("", runs).is_current
+    judges = figure is None or not all(record.is_current(*each) for each in verdict_files.items())
     bar = Progress(
         "Drawing",
         len(chosen) + judges * (len(study.claims) + bool(study.summary)),
@@ -54,7 +68,8 @@ def write_outputs(
     def attempt(what: str, action: Callable[..., Any], *arguments: Any) -> Any:
         """One broken figure or claim must not cost the others."""
         try:
-            return action(*arguments)
+            with fixed_draws():
+                return action(*arguments)
         except Exception as error:
             failures.append((what, error))
             return None
@@ -69,14 +84,21 @@ def write_outputs(
             if study.summary:
                 summary |= attempt("The summary", _summary, study.summary, runs) or {}
             tried = [attempt(f"The claim {getattr(c, 'id', c)}", c, runs) for c in study.claims]
-            write_json(folder.path / "claims.json", [claim for claim in tried if claim])
-            write_json(folder.path / "summary.json", summary | {"progress": progress_digest(runs)})
-        captions = _stored_captions(folder.path / "figures.json") if figure else {}
+            with record.writing(verdict_files):
+                write_json(folder.path / "claims.json", [claim for claim in tried if claim])
+                write_json(
+                    folder.path / "summary.json", summary | {"progress": progress_digest(runs)}
+                )
+        captions = _stored_captions(record, folder.path)
         for name in chosen:
-            captions[name] = attempt(f"The figure {name}", _save_figure, runs, figures[name], width)
-        drawn = [name for name in figures if captions.get(name) is not None]
-        entries = [{"name": name, "caption": captions[name]} for name in drawn]
-        write_json(folder.path / "figures.json", entries)
+            with record.writing(dict.fromkeys(_files_of(name), of_figures[name])):
+                _remove_figure(folder.path, name)  # if it now fails, the old one must not stay
+                draw = figures[name]
+                captions[name] = attempt(f"The figure {name}", _save_figure, runs, draw, width)
+        for name in captions.keys() - figures.keys():
+            with record.writing({file: {} for file in _files_of(name)}):
+                _remove_figure(folder.path, name)
+        _list_figures(record, folder.path, captions, of_figures)
         write_report([runs], folder.path / "report.html")
     if failures:
         lines = [f"{what} failed: {describe(error)}" for what, error in failures]
@@ -90,8 +112,44 @@ def _summary(summarize: Callable[[Runs], Mapping[str, Any]], runs: Runs) -> Mapp
         return {"note": str(missing)}
 
 
-def _stored_captions(file: Path) -> dict[str, str]:
-    return {entry["name"]: entry["caption"] for entry in read_json(file)} if file.exists() else {}
+def _with_code(origin: Origin, code: object) -> Origin:
+    return {**origin, "the code": {"source": [source_of(code).text_and_data]}}
+
+
+def _files_of(figure: str) -> list[str]:
+    return [f"figures/{figure}.png", f"figures/{figure}.pdf"]
+
+
+def _remove_figure(folder: Path, name: str) -> None:
+    for file in _files_of(name):
+        (folder / file).unlink(missing_ok=True)
+
+
+def _list_figures(
+    record: OutputsRecord,
+    folder: Path,
+    captions: Mapping[str, str | None],
+    origins: Mapping[str, Origin],
+) -> None:
+    """Write figures.json. A figure that was left as it was may be out of date."""
+    entries, stored = [], record.origins()
+    for name, origin in origins.items():
+        if (caption := captions.get(name)) is None:
+            continue
+        if changes(stored.get(_files_of(name)[0], {}), origin):
+            warnings.warn(f"The figure {name} is out of date. `plot` redraws it.", stacklevel=1)
+            caption = _OUT_OF_DATE + caption
+        entries.append({"name": name, "caption": caption})
+    with record.writing({"figures.json": {}}):
+        write_json(folder / "figures.json", entries)
+
+
+def _stored_captions(record: OutputsRecord, folder: Path) -> dict[str, str]:
+    file = folder / "figures.json"
+    if not file.exists() or file.name in record.damaged():
+        return {}
+    entries = [entry for entry in read_json(file) if entry["name"].isidentifier()]
+    return {entry["name"]: entry["caption"].removeprefix(_OUT_OF_DATE) for entry in entries}
 
 
 def _save_figure(runs: Runs, draw: Callable[[Runs, Figure], object], width: float) -> str:

@@ -1,4 +1,4 @@
-"""One batch's files: how far it has come, and its curves."""
+"""One batch's files: how far it has come, and whether they are whole."""
 
 import dataclasses
 import shutil
@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 from filelock import FileLock, Timeout
 
 from ..errors import UsageError
-from .files import read_arrays, read_json, write_arrays, write_json
+from .checksums import DamageError, CheckedJson, are_arrays_whole, checksum
 
 STATUSES = ("pending", "running", "done", "diverged", "failed")
 
@@ -39,6 +38,14 @@ class BatchProgress:
     devices: list[str] = field(default_factory=list)
     runs_that_fit: int | None = None
     """Set if memory forced smaller slices than planned, so that a resume cuts the same."""
+    checksums: dict[str, str] = field(default_factory=dict)
+    """Of the files of each step in `sizes`."""
+    weights: dict[str, str] = field(default_factory=dict)
+    """A digest of each snapshot's arrays, by which a measure knows if they were trained anew."""
+    first_steps: list[float] | None = None
+    """How the first run's weights first moved: see `origins.replay`."""
+    measures: list[str] = field(default_factory=list)
+    """Those that have a file, so that a lost one can be named."""
 
     @property
     def rank(self) -> tuple[int, bool]:
@@ -50,6 +57,7 @@ class BatchProgress:
         self.checkpoints = self.checkpoints[-count:] if count else []
         kept = set(map(str, self.checkpoints + self.snapshots)) if count else set()
         self.sizes = {step: size for step, size in self.sizes.items() if step in kept}
+        self.checksums = {step: each for step, each in self.checksums.items() if step in kept}
 
 
 @dataclass(frozen=True)
@@ -69,19 +77,30 @@ class Batch:
         self.path.mkdir(parents=True, exist_ok=True)
         return FileLock(self.path / ".lock", thread_local=False)  # another thread may release it
 
+    @property
+    def progress_file(self) -> CheckedJson:
+        return CheckedJson(self.path / "progress.json")
+
+    @property
+    def curves_file(self) -> Path:
+        return self.path / "curves.npz"
+
+    def measure_file(self, name: str) -> Path:
+        return self.path / "measures" / f"{name}.npz"
+
     def read_progress(self) -> BatchProgress:
-        file = self.path / "progress.json"
-        if not file.exists():
-            return BatchProgress()
-        stored = read_json(file)
+        """With no whole record of it, the work is to do again."""
         try:
+            stored = self.progress_file.read()
             unmeasured = {str(step): 0 for step in stored["checkpoints"] + stored["snapshots"]}
             return BatchProgress(**{"sizes": unmeasured} | stored)
+        except DamageError:
+            return BatchProgress()
         except (KeyError, TypeError) as error:
-            raise UsageError(f"{file} is not a batch's progress.") from error
+            raise UsageError(f"{self.progress_file.path} is not a batch's progress.") from error
 
     def write_progress(self, progress: BatchProgress) -> None:
-        write_json(self.path / "progress.json", dataclasses.asdict(progress))
+        self.progress_file.write(dataclasses.asdict(progress))
 
     def commit(self, progress: BatchProgress) -> None:
         self.write_progress(progress)
@@ -93,7 +112,8 @@ class Batch:
             return "running"
         if progress.error:
             return "failed"
-        return "done" if progress.finished_at == steps else "pending"
+        is_done = progress.finished_at == steps and not self.damaged_results(progress)
+        return "done" if is_done else "pending"
 
     def checkpoint(self, step: int) -> Path:
         return self.path / "checkpoints" / str(step)
@@ -106,26 +126,31 @@ class Batch:
         """False also where the folder's owner has cleared them all away, which is no damage."""
         return (self.path / "checkpoints").exists()
 
-    def damaged_steps(self, progress: BatchProgress) -> list[int]:
-        """The saved steps that are missing or cut short."""
-        return [
-            int(s) for s, size in progress.sizes.items() if self.checkpoint_bytes(int(s)) < size
-        ]
+    def damaged_steps(self, progress: BatchProgress, *, by_size: bool = False) -> list[int]:
+        """The saved steps that are missing or damaged. `by_size` reads none of their bytes."""
+        steps = map(int, progress.sizes)
+        return [step for step in steps if not self.is_whole(step, progress, by_size=by_size)]
+
+    def is_whole(self, step: int, progress: BatchProgress, *, by_size: bool = False) -> bool:
+        if by_size or str(step) not in progress.checksums:
+            return self.checkpoint_bytes(step) >= progress.sizes.get(str(step), 0)
+        return checksum(self.checkpoint(step)) == progress.checksums[str(step)]
+
+    def damaged_results(self, progress: BatchProgress) -> list[Path]:
+        """The files of its curves and measures that are missing or damaged."""
+        files = {*map(self.measure_file, progress.measures), *self.path.glob("measures/*.npz")}
+        if progress.step:
+            files.add(self.curves_file)
+        return sorted(file for file in files if not are_arrays_whole(file))
+
+    def has_lost_curves(self, progress: BatchProgress) -> bool:
+        return progress.step > 0 and not are_arrays_whole(self.curves_file)
 
     def keep_only(self, progress: BatchProgress) -> None:
         """Remove retired checkpoints, and whatever a killed save left behind."""
         for entry in (self.path / "checkpoints").glob("[0-9]*"):
             if entry.name not in progress.sizes:
                 shutil.rmtree(entry)
-
-    def read_curves(self, up_to: int) -> dict[str, np.ndarray]:
-        """`step`, and each metric as [evaluation, run]. Later rows belong to an unfinished save."""
-        file = self.path / "curves.npz"
-        curves = read_arrays(file) if file.exists() else {"step": np.zeros(0, np.int32)}
-        return {name: values[curves["step"] <= up_to] for name, values in curves.items()}
-
-    def write_curves(self, curves: dict[str, np.ndarray]) -> None:
-        write_arrays(self.path / "curves.npz", curves)
 
     def _has_writer(self) -> bool:
         """A killed writer leaves `running` set, but not its lock."""

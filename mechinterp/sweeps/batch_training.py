@@ -7,11 +7,13 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
+from ..errors import UsageError
 from ..training import stacks
 from ..training.trainer import HEALTHY, Carry, Chunk
 from . import checkpoints, interrupts
 from .batch import Batch, BatchProgress
 from .branching import with_parent_weights
+from .origins.replay import FIRST_STEPS, FirstSteps
 from .plan import Job, Plan
 from .programs import Program, timetable
 from .saving import Saver
@@ -36,43 +38,55 @@ def _train(plan: Plan, job: Job, program: Program, on_chunk: Callable[[Chunk], N
     rows = stacks.padded_rows(len(job.runs), len(population.seeds))
 
     progress = batch.read_progress()
-    carry = _restore(batch, program, progress)
+    can_begin = PARENT_RUN not in configs[0] or plan.request.init_from is not None
+    carry = _restore(batch, program, progress, can_begin=can_begin)
     after = progress.step if carry else -1
     shortcuts = frozenset(program.task.settings.keys() - population.settings.keys())
     kept = configs[0][KEEP_CHECKPOINTS]
-    saver = Saver(batch, progress, times, trainer.placement, kept, program.flops(shortcuts), after)
+    saver = Saver(batch, progress, times, trainer.placement, kept, program.flops(shortcuts))
     if carry:
         carry = stacks.take(carry, rows)
     else:
         carry = trainer.init(population, times.steps)
-        if PARENT_RUN in configs[0]:
+        if plan.request.init_from is not None and PARENT_RUN in configs[0]:
             padded = [configs[row] for row in rows]
             state = with_parent_weights(carry.state, plan.request.init_from, padded)
             carry = carry._replace(state=state)
 
+    first_steps = FirstSteps()
     with saver:
-        for chunk in trainer.chunks(carry, population, times, after):
+        for chunk in trainer.chunks(carry, population, times, after, pause_at=FIRST_STEPS):
             on_chunk(chunk)
+            if PARENT_RUN not in configs[0]:  # a branch could not be begun again without its parent
+                first_steps.see(chunk)
             stopping = interrupts.pending()
-            saver.add(chunk, stopping=stopping)
+            saver.add(chunk, first_steps.summary, stopping=stopping)
             if stopping:
                 break
     interrupts.check()
 
 
-def _restore(batch: Batch, program: Program, progress: BatchProgress) -> Carry | None:
+def _restore(
+    batch: Batch, program: Program, progress: BatchProgress, *, can_begin: bool
+) -> Carry | None:
     """The newest checkpoint that is whole. `progress` is wound back to it, or to the start.
 
-    A damaged snapshot can only be made again from a checkpoint before it.
+    A damaged snapshot can only be made again from a checkpoint before it; curves, from the start.
     """
     damaged = set(batch.damaged_steps(progress))
+    reports = [checkpoints.damage_report(batch, each) for each in sorted(damaged)]
     lost = min(damaged.intersection(progress.snapshots), default=math.inf)
+    if batch.has_lost_curves(progress):
+        lost = 0
+        reports.append(f"batches/{batch.name}/curves.npz is missing or damaged.")
     usable = [step for step in progress.checkpoints if step < lost and step not in damaged]
+    if not usable and not can_begin:
+        advice = "These runs branch from others. Resume them with the same init_from."
+        raise UsageError(" ".join([*reports, advice]))
     # An error in reading a whole one may pass, so it must not cost the checkpoint.
-    leaves = checkpoints.load(batch, usable[-1]) if usable else None
+    leaves = checkpoints.load(batch, usable[-1], progress) if usable else None
     step = usable[-1] if usable else -1
-    if damaged:
-        reports = [checkpoints.damage_report(batch, each) for each in sorted(damaged)]
+    if reports:
         print(*reports, f"Going on from step {max(step, 0):,}.", file=sys.stderr)
     state = checkpoints.as_state(leaves, program.shapes) if leaves else None
 

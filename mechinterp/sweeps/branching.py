@@ -48,13 +48,11 @@ def require_same_shapes(parents: Runs, config: Config, shapes: State) -> None:
         )
 
 
-def with_parent_weights(fresh: State, parents: Runs | None, configs: Sequence[Config]) -> State:
+def with_parent_weights(fresh: State, parents: Runs, configs: Sequence[Config]) -> State:
     """`fresh` with each run's parameters and extras taken from its parent.
 
     The optimiser starts anew, as the new settings may name a different one.
     """
-    if parents is None:
-        raise UsageError("These runs branch from others. Resume them with the same init_from.")
     runs = [parents._run(config[PARENT_RUN]).at(config[PARENT_STEP]) for config in configs]
     params, extras = jax.tree.map(
         lambda like, *rows: np.stack(rows).astype(like.dtype),

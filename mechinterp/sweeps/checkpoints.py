@@ -14,7 +14,7 @@ from flax import traverse_util
 from ..errors import RunError
 from ..training.stacks import is_key
 from ..training.task import State
-from .batch import Batch
+from .batch import Batch, BatchProgress
 from .loading import describe
 
 Leaves = dict[str, np.ndarray]  # by path, such as "params/embed/W_E"
@@ -39,7 +39,9 @@ def save(batch: Batch, step: int, state: State) -> None:
         marker.write_bytes(b"")
 
 
-def load(batch: Batch, step: int) -> Leaves:
+def load(batch: Batch, step: int, progress: BatchProgress) -> Leaves:
+    if not batch.is_whole(step, progress):
+        raise RunError(f"{damage_report(batch, step)} The folder's `run` command makes it again.")
     try:
         return dict(_checkpointer().restore(batch.checkpoint(step)))
     except Exception as error:  # Orbax and TensorStore raise many kinds

@@ -18,6 +18,7 @@ from ..training.trainer import Chunk
 from . import interrupts, tables
 from .analyze import measure_batch
 from .batch_training import train_batch
+from .damage import repair_batch
 from .loading import describe
 from .plan import Job, Plan, needs_work
 from .results import Results
@@ -86,6 +87,8 @@ class _Worker:
         batch, progress = job.batch, job.batch.read_progress()
         if not needs_work(batch, progress, self._plan.sweep.config_of(job.runs[0])):
             return False  # another process has done it
+        repair_batch(batch)
+        progress = batch.read_progress()
         progress.running, progress.error = True, None
         progress.snapshots = progress.snapshots if job.program else [0]
         batch.write_progress(progress)

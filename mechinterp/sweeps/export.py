@@ -9,15 +9,19 @@ import numpy as np
 
 from ..errors import UsageError
 from .batch import Batch
+from .checksums import DamageError, write_arrays
+from .curves import read_curves
+from .damage import damaged_outputs, require_whole_results
 from .files import digest, read_json, replacing, write_json
 from .folder import Folder
 from .measure_files import write_records
+from .outputs_record import OutputsRecord
 from .results import Results
 from .sweep import Sweep
 from .tables import write_runs_csv
 
 _DERIVED = ("summary.json", "claims.json", "figures.json", "figures/*.png", "figures/*.pdf")
-_OF_BATCHES = ("manifests/*.json", "batches/*/*.*", "batches/*/measures/*.npz", "measures.json")
+_OF_BATCHES = ("manifests/*.json*", "batches/*/*.*", "batches/*/measures/*.npz", "measures.json*")
 _MOST_RUNS_IN_A_BATCH = 4096
 
 
@@ -33,10 +37,13 @@ def export(source: Folder, destination: Folder) -> None:
         if not earlier.exported or earlier.study != sweep.study:
             raise UsageError(f"{destination.shown} holds another sweep. Choose a new folder.")
     destination.require_writable()
+    require_whole_results(source, results.progress_by_batch())
+    if lines := damaged_outputs(source):
+        raise DamageError(f"In {source.shown}, {lines[0]}")
 
     destination.path.mkdir(parents=True, exist_ok=True)
     with destination.lock():
-        for file in _matching(destination, (*_OF_BATCHES, *_DERIVED)):
+        for file in _matching(destination, (*_OF_BATCHES, *_DERIVED, "outputs.json")):
             if file.parent.name != "figures":  # the user may have added some
                 file.unlink()
         for directory in sorted(destination.path.glob("batches/**/"), reverse=True):
@@ -46,18 +53,25 @@ def export(source: Folder, destination: Folder) -> None:
         destination.write_sweep(dataclasses.replace(Sweep.from_json(public), exported=True))
         destination.set_study_measures(source.study_measures())
         for name, version in source.measure_versions().items():
-            destination.set_measure_version(name, version)
+            destination.set_measure_version(name, version, source.measure_origins().get(name))
         if groups := _alike(results):
             destination.add_batches([_join(results, group, destination) for group in groups])
-        for file in _matching(source, _DERIVED):
-            target = destination.path / file.relative_to(source.path)
+        _copy_derived(source, destination, sweep)
+        write_runs_csv(destination)
+    destination.remove_working_files()
+
+
+def _copy_derived(source: Folder, destination: Folder, sweep: Sweep) -> None:
+    names = [file.relative_to(source.path).as_posix() for file in _matching(source, _DERIVED)]
+    origins = OutputsRecord(source).origins()
+    with OutputsRecord(destination).writing({n: origins[n] for n in names if n in origins}):
+        for name in names:
+            file, target = source.path / name, destination.path / name
             if file.suffix == ".json":
                 write_json(target, sweep.without_folders(read_json(file)))
             else:
                 with replacing(target) as copy:
                     copy.write(file.read_bytes())
-        write_runs_csv(destination)
-    (destination.path / ".lock").unlink(missing_ok=True)
 
 
 def _matching(folder: Folder, patterns: Sequence[str]) -> list[Path]:
@@ -69,7 +83,7 @@ def _alike(results: Results) -> list[list[Batch]]:
     groups: dict[str, list[list[Batch]]] = defaultdict(lambda: [[]])
     for batch in dict.fromkeys(batch for batch, _ in results.places.values()):
         saved = results.progress[batch.name]
-        curves = batch.read_curves(up_to=saved.step)
+        curves = read_curves(batch, saved)
         total = results.sweep.steps_of(results.specs[batch.run_ids[0]])
         state = (total, saved.rank, saved.finished_at, saved.snapshots, saved.error, saved.devices)
         same = groups[digest([state, list(curves), curves["step"].tolist()])]
@@ -89,24 +103,31 @@ def _join(results: Results, group: list[Batch], destination: Folder) -> Batch:
         destination.batch(run_ids, len(run_ids)),
         [results.progress[b.name] for b in group],
     )
-    curves = [batch.read_curves(up_to=saved[0].step) for batch in group]
+    curves = [read_curves(batch, own) for batch, own in zip(group, saved, strict=True)]
     if len(steps := curves[0].pop("step")):
-        joint.write_curves(
+        write_arrays(
+            joint.curves_file,
             {"step": steps}
             | {
                 name: np.hstack(
                     [own[name][:, rows[b]] for b, own in zip(group, curves, strict=True)]
                 )
                 for name in curves[0]
-            }
+            },
         )
+    measures = []
     for name, version in results.folder.measure_versions().items():
         if records := results.stored(name, version, group):
-            write_records(joint, name, version, records)
+            write_records(joint, name, version, records, origin={})
+            measures.append(name)
     progress = dataclasses.replace(
         saved[0],
         checkpoints=[],
         sizes={},
+        checksums={},
+        weights={},
+        first_steps=None,
+        measures=measures,
         running=False,
         error=results.sweep.without_folders(saved[0].error),
         diverged={run: step for each in saved for run, step in each.diverged.items()},

@@ -28,13 +28,7 @@ _FREE = {
 
 
 def extended(
-    stored: Sweep,
-    wanted: Sweep,
-    added_keys: Config,
-    place: Path,
-    *,
-    fewest_steps: int,
-    allow_changed_source: bool,
+    stored: Sweep, wanted: Sweep, added_keys: Config, place: Path, *, fewest_steps: int
 ) -> Sweep:
     """Every run of both sweeps. `fewest_steps` is the shortest total that no run has passed."""
     stored = dataclasses.replace(stored, config=added_keys | stored.config)
@@ -43,12 +37,6 @@ def extended(
             f"{place} holds a different sweep:\n"
             + "".join(f"  {line}\n" for line in lines)
             + "More seeds, axis values or steps extend a folder. Otherwise use another --out."
-        )
-    if stored.source != wanted.source and not allow_changed_source:
-        raise UsageError(
-            f"{wanted.study}, or a file that it imports, has changed since the runs in {place} "
-            "began. Use "
-            "another --out, or pass --allow-changed-source if the change cannot affect those runs."
         )
     return joined(stored, wanted)
 

@@ -5,12 +5,9 @@ import hashlib
 import json
 import math
 import os
-import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
-
-import numpy as np
 
 from ..errors import UsageError
 
@@ -30,34 +27,20 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         temporary.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: object) -> None:
+def json_bytes(value: object) -> bytes:
     """Non-finite numbers become null."""
+    return json.dumps(_plain(value), indent=1, allow_nan=False).encode() + b"\n"
+
+
+def write_json(path: Path, value: object) -> None:
     with replacing(path) as file:
-        file.write(json.dumps(_plain(value), indent=1, allow_nan=False).encode() + b"\n")
+        file.write(json_bytes(value))
 
 
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read {path}: {error}") from error
-
-
-def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    # np.savez would take a name such as "file" for one of its own arguments.
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays.items():
-            entry = zipfile.ZipInfo(f"{name}.npy")
-            entry.compress_type = zipfile.ZIP_DEFLATED
-            with archive.open(entry, "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
-
-
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    try:
-        with path.open("rb") as file:
-            return dict(np.load(file, allow_pickle=False))
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise UsageError(f"Cannot read {path}: {error}") from error
 
 

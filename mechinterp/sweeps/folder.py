@@ -10,7 +10,9 @@ from filelock import FileLock
 
 from ..errors import UsageError
 from .batch import Batch
-from .files import digest, read_json, write_json
+from .checksums import DamageError, CheckedJson
+from .files import digest
+from .origins.origin import Origin
 from .sweep import FORMAT, Sweep
 
 # What a first command can leave behind if it is killed before sweep.json appears.
@@ -22,9 +24,12 @@ class Folder:
         self.shown = Path(path).expanduser()
         self.path = Path(os.path.realpath(self.shown))  # Orbax needs an absolute path
         self._lock: FileLock | None = None
+        self._sweep_file = CheckedJson(self.path / "sweep.json")
+        self._measures_file = CheckedJson(self.path / "measures.json")
 
     def exists(self) -> bool:
-        return os.path.isfile(self.path / "sweep.json")  # noqa: PTH113 (never raises)
+        copies = self._sweep_file.path, self._sweep_file.spare
+        return any(map(os.path.isfile, copies))  # which never raises
 
     def lock(self) -> FileLock:
         """Covers the top-level files. The system releases it if its holder dies."""
@@ -34,7 +39,7 @@ class Folder:
     def read_sweep(self) -> Sweep:
         if not self.exists():
             raise UsageError(f"{self.shown} is not a sweep folder: it has no sweep.json.")
-        stored = read_json(self.path / "sweep.json")
+        stored = self._sweep_file.read()
         version = stored.get("format") if isinstance(stored, dict) else None
         if isinstance(version, int) and version > FORMAT:
             raise UsageError(
@@ -49,16 +54,26 @@ class Folder:
             ) from error
 
     def write_sweep(self, sweep: Sweep) -> None:
-        write_json(self.path / "sweep.json", sweep.to_json())
+        self._sweep_file.write(sweep.to_json())
+
+    def records(self) -> list[CheckedJson]:
+        """The top-level files that say what the folder holds."""
+        return [self._sweep_file, self._measures_file, *self._manifests()]
 
     def batches(self) -> list[Batch]:
-        manifests = sorted((self.path / "manifests").glob("[!.]*.json"))
         try:
-            entries = [entry for manifest in manifests for entry in read_json(manifest)]
+            entries = [entry for manifest in self._manifests() for entry in manifest.read()]
             return [self.batch(entry["runs"], entry["width"]) for entry in entries]
         except (KeyError, TypeError) as error:
             self.read_sweep()  # explains, if the format is a newer one
-            raise UsageError(f"A manifest in {self.shown} is damaged.") from error
+            raise DamageError(f"A manifest in {self.shown} is damaged.") from error
+
+    def _manifests(self) -> list[CheckedJson]:
+        files = (self.path / "manifests").glob("[!.]*.json*")
+        names = {file.name.removesuffix(".spare") for file in files}
+        return [
+            CheckedJson(self.path / "manifests" / n) for n in sorted(names) if n.endswith(".json")
+        ]
 
     def batch(self, run_ids: Sequence[str], width: int) -> Batch:
         return Batch(self.path / "batches" / f"b{digest(list(run_ids), 12)}", tuple(run_ids), width)
@@ -66,16 +81,23 @@ class Folder:
     def add_batches(self, batches: Sequence[Batch]) -> None:
         """One file for all, so that a kill cannot leave half of a packing behind."""
         entries = [{"batch": b.name, "width": b.width, "runs": b.run_ids} for b in batches]
-        write_json(self.path / "manifests" / f"m{digest(entries, 12)}.json", entries)
+        CheckedJson(self.path / "manifests" / f"m{digest(entries, 12)}.json").write(entries)
 
     def measure_versions(self) -> dict[str, str]:
         """The current version of each measure. Values stored under another are out of date."""
         return dict(self._read_measures()["versions"])
 
-    def set_measure_version(self, name: str, version: str) -> None:
+    def measure_origins(self) -> dict[str, Origin]:
+        """The code that each current version stands for."""
+        return dict(self._read_measures()["origins"])
+
+    def set_measure_version(self, name: str, version: str, origin: Origin | None) -> None:
         with self.lock():
             measures = self._read_measures()
-            self._write_measures(measures | {"versions": measures["versions"] | {name: version}})
+            measures["versions"][name] = version
+            if origin:
+                measures["origins"][name] = origin
+            self._write_measures(measures)
 
     def study_measures(self) -> list[str]:
         return list(self._read_measures()["study"])
@@ -85,17 +107,28 @@ class Folder:
         if self.study_measures() != names:
             with self.lock():
                 measures = self._read_measures()
-                dropped = set(measures["study"]) - set(names)
-                kept = {k: v for k, v in measures["versions"].items() if k not in dropped}
-                self._write_measures({"versions": kept, "study": names})
+                for dropped in set(measures["study"]) - set(names):
+                    measures["versions"].pop(dropped, None)
+                    measures["origins"].pop(dropped, None)
+                self._write_measures(measures | {"study": names})
 
     def _read_measures(self) -> dict[str, Any]:
-        file = self.path / "measures.json"
-        return dict(read_json(file)) if file.exists() else {"versions": {}, "study": []}
+        """With no whole record of the versions, every value is out of date."""
+        try:
+            stored = self._measures_file.read()
+        except DamageError:
+            stored = {}
+        return {"versions": {}, "study": [], "origins": {}} | dict(stored)
 
     def _write_measures(self, measures: dict[str, Any]) -> None:
         if measures != self._read_measures():
-            write_json(self.path / "measures.json", measures)
+            self._measures_file.write(measures)
+
+    def remove_working_files(self) -> None:
+        """An export is for keeping and sending, so it has no locks and no spares."""
+        for pattern in ("", "manifests/", "batches/*/"):
+            for file in (*self.path.glob(f"{pattern}*.spare"), *self.path.glob(f"{pattern}.lock")):
+                file.unlink()
 
     def require_free_or_ours(self) -> None:
         if self.exists() or not os.path.isdir(self.path):  # noqa: PTH112 (never raises)

@@ -1,11 +1,10 @@
-"""Ctrl-C and SIGTERM wait for the next safe moment, so that the work in hand is saved."""
+"""Ctrl-C, SIGTERM and SIGHUP wait for the next safe moment, so that the work in hand is saved."""
 
 import contextlib
 import signal
 import threading
 from collections.abc import Iterator
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _received: list[int] = []
 _shield = threading.Event()
 
@@ -17,7 +16,10 @@ def deferred() -> Iterator[None]:
     if not in_main_thread or signal.getsignal(signal.SIGINT) is _note:
         yield
         return
-    previous = {number: signal.signal(number, _note) for number in _SIGNALS}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        numbers.append(signal.SIGHUP)
+    previous = {number: signal.signal(number, _note) for number in numbers}
     try:
         yield
         check()
@@ -42,7 +44,7 @@ def pending() -> bool:
 
 
 def check() -> None:
-    """Raise KeyboardInterrupt for a Ctrl-C, and exit with status 143 for a SIGTERM."""
+    """Raise KeyboardInterrupt for a Ctrl-C, and exit with 128 plus another signal's number."""
     if _received:
         raise KeyboardInterrupt if _received[0] == signal.SIGINT else SystemExit(128 + _received[0])
 

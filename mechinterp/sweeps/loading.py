@@ -4,10 +4,10 @@ import contextlib
 import importlib
 import itertools
 import sys
-import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
@@ -15,8 +15,12 @@ from types import ModuleType
 from typing import Any
 
 from ..errors import UsageError, unknown_name
+from ..training.numerics import fixed_draws
 from .catalog import PACKAGE, built_in_studies
 from .files import content_digest, digest
+from .origins.arrays import rounded_digest
+from .origins.source import source_of
+from .origins.source_text import USERS_PACKAGE, is_library
 from .study import Study
 
 _load_count = itertools.count()
@@ -31,6 +35,11 @@ class StudyFile:
     get_config: Callable[[str], Any]
     source: str | None
     """A digest of the user's own files that the study imported. None if it is built in."""
+
+    @cached_property
+    def task_source(self) -> str:
+        """A digest of the code that builds the task, which is the same on every machine."""
+        return source_of(self.study.task, rounded_digest).text_and_data
 
 
 def load_study(reference: str | Path) -> StudyFile:
@@ -47,7 +56,10 @@ def load_study(reference: str | Path) -> StudyFile:
     study, get_config = getattr(module, "STUDY", None), getattr(module, "get_config", None)
     if not isinstance(study, Study) or not callable(get_config):
         raise UsageError(f"{name} must define get_config(scale) and STUDY = mechinterp.Study(...).")
-    return StudyFile(name, study, get_config, source)
+    file = StudyFile(name, study, get_config, source)
+    if source:  # now, before a file is edited, a cache fills or another study takes a module's name
+        _ = file.task_source, [measure._source for measure in study.named_measures]
+    return file
 
 
 def import_user_file(path: Path) -> tuple[ModuleType, str]:
@@ -62,7 +74,9 @@ def import_user_file(path: Path) -> tuple[ModuleType, str]:
     if "." in file.stem:
         raise UsageError(f"Python cannot import {file.name}: remove the dots from its name.")
     root = file.parents[1] if file.parent.name == "configs" else file.parent
-    package = module_from_spec(ModuleSpec(f"_study_{next(_load_count)}", None, is_package=True))
+    package = module_from_spec(
+        ModuleSpec(f"{USERS_PACKAGE}{next(_load_count)}", None, is_package=True)
+    )
     package.__path__ = [str(root)]
     sys.modules[package.__name__] = package
     while _sibling_modules:  # a notebook must see edits, and another folder's `model.py`
@@ -97,7 +111,8 @@ def import_user_file(path: Path) -> tuple[ModuleType, str]:
 def users_code(action: str) -> Iterator[None]:
     """Report an exception in a study's own code as the user's mistake, with its place."""
     try:
-        yield
+        with fixed_draws():
+            yield
     except UsageError:
         raise
     except Exception as error:
@@ -107,7 +122,7 @@ def users_code(action: str) -> Iterator[None]:
 def describe(error: BaseException) -> str:
     """An exception in a line or two, with the last place outside any library that it passed."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not _is_library(frame.filename)]
+    own = [frame for frame in frames if not is_library(frame.filename)]
     place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
     message = "\n".join(str(error).splitlines()[:3])
     return f"{type(error).__name__}: {message}{place}"
@@ -119,13 +134,6 @@ def _home(value: object) -> str:
 
 def _file_under(root: Path, module_name: str) -> Path | None:
     file = getattr(sys.modules[module_name], "__dict__", {}).get("__file__")
-    if not isinstance(file, str) or module_name == "__main__" or _is_library(file):
+    if not isinstance(file, str) or module_name == "__main__" or is_library(file):
         return None
     return Path(file) if Path(file).is_relative_to(root) else None
-
-
-_LIBRARY_PREFIXES = ("<frozen", sysconfig.get_path("stdlib"), f"{Path(__file__).parents[1]}/")
-
-
-def _is_library(file: str) -> bool:
-    return file.startswith(_LIBRARY_PREFIXES) or "-packages" in file

@@ -4,19 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import hashlib
-import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Enum
-from pathlib import PurePath
-from types import CodeType
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from ..errors import UsageError, require_integer
+from .origins.source import Source, source_of
 
 if TYPE_CHECKING:
     from .run import Run
@@ -31,8 +26,9 @@ class Measure:
     Args:
         function: called once for each run and step. It need not be traceable.
         name: the function's own by default.
-        version: stored values of another version are computed again. By default it follows the
-            function's code, and the constants and neighbouring functions that the code uses.
+        version: if given, stored values are computed again when it changes, and not when the
+            code does. Otherwise they follow the function's source text, the data that it names,
+            and your own modules that it uses.
         steps: "final", "all" snapshots, or some of them.
     """
 
@@ -56,13 +52,13 @@ class Measure:
             for step in np.atleast_1d(self.steps).tolist():
                 require_integer("Each step to measure", step, 0)
 
-    @functools.cached_property
+    @property
     def stored_version(self) -> str:
-        if self.version is not None:
-            return str(self.version)
-        return hashlib.sha256("\n".join(_fingerprint(self.function, set())).encode()).hexdigest()[
-            :16
-        ]
+        return self._source.text_and_data if self.version is None else str(self.version)
+
+    @functools.cached_property
+    def _source(self) -> Source:
+        return source_of(self.function)
 
     def steps_among(self, snapshots: Sequence[int], final: int) -> list[int]:
         if not isinstance(self.steps, str):
@@ -75,53 +71,3 @@ def as_measure(measure: Measure | Callable[[Run], object], **changes: Any) -> Me
     if isinstance(measure, Measure):
         return dataclasses.replace(measure, **changes)
     return Measure(measure, **changes)
-
-
-def _fingerprint(value: Any, seen: set[int]) -> Iterator[str]:
-    """Text that changes when the behaviour of `value` may have."""
-    if isinstance(value, functools.partial):
-        parts = (value.func, value.args, tuple(sorted(value.keywords.items())))
-        yield from _fingerprint(parts, seen)
-    elif isinstance(value, CodeType):
-        yield value.co_code.hex()
-        yield from _fingerprint((value.co_names, value.co_consts), seen)
-    elif callable(value) and inspect.isfunction(function := inspect.unwrap(value)):
-        if id(function) not in seen:
-            seen.add(id(function))
-            defaults = (function.__defaults__, tuple((function.__kwdefaults__ or {}).items()))
-            yield from _fingerprint((function.__code__, defaults, tuple(_used(function))), seen)
-    elif isinstance(value, tuple | list):
-        for item in value:
-            yield from _fingerprint(item, seen)
-    elif isinstance(value, Mapping | ConfigDict):
-        yield from _fingerprint(tuple(value.items()), seen)
-    elif isinstance(value, set | frozenset):
-        yield from sorted(map(repr, value))
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        yield from _fingerprint(
-            [getattr(value, f.name, None) for f in dataclasses.fields(value) if f.compare], seen
-        )
-    elif isinstance(value, int | float | str | bytes | range | PurePath | Enum | None):
-        yield repr(value)
-    elif hasattr(value, "__array__") and not isinstance(value, type):
-        array = np.asarray(value)
-        content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
-        yield hashlib.sha256(content).hexdigest()
-    elif callable(value):
-        yield getattr(value, "__name__", "")
-
-
-def _used(function: Any) -> Iterator[Any]:
-    """The values that a function takes from its closure, and from its module's globals."""
-    values = [cell.cell_contents for cell in function.__closure__ or ()]
-    codes = [function.__code__]
-    for code in codes:
-        codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    names = [name for code in codes for name in code.co_names]
-    values += [function.__globals__.get(name) for name in names]
-    for value in values:
-        elsewhere = callable(value) and getattr(value, "__module__", None) != function.__module__
-        if elsewhere and hasattr(value, "__name__"):
-            yield f"{getattr(value, '__module__', '')}.{value.__name__}"
-        elif not (isinstance(value, list) and "append" in names):  # which would be a log
-            yield value

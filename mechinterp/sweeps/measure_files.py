@@ -8,7 +8,6 @@ Floats are stored as planes of bytes (all first bytes, then all second bytes), w
 import json
 from collections import defaultdict
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,8 @@ import pandas as pd
 
 from ..errors import UsageError
 from .batch import Batch
-from .files import read_arrays, write_arrays
+from .checksums import are_arrays_whole, read_arrays, write_arrays
+from .origins.origin import Origin, changes
 
 Outputs = dict[str, np.ndarray | pd.DataFrame]
 Records = dict[tuple[str, int], Outputs]  # by run id and step
@@ -35,7 +35,7 @@ def as_outputs(name: str, result: object) -> Outputs:
     return outputs
 
 
-def write_records(batch: Batch, name: str, version: str, records: Records) -> None:
+def write_records(batch: Batch, name: str, version: str, records: Records, origin: Origin) -> None:
     series: dict[tuple[str, str | None], list[tuple[int, np.ndarray]]] = defaultdict(list)
     keys = sorted(records)
     for index, key in enumerate(keys):
@@ -56,18 +56,19 @@ def write_records(batch: Batch, name: str, version: str, records: Records) -> No
             listing[-1]["planes_of"] = values.dtype.str
             values = values.view(np.uint8).reshape(-1, values.itemsize).T.copy()
         arrays[f"values_{len(listing) - 1}"] = values
-    index_text = json.dumps({"version": version, "records": keys, "series": listing})
-    write_arrays(_file(batch, name), {"index": np.array(index_text), **arrays})
+    head = {"version": version, "origin": origin, "records": keys, "series": listing}
+    write_arrays(batch.measure_file(name), {"index": np.array(json.dumps(head)), **arrays})
 
 
-def read_records(batch: Batch, name: str, version: str) -> Records:
-    """Nothing, if what is stored has another version."""
-    if not _file(batch, name).exists():
-        return {}
-    arrays = read_arrays(_file(batch, name))
+def read_records(batch: Batch, name: str, version: str, present: Origin) -> tuple[Records, Origin]:
+    """The values with their origin; nothing, if they are lost or out of date."""
+    if not are_arrays_whole(batch.measure_file(name)):
+        return {}, {}
+    arrays = read_arrays(batch.measure_file(name))
     index = json.loads(arrays["index"].item())
-    if index["version"] != version:
-        return {}
+    origin = index.get("origin", {})
+    if index["version"] != version or changes(origin, present):
+        return {}, {}
     outputs: list[dict[str, Any]] = [{} for _ in index["records"]]
     for number, series in enumerate(index["series"]):
         values, start = arrays[f"values_{number}"], 0
@@ -79,14 +80,11 @@ def read_records(batch: Batch, name: str, version: str) -> Records:
                 outputs[record][series["output"]] = array
             else:
                 outputs[record].setdefault(series["output"], {})[series["column"]] = array
-    return {
+    records = {
         (run, step): {k: pd.DataFrame(v) if isinstance(v, dict) else v for k, v in found.items()}
         for (run, step), found in zip(index["records"], outputs, strict=True)
     }
-
-
-def _file(batch: Batch, name: str) -> Path:
-    return batch.path / "measures" / f"{name}.npz"
+    return records, origin
 
 
 def _array(name: object, value: object) -> np.ndarray:

@@ -1,18 +1,22 @@
 """Join folders of one sweep that were filled on separate disks."""
 
 import dataclasses
+import functools
 import shutil
-import zipfile
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import UsageError
 from ..progress import Progress
 from .batch import Batch, BatchProgress, places
+from .damage import damaged_records
 from .extend import conflicts, joined
 from .files import replacing
 from .folder import Folder
-from .sweep import STEPS, Sweep
+from .origins import origin
+from .origins.origin import Origin
+from .sweep import STEPS, Sweep, TrainingOrigin
 from .tables import write_runs_csv
 
 
@@ -25,6 +29,9 @@ def merge(destination: Folder, sources: Sequence[Folder]) -> None:
     destination.require_free_or_ours()
     destination.require_writable()
     _survey(destination, sources)  # before anything is written
+    for source in sources:
+        for line in damaged_records(source, source.batches()):
+            warnings.warn(f"In {source.shown}, {line}", stacklevel=1)
 
     destination.path.mkdir(parents=True, exist_ok=True)
     with destination.lock():
@@ -32,7 +39,7 @@ def merge(destination: Folder, sources: Sequence[Folder]) -> None:
         destination.write_sweep(sweep)
         destination.set_study_measures(versions.study)
         for name, version in versions.by_name.items():
-            destination.set_measure_version(name, version)
+            destination.set_measure_version(name, version, versions.origins.get(name))
     with Progress("Merging", len(incoming)) as bar:
         for batch, progress in incoming:
             _copy(batch, progress, destination.batch(batch.run_ids, batch.width))
@@ -42,11 +49,14 @@ def merge(destination: Folder, sources: Sequence[Folder]) -> None:
         if new := [batch for batch, _ in incoming if batch.name not in known]:
             destination.add_batches(new)
         write_runs_csv(destination)
+    if sweep.exported:
+        destination.remove_working_files()
 
 
 @dataclasses.dataclass(frozen=True)
 class _Versions:
     by_name: dict[str, str]
+    origins: dict[str, Origin]
     study: list[str]
 
 
@@ -76,13 +86,15 @@ def _survey(
         and batch.path.parents[1] != destination.path
     ]
     for batch, progress in incoming:
-        for file in _results(batch):
-            if not zipfile.is_zipfile(file):  # whose index is at its end
-                raise UsageError(f"{file} is cut short. Copy that folder again.")
+        if files := batch.damaged_results(progress):
+            raise UsageError(
+                f"{files[0]} is cut short, damaged or missing. Copy that folder again, or mend it "
+                "by giving its command again."
+            )
         if batch.has_checkpoints and (steps := batch.damaged_steps(progress)):
             raise UsageError(
-                f"The checkpoint {batch.checkpoint(steps[0])} is missing or cut short. Copy that "
-                "folder again, or mend it by giving its command again."
+                f"The checkpoint {batch.checkpoint(steps[0])} is missing or cut short, or damaged. "
+                "Copy that folder again, or mend it by giving its command again."
             )
     return sweep, versions, incoming
 
@@ -96,7 +108,7 @@ def _joint_sweep(folders: Sequence[Folder]) -> Sweep:
     (first, joint), *others = sweeps
     for folder, sweep in others:
         lines = conflicts(joint, sweep)
-        lines += ["the study's source differs"] * (not lines and joint.source != sweep.source)
+        lines = lines or [f"{subject} differs" for subject in _code_differences(joint, sweep)]
         lines += ["only one is an export"] * (joint.exported != sweep.exported)
         if lines:
             raise UsageError(
@@ -105,21 +117,54 @@ def _joint_sweep(folders: Sequence[Folder]) -> Sweep:
             )
         history = [joint.provenance, *joint.extensions]
         later = [each for each in (sweep.provenance, *sweep.extensions) if each not in history]
-        joint = dataclasses.replace(joined(joint, sweep), extensions=joint.extensions + later)
+        joint = dataclasses.replace(
+            joined(joint, sweep),
+            extensions=joint.extensions + later,
+            origins=_joint_origins(joint, sweep),
+        )
+    return joint
+
+
+def _code_differences(first: Sweep, second: Sweep) -> list[str]:
+    """Program by program; or, if they share none, by the source of all."""
+    if not (first.origins and second.origins):
+        is_different = STEPS in first.config and first.source != second.source
+        return ["the study's source"] if is_different else []
+    if shared := sorted(first.origins.keys() & second.origins.keys()):
+        pairs = [(first.origins[name]["origin"], second.origins[name]["origin"]) for name in shared]
+    else:
+        pairs = [(_source_alone(first), _source_alone(second))]
+    return list(dict.fromkeys(subject for pair in pairs for subject in origin.changes(*pair)))
+
+
+def _source_alone(sweep: Sweep) -> Origin:
+    records = [entry["origin"] for entry in sweep.origins.values()]
+    ways = functools.reduce(origin.joined, records)[origin.TRAINING]
+    return {origin.TRAINING: {k: v for k, v in ways.items() if not k.startswith(origin.EXACTLY)}}
+
+
+def _joint_origins(first: Sweep, second: Sweep) -> dict[str, TrainingOrigin]:
+    joint = second.origins | first.origins
+    for name in first.origins.keys() & second.origins.keys():
+        both = origin.joined(first.origins[name]["origin"], second.origins[name]["origin"])
+        joint[name] = {"run": joint[name]["run"], "origin": both}
     return joint
 
 
 def _joint_versions(folders: Sequence[Folder]) -> _Versions:
     versions: dict[str, str] = {}
+    origins: dict[str, Origin] = {}
     for folder in folders:
         for name, version in folder.measure_versions().items():
-            if versions.setdefault(name, version) != version:
+            known, own = origins.get(name, {}), folder.measure_origins().get(name, {})
+            origins[name] = origin.joined(known, own)
+            if versions.setdefault(name, version) != version or origin.changes(known, own):
                 raise UsageError(
                     f"{folder.shown} has another version of the measure {name}. Bring each folder "
                     "up to date with `mechinterp analyze`, and merge again."
                 )
     names = (name for folder in folders for name in folder.study_measures())
-    return _Versions(versions, list(dict.fromkeys(names)))
+    return _Versions(versions, origins, list(dict.fromkeys(names)))
 
 
 def _results(batch: Batch) -> list[Path]:

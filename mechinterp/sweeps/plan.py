@@ -12,15 +12,19 @@ from ..training.packing import Budget
 from ..training.timetable import Timetable
 from .batch import Batch, BatchProgress, places
 from .branching import require_same_shapes
+from .damage import needs_repair, repair_folder
 from .extend import default_folder, extended
 from .folder import Folder
 from .loading import StudyFile
+from .origins.of_measures import record_unchanged
+from .origins.of_training import TrainingCheck
 from .programs import Program, Programs, timetable
 from .provenance import provenance
 from .request import Request
 from .resolve import resolve
 from .shards import Shard, deal
 from .sweep import KEEP_CHECKPOINTS, STEPS, Config, RunSpec, Sweep
+from .unused_keys import unused_key_notes
 
 _UNTRAINED_RUNS_PER_BATCH = 256
 _STEPS_WORTH_A_PROGRAM = 20_000
@@ -64,6 +68,8 @@ class Plan:
         self.programs = Programs(file.study)
         self.budget, self._allow_changed_source = budget or Budget(), allow_changed_source
         self.wanted, self.notes = resolve(file, request, self.programs)
+        self.notes += unused_key_notes(file, self.wanted, self.programs)
+        self.training_check = TrainingCheck(file, self.programs)
         self.share = self.wanted.runs if budget else []
         if shard:
             self.share = self.shares(shard.count)[shard.number]
@@ -79,6 +85,9 @@ class Plan:
         self.folder.path.mkdir(parents=True, exist_ok=True)
         with self.folder.lock():
             self._compare_with_folder()  # another process may have come first
+            if self._stored:
+                repair_folder(self.folder)
+                record_unchanged(self.folder, self._stored, self.file)
             if self.sweep != self._stored:
                 origin = provenance(self.request.command(self.file.name)) | {"notes": self.notes}
                 if self._stored is None:
@@ -114,13 +123,18 @@ class Plan:
             added_keys, place = dict(self.file.study.added_keys), self.folder.shown
             fewest = [each.step + (each.finished_at != each.step) for each in progress.values()]
             self.sweep = extended(
+                self._stored, self.wanted, added_keys, place, fewest_steps=max(fewest, default=0)
+            )
+            origins = self.training_check.updated(
                 self._stored,
-                self.wanted,
-                added_keys,
+                self.sweep,
+                {batch: progress[batch.name] for batch in batches},
                 place,
-                fewest_steps=max(fewest, default=0),
                 allow_changed_source=self._allow_changed_source,
             )
+        else:
+            origins = self.training_check.origins(self.sweep)
+        self.sweep = dataclasses.replace(self.sweep, origins=origins)
         specs = {run.id: run for run in self.sweep.runs}
         placed = places(batches, progress)
         share, wanted = ({run.id for run in runs} for runs in (self.share, self.wanted.runs))
@@ -178,8 +192,10 @@ class Plan:
 
 
 def needs_work(batch: Batch, progress: BatchProgress, config: Config) -> bool:
-    """Whether it is unfinished, has lost a checkpoint, or keeps more of them than it should."""
+    """Whether it is unfinished, has lost a file, or keeps more checkpoints than it should."""
     if progress.finished_at != config.get(STEPS, 0) or progress.error:
+        return True
+    if needs_repair(batch, progress):
         return True
     if not batch.has_checkpoints:
         return False

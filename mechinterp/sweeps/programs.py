@@ -5,9 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import jax
+
 from ..errors import UsageError, require_integer
 from ..models.platform import as_if_on_an_accelerator
 from ..training.costs import Cost, estimate_cost, step_flops
+from ..training.numerics import fixed_numerics
 from ..training.seeds import MAX_SEED
 from ..training.task import State, Task
 from ..training.timetable import Timetable
@@ -15,6 +18,7 @@ from ..training.trainer import Trainer
 from .config import nested
 from .files import digest
 from .loading import users_code
+from .origins.fingerprint import Fingerprint, fingerprint
 from .study import Study
 from .sweep import (
     BOOKKEEPING_KEYS,
@@ -38,6 +42,9 @@ class Program:
     """The settings that it is compiled for."""
     unverified: Config
     """Vmappable settings that the task's builder has seen at one value only, and that value."""
+    config_keys: frozenset[str]
+    keys_read: frozenset[str]
+    """By the task's builder."""
 
     @property
     def model_and_data(self) -> str:
@@ -69,6 +76,11 @@ class Program:
         with users_code("Tracing the task"):
             return self.trainer.shapes
 
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        with users_code("Tracing the task"):
+            return fingerprint(self.trainer, self.config_keys)
+
 
 class Programs:
     """A study's programs, each built when a point first needs it."""
@@ -95,6 +107,8 @@ class Programs:
             Trainer(task, config["train.precision"]),
             static=_without(config, dynamic.__contains__),
             unverified={key: config[key] for key in task.settings if key in config},
+            config_keys=frozenset(config),
+            keys_read=frozenset(read),
         )
         self._by_dynamic_keys.setdefault(dynamic, {})[_static_digest(config, dynamic)] = program
         return program
@@ -121,8 +135,12 @@ class Programs:
         """The task, and the keys that went into it."""
         assert self._build_task
         read: set[str] = set()
+        given = nested(_without(config, BOOKKEEPING_KEYS.__contains__), read)
         with users_code("Building the task"):
-            task = self._build_task(nested(_without(config, BOOKKEEPING_KEYS.__contains__), read))
+            with fixed_numerics():  # 64-bit types would change what a builder draws
+                task = self._build_task(given)
+            if isinstance(task, Task) and task.float64 and jax.enable_x64.value:
+                task = self._build_task(given)  # they were switched on for the sake of its data
         if not isinstance(task, Task):
             raise UsageError(f"A study's task function must return a Task; got {type(task)}.")
         for key in task.settings.keys() & config.keys():

@@ -17,10 +17,13 @@ from .folder import Folder
 from .loading import StudyFile, load_study
 from .measure import Measure
 from .measure_files import Records, read_records
+from .origins.of_measures import batch_origin, current_version
+from .origins.origin import Origin
 from .sweep import KEEP_CHECKPOINTS, RunSpec
 
 if TYPE_CHECKING:
     from ..training.task import State
+    from .origins.of_training import TrainingCheck
     from .programs import Program, Programs
 
 _BYTES_KEPT = 500_000_000  # of snapshots, so that a measure can walk through all of a run's
@@ -30,7 +33,7 @@ class Results:
     def __init__(
         self, folder: Folder, file: StudyFile | None = None, programs: Programs | None = None
     ) -> None:
-        self.folder, self._file, self._programs = folder, file, programs
+        self.folder, self._file, self._given_programs = folder, file, programs
         # Batches first: a manifest is written after the sweep.json that names its runs.
         self.batches = folder.batches()
         self.sweep = folder.read_sweep()
@@ -39,6 +42,7 @@ class Results:
         self.specs = {run.id: run for run in self.sweep.runs}
         self.progress = {batch.name: batch.read_progress() for batch in self.batches}
         self.places = places(self.batches, self.progress)
+        self._task_changes: dict[Program | None, list[str]] = {}
         self._logged: tuple[Batch, dict[str, pd.DataFrame]] | None = None
         self._states: dict[tuple[str, int], tuple[State, int]] = {}
 
@@ -58,17 +62,49 @@ class Results:
         return self._file
 
     def program(self, run: RunSpec) -> Program | None:
+        return self._programs.find({**self.file.study.added_keys, **self.sweep.config_of(run)})
+
+    def check_task(self, run: RunSpec, *, is_stored: bool) -> None:
+        """Warn if it is not the task that trained the run. Nothing from another model is stored."""
+        from .origins.of_training import is_another_model
+
+        if self._given_programs:  # by a plan, which has checked them
+            return
+        if (program := self.program(run)) not in self._task_changes:
+            self._task_changes[program] = self._training_check.changes_in(self.sweep, run)
+        if not (changed := self._task_changes[program]):
+            return
+        if is_stored and is_another_model(changed):
+            raise UsageError(
+                f"The model or the data of {self.sweep.study} has changed since the runs in "
+                f"{self.folder.shown} were trained, so a measure would be wrong. Undo the edit. "
+                "If it cannot affect those runs, `run` them once with --allow-changed-source."
+            )
+        warnings.warn(
+            f"In {self.sweep.study}, {changed[0]} has changed since these runs were trained. "
+            "Their model and data come from the source as it is now.",
+            stacklevel=1,
+        )
+
+    @cached_property
+    def _programs(self) -> Programs:
         from .programs import Programs
 
-        if self._programs is None:
-            self._programs = Programs(self.file.study)
-            if self.file.source != self.sweep.source:
-                warnings.warn(
-                    f"{self.file.name}, or a file that it imports, has changed since these runs "
-                    "were trained. Their model and data come from the source as it is now.",
-                    stacklevel=2,
-                )
-        return self._programs.find({**self.file.study.added_keys, **self.sweep.config_of(run)})
+        return self._given_programs or Programs(self.file.study)
+
+    @cached_property
+    def _training_check(self) -> TrainingCheck:
+        from .origins.of_training import TrainingCheck
+
+        return TrainingCheck(self.file, self._programs)
+
+    def origin_of(self, batch: Batch) -> Origin:
+        steps = self.sweep.steps_of(self.specs[batch.run_ids[0]])
+        return batch_origin(self.progress[batch.name], steps)
+
+    def progress_by_batch(self) -> dict[Batch, BatchProgress]:
+        """Of the batches in which some run counts."""
+        return {batch: self.progress[batch.name] for batch, _ in self.places.values()}
 
     def progress_of(self, run: RunSpec) -> BatchProgress:
         place = self.places.get(run.id)
@@ -91,10 +127,11 @@ class Results:
     def records_of(self, measure: Measure) -> Records:
         """The stored values of one measure, at the steps that it asks for."""
         found: Records = {}
+        version = current_version(self.folder, measure)
         for batch in self.batches:
             final = self.sweep.steps_of(self.specs[batch.run_ids[0]])
             steps = measure.steps_among(self.progress[batch.name].snapshots, final)
-            stored = self.stored(measure.name, measure.stored_version, [batch])
+            stored = self.stored(measure.name, version, [batch])
             found |= {key: outputs for key, outputs in stored.items() if key[1] in steps}
         return found
 
@@ -103,7 +140,7 @@ class Results:
         return {
             key: outputs
             for batch in batches
-            for key, outputs in read_records(batch, name, version).items()
+            for key, outputs in read_records(batch, name, version, self.origin_of(batch))[0].items()
             if self.places[key[0]][0] is batch
         }
 
@@ -131,7 +168,7 @@ class Results:
             shapes = program.shapes._replace(optimizer=None) if program else None
             while len(self._states) > 1 and sum(n for _, n in self._states.values()) > _BYTES_KEPT:
                 del self._states[next(iter(self._states))]
-            leaves = checkpoints.load(batch, step)
+            leaves = checkpoints.load(batch, step, self.progress[batch.name])
             for array in leaves.values():
                 array.setflags(write=False)  # runs hand out views of these
             size = sum(array.nbytes for array in leaves.values())

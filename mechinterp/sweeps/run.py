@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..errors import UsageError
+from ..training.numerics import fixed_numerics
+from .origins.of_measures import LENGTH, TASK
 from .sweep import RunSpec
 
 if TYPE_CHECKING:
@@ -25,8 +27,16 @@ _MEASURE_STREAM = 1000  # clear of the trainer's streams of keys
 class Run:
     """One run, with its `id`, `seed` and `step`. Arrays have no run axis, and are read on use."""
 
-    def __init__(self, results: Results, spec: RunSpec, step: int | None = None) -> None:
+    def __init__(
+        self,
+        results: Results,
+        spec: RunSpec,
+        step: int | None = None,
+        reads: set[str] | None = None,
+    ) -> None:
+        """`reads` collects what a measure looks at, and so depends on: config keys, and more."""
         self._results, self._spec = results, spec
+        self._is_being_measured, self._reads = reads is not None, set() if reads is None else reads
         self.id: str = spec.id
         self.seed: int = spec.seed
         self.step: int = results.sweep.steps_of(spec) if step is None else step
@@ -36,13 +46,14 @@ class Run:
 
     def at(self, step: int) -> Run:
         """The same run at another of its `steps`."""
-        run = Run(self._results, self._spec, step)
+        run = Run(self._results, self._spec, step, self._reads if self._is_being_measured else None)
         run._require_snapshot()
         return run
 
     @property
     def steps(self) -> list[int]:
         """The steps that have snapshots."""
+        self._reads.add(LENGTH)
         return list(self._results.progress_of(self._spec).snapshots)
 
     @property
@@ -58,11 +69,13 @@ class Run:
         """This run's settings, as in `run.config.model.width`."""
         from .config import nested
 
-        return nested(self._results.sweep.config_of(self._spec))
+        config = self._results.sweep.config_of(self._spec)
+        return nested(config, self._reads if self._is_being_measured else None)
 
     @property
     def curves(self) -> pd.DataFrame:
         """The metrics logged during training, a row for each evaluated step."""
+        self._reads.add(LENGTH)
         if self.id not in self._results.places:
             return pd.DataFrame({"step": []})
         return self._results.logged(self.id)
@@ -72,7 +85,9 @@ class Run:
         """A random key that depends on the seed alone, and that training has not used."""
         import jax
 
-        return jax.random.fold_in(jax.random.key(self.seed, impl="threefry2x32"), _MEASURE_STREAM)
+        with fixed_numerics():
+            key = jax.random.key(self.seed, impl="threefry2x32")
+            return jax.random.fold_in(key, _MEASURE_STREAM)
 
     @property
     def params(self) -> PyTree:
@@ -108,7 +123,7 @@ class Run:
         return unweighted.module.clone(**dict[str, Any](unweighted.attributes))
 
     def _require_snapshot(self) -> None:
-        if self.step not in self.steps:
+        if self.step not in self._results.progress_of(self._spec).snapshots:
             raise UsageError(
                 f"Run {self.id} ({self.status}) has no snapshot at step {self.step}; it has "
                 f"{self.steps or 'none'}. Snapshots are chosen by train.snapshot_steps."
@@ -120,6 +135,8 @@ class Run:
             raise UsageError(
                 "This study trains nothing, so its runs have no model, data or weights."
             )
+        self._reads.add(TASK)
+        self._results.check_task(self._spec, is_stored=self._is_being_measured)
         return program.task
 
     @property
@@ -132,7 +149,7 @@ class Run:
         import jax
 
         self._require_snapshot()
-        if not self._results.progress_of(self._spec).checkpoints and self._results.has_study:
+        if self._results.has_study and self._results.file.study.task is None:
             _ = self._task  # explains, if there is nothing to train
         batch, row = self._results.places[self.id]
         state: State = jax.tree.map(lambda leaf: leaf[row], self._results.state(batch, self.step))

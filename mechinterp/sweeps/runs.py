@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ import pandas as pd
 from ..errors import UsageError, unknown_name
 from . import tables
 from .analyze import analyze
+from .damage import damaged_files
 from .folder import Folder
 from .loading import load_study
 from .measure import Measure, Steps, as_measure
@@ -36,6 +38,8 @@ def load(folder: str | Path, study: str | Path | None = None) -> Runs:
     path of its config file as `study`; tables and weights need none.
     """
     results = Results(Folder(folder), None if study is None else load_study(study))
+    for line in damaged_files(results.folder, results.progress_by_batch()):
+        warnings.warn(f"In {results.folder.shown}, {line}", stacklevel=2)
     return Runs(results, results.sweep.runs)
 
 

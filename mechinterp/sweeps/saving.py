@@ -12,8 +12,11 @@ from ..training.placement import Placement
 from ..training.task import State
 from ..training.timetable import Timetable
 from ..training.trainer import HEALTHY, Chunk
-from . import checkpoints, interrupts
+from . import checkpoints, curves, interrupts
 from .batch import Batch, BatchProgress
+from .checksums import checksum, write_arrays
+from .files import digest
+from .origins.arrays import exact_digest
 
 
 class Saver:
@@ -27,7 +30,6 @@ class Saver:
         placement: Placement,
         kept: int,
         step_flops: int,
-        after: int,
     ) -> None:
         self._batch, self._progress, self._times, self._placement = (
             batch,
@@ -37,7 +39,7 @@ class Saver:
         )
         self._kept = kept or 2  # none are kept once it is measured, but until then it must resume
         self._step_flops, self._step_seconds = step_flops, progress.step_seconds
-        self._curves = {name: [values] for name, values in batch.read_curves(up_to=after).items()}
+        self._curves = [curves.read_curves(batch, progress)]
         self._began = time.perf_counter() - progress.seconds
         self._writer = ThreadPoolExecutor(1)
         self._pending: Future[None] | None = None
@@ -50,20 +52,20 @@ class Saver:
             self._writer.shutdown()
         self._wait()
 
-    def add(self, chunk: Chunk, *, stopping: bool) -> None:
+    def add(self, chunk: Chunk, first_steps: list[float] | None, *, stopping: bool) -> None:
         count = len(self._batch.run_ids)
         self._step_seconds += chunk.seconds
-        self._curves["step"].append(chunk.evaluated_steps)
-        for name, values in chunk.metrics.items():
-            self._curves.setdefault(name, []).append(values[:, :count])
+        metrics = {name: values[:, :count] for name, values in chunk.metrics.items()}
+        self._curves.append({"step": chunk.evaluated_steps, **metrics})
         resumable = stopping or self._times.is_checkpoint(chunk.step)
         if resumable or self._times.is_snapshot(chunk.step):
             self._wait()  # one at a time, so that copies do not pile up behind a slow disk
             state = chunk.carry.state if resumable else chunk.carry.state._replace(optimizer=None)
-            curves = {name: np.concatenate(parts) for name, parts in self._curves.items()}
+            self._curves = [curves.concatenate(self._curves)]
             self._record(chunk, resumable)
+            self._progress.first_steps = first_steps or self._progress.first_steps
             self._pending = self._writer.submit(
-                self._write, chunk.step, stacks.take(state, np.arange(count)), curves
+                self._write, chunk.step, stacks.take(state, np.arange(count)), self._curves[0]
             )
 
     def _wait(self) -> None:
@@ -85,9 +87,14 @@ class Saver:
         progress.devices = [d.device_kind for d in jax.local_devices()[: placement.layout.devices]]
         progress.runs_that_fit = placement.runs_that_fit
 
-    def _write(self, step: int, state: State, curves: dict[str, np.ndarray]) -> None:
-        checkpoints.save(self._batch, step, state)
-        self._batch.write_curves(curves)
-        self._progress.sizes[str(step)] = self._batch.checkpoint_bytes(step)
-        self._progress.retain(self._kept)
-        self._batch.commit(self._progress)
+    def _write(self, step: int, state: State, logged: curves.Curves) -> None:
+        batch, progress = self._batch, self._progress
+        checkpoints.save(batch, step, state)
+        write_arrays(batch.curves_file, logged)
+        progress.sizes[str(step)] = batch.checkpoint_bytes(step)
+        progress.checksums[str(step)] = checksum(batch.checkpoint(step))
+        if step in progress.snapshots:
+            leaves = jax.tree.leaves(state._replace(optimizer=None))
+            progress.weights[str(step)] = digest(list(map(exact_digest, leaves)))
+        progress.retain(self._kept)
+        batch.commit(progress)

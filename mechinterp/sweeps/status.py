@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 from ..progress import format_seconds
 from .batch import Batch, BatchProgress, places
+from .damage import damaged_files
 from .folder import Folder
 from .sweep import Sweep
 
 STATES = ("done", "diverged", "running", "stale", "failed", "pending")
 _MOST_LINES = 10
+_MOST_BYTES_TO_VERIFY = 2_000_000_000  # so that a status stays quick
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Status:
     def __init__(self, folder: Folder, sweep: Sweep | None = None) -> None:
         """`sweep` is the folder's own, or one that extends it."""
         batches, self.sweep = folder.batches(), sweep or folder.read_sweep()
+        self._folder = folder
         progress = {batch.name: batch.read_progress() for batch in batches}
         entries = {
             batch.name: _entry(batch, progress[batch.name], steps)
@@ -97,6 +100,9 @@ class Status:
 
     def _details(self) -> list[list[str]]:
         by_state = defaultdict(list)
+        saved_by_batch = {entry.batch: entry.progress for entry in self._entries}
+        by_state["damaged"] = damaged_files(self._folder, saved_by_batch)
+        size = sum(sum(entry.progress.sizes.values()) for entry in self._entries)
         for entry in self._entries:
             name, progress = f"batch {entry.batch.name}", entry.progress
             if entry.state == "failed":
@@ -112,7 +118,9 @@ class Status:
             if entry.state != "running" and entry.batch.has_checkpoints:
                 by_state["damaged"] += [
                     f"{name}: the checkpoint of step {step:,} is missing or damaged; `run` mends it"
-                    for step in entry.batch.damaged_steps(progress)
+                    for step in entry.batch.damaged_steps(
+                        progress, by_size=size > _MOST_BYTES_TO_VERIFY
+                    )
                 ]
         return [by_state[state] for state in ("running", "stale", "failed", "damaged", "diverged")]
 

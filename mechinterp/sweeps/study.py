@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..errors import UsageError
@@ -51,6 +52,6 @@ class Study:
             if len(set(names)) < len(names) or not all(name.isidentifier() for name in names):
                 raise UsageError(f"Each {kind} needs a name of its own; got {names}.")
 
-    @property
+    @cached_property
     def named_measures(self) -> list[Measure]:
         return [as_measure(measure) for measure in self.measures]

@@ -5,7 +5,9 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
+
+from .origins.origin import Origin
 
 FORMAT = 1
 
@@ -29,6 +31,12 @@ class RunSpec(NamedTuple):
     point: int
 
 
+class TrainingOrigin(TypedDict):
+    run: str
+    """One of a compiled program's runs, from whose config it can be built again."""
+    origin: Origin
+
+
 @dataclass(frozen=True)
 class Sweep:
     study: str
@@ -45,11 +53,14 @@ class Sweep:
     inputs: dict[str, str]
     """A digest of the content of each path that the config names."""
     source: str | None
+    """A digest of all the files of a user's study. None for a built-in one."""
     exported: bool = False
     provenance: dict[str, Any] = field(default_factory=dict)
     """The command, versions and devices with which the folder began."""
     extensions: list[dict[str, Any]] = field(default_factory=list)
     """The same for each later command that changed the sweep."""
+    origins: dict[str, TrainingOrigin] = field(default_factory=dict)
+    """What the training of each compiled program depends on."""
 
     def config_of(self, run: RunSpec) -> Config:
         return self.config | self.points[run.point]

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from .batch import Batch
+from .curves import read_curves
 from .files import replacing
 from .folder import Folder
 from .measure_files import Outputs
+from .outputs_record import OutputsRecord
 from .sweep import RunSpec, Sweep
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ def labels(sweep: Sweep, runs: Iterable[RunSpec]) -> pd.DataFrame:
 def logged(results: Results, batch: Batch) -> pd.DataFrame:
     """A batch's metrics during training, up to the step at which each run diverged."""
     progress = results.progress[batch.name]
-    curves = batch.read_curves(up_to=progress.step)
+    curves = read_curves(batch, progress)
     steps = curves.pop("step").astype(np.int64)
     last = np.array([progress.diverged.get(name, progress.step) for name in batch.run_ids])
     ours = np.array([results.places[name][0] is batch for name in batch.run_ids])
@@ -85,7 +87,8 @@ def write_runs_csv(folder: Folder) -> None:
         for name, column in table.items():
             if not pd.api.types.is_numeric_dtype(column):
                 table[name] = column.map(_as_text)
-        with replacing(folder.path / "runs.csv") as file:
+        record = OutputsRecord(folder)
+        with record.writing({"runs.csv": {}}), replacing(folder.path / "runs.csv") as file:
             file.write(
                 table.rename(columns=_as_text).to_csv(index=False, lineterminator="\n").encode()
             )

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import jax
-import numpy as np
 from jax.extend import core
 from jaxtyping import PyTree
 
@@ -32,9 +31,7 @@ class Cost:
 
 def estimate_cost(trainer: Trainer) -> Cost:
     task, state = trainer.task, trainer.shapes
-    updates = [task.step, *(phase.step for phase in task.phases if phase.step)]
-    functions = [*(partial(trainer.update_one, each) for each in updates), trainer.evaluate_one]
-    traces = [_trace(trainer, function) for function in functions]
+    traces = [each.program.jaxpr for each in (*trainer.step_traces, trainer.evaluation_trace)]
     return Cost(
         run_bytes=max(_tree_bytes(state) + max(map(_peak_bytes, traces)), 1),
         state_bytes=_tree_bytes(state),
@@ -46,15 +43,8 @@ def estimate_cost(trainer: Trainer) -> Cost:
 
 
 def step_flops(trainer: Trainer, shortcuts: Collection[str] = ()) -> int:
-    return product_flops(_trace(trainer, partial(trainer.update_one, trainer.task.step), shortcuts))
-
-
-def _trace(trainer: Trainer, function: Any, shortcuts: Collection[str] = ()) -> core.Jaxpr:
-    run, step = trainer.one_run(shortcuts), np.int32(0)
-    with trainer.numerics():
-        traced = jax.jit(function).trace(trainer.shapes, run, trainer.task.data, step, step)
-    jaxpr: core.Jaxpr = traced.jaxpr.jaxpr
-    return jaxpr
+    step = trainer.trace(partial(trainer.update_one, trainer.task.step), shortcuts)
+    return product_flops(step.program.jaxpr)
 
 
 def product_flops(jaxpr: core.Jaxpr) -> int:

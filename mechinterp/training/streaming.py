@@ -5,6 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import jax
 from jaxtyping import PyTree
 
+from .numerics import fixed_numerics
 from .task import Stream
 
 
@@ -33,4 +34,5 @@ class Blocks:
         self._reader.shutdown(wait=False, cancel_futures=True)
 
     def _load(self, block: int) -> PyTree:
-        return jax.device_put(dict(self._stream.load(block)), self._sharding)
+        with fixed_numerics():  # a new thread begins with the environment's settings
+            return jax.device_put(dict(self._stream.load(block)), self._sharding)

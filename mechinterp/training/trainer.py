@@ -13,10 +13,12 @@ import pandas as pd
 from jaxtyping import Array, Bool, Float, Int, PyTree, UInt
 
 from ..errors import UsageError, require_choice
+from .numerics import fixed_numerics
 from .placement import Placement
 from .streaming import Blocks
 from .task import Context, State, Task, Update
 from .timetable import Timetable
+from .traces import Trace, trace
 
 PRECISIONS = ("highest", "high", "default")
 HEALTHY = -1
@@ -77,11 +79,9 @@ class Trainer:
         self._data_by_devices: dict[int, PyTree] = {}
         self._seconds_per_step = _CHUNK_SECONDS
 
-    @contextlib.contextmanager
-    def numerics(self) -> Iterator[None]:
+    def numerics(self) -> contextlib.AbstractContextManager[None]:
         """The task's precision and float width, for the enclosed code alone."""
-        with jax.default_matmul_precision(self.precision), jax.enable_x64(self.task.float64):
-            yield
+        return fixed_numerics(self.precision, float64=self.task.float64)
 
     def population(self, runs: Sequence[tuple[int, Mapping[str, Any]]], width: int) -> Population:
         """Take up a batch of `width`: (seed, settings) pairs, with the last repeated as needed."""
@@ -128,15 +128,20 @@ class Trainer:
             )
 
     def chunks(
-        self, carry: Carry, population: Population, timetable: Timetable, after: int = -1
+        self,
+        carry: Carry,
+        population: Population,
+        timetable: Timetable,
+        after: int = -1,
+        pause_at: int = 0,
     ) -> Iterator[Chunk]:
-        """Train on from step `after`, or from the start, pausing at every step to be saved."""
+        """Train on from step `after`, or from the start. Pause at each save, and at `pause_at`."""
         stream = self.task.stream
         blocks = (
             Blocks(stream, timetable.steps, self.placement.layout.sharding()) if stream else None
         )
         with contextlib.closing(blocks) if blocks else contextlib.nullcontext():
-            yield from self._chunks(carry, population, timetable, after, blocks)
+            yield from self._chunks(carry, population, timetable, after, pause_at, blocks)
 
     def _chunks(
         self,
@@ -144,12 +149,15 @@ class Trainer:
         population: Population,
         timetable: Timetable,
         after: int,
+        pause_at: int,
         blocks: Blocks | None,
     ) -> Iterator[Chunk]:
         while after < timetable.steps:
             start = max(after, 0)
             update = self.task.step
             limit = timetable.next_save(after) if after >= 0 else 0
+            if start < pause_at:
+                limit = min(limit, pause_at)
             for phase in self.task.phases:
                 if phase.start > start:
                     limit = min(limit, phase.start)
@@ -168,11 +176,29 @@ class Trainer:
     @cached_property
     def shapes(self) -> State:
         """One run's state, with a shape and a type in place of each array."""
-        with self.numerics():
-            state: State = jax.eval_shape(
-                self.init_one, self.one_run(), self.task.data, np.int32(0)
-            )
+        state: State = self.init_trace.outputs
         return state
+
+    def trace(self, function: Callable[..., PyTree], shortcuts: Collection[str] = ()) -> Trace:
+        """Of a function with the arguments of `evaluate_one`."""
+        step = np.int32(0)
+        with self.numerics():
+            return trace(function, self.shapes, self.one_run(shortcuts), self.task.data, step, step)
+
+    @cached_property
+    def step_traces(self) -> list[Trace]:
+        """Of the task's step, and then of each phase that has its own."""
+        updates = [self.task.step, *(phase.step for phase in self.task.phases if phase.step)]
+        return [self.trace(partial(self.update_one, update)) for update in updates]
+
+    @cached_property
+    def evaluation_trace(self) -> Trace:
+        return self.trace(self.evaluate_one)
+
+    @cached_property
+    def init_trace(self) -> Trace:
+        with self.numerics():
+            return trace(self.init_one, self.one_run(), self.task.data, np.int32(0))
 
     def init_one(self, run: Population, data: PyTree, total: Array) -> State:
         state = self.task.init(self._context(_INIT, run, data, jnp.int32(0), total))
@@ -187,6 +213,11 @@ class Trainer:
         updated = update(state, self._context(_STEP, run, data, step, total))
         _require_same_shapes(state, updated)
         return updated
+
+    def enter_one(
+        self, enter: Update, state: State, run: Population, data: PyTree, step: Array, total: Array
+    ) -> State:
+        return enter(state, self._context(_ENTER, run, data, step, total))
 
     def evaluate_one(
         self, state: State, run: Population, data: PyTree, step: Array, total: Array
@@ -227,10 +258,8 @@ class Trainer:
     def _enter(
         self, enter: Update, carry: Carry, population: Population, step: int, total: int
     ) -> Carry:
-        def enter_one(state: State, run: Population, data: PyTree, *times: Array) -> State:
-            return enter(state, self._context(_ENTER, run, data, *times))
-
         def enter_all(carry: Carry, population: Population, *shared: PyTree) -> Carry:
+            enter_one = partial(self.enter_one, enter)
             return carry._replace(state=_over_runs(enter_one, carry.state, population, *shared))
 
         with self.numerics():

@@ -77,6 +77,7 @@ def scramble(checkpoint):
     ("damage", "step", "flags", "restart"),
     [
         (truncate, 20, [LONGER], 10),
+        (scramble, 20, [LONGER], 10),
         (shutil.rmtree, 20, [], 10),
         (truncate, 10, [], 20),
         (truncate, 5, [], 0),  # the snapshot
@@ -100,13 +101,15 @@ def test_a_damaged_checkpoint_is_named_and_one_before_it_is_used(
     assert_same_end("out", "whole")
 
 
-def test_a_whole_checkpoint_that_cannot_be_read_is_never_removed(cli, toy):
+def test_a_whole_checkpoint_that_cannot_be_read_is_never_removed(cli, toy, monkeypatch):
+    def unreachable(*_):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
     cli("run", toy, "--out=out")
-    (checkpoint,) = Path("out").glob("batches/*/checkpoints/20")
-    scramble(checkpoint)
-    status, printed = cli("run", toy, "--out=out", LONGER)
+    with monkeypatch.context() as patch:
+        patch.setattr("orbax.checkpoint.Checkpointer.restore", unreachable)
+        status, printed = cli("run", toy, "--out=out", LONGER)
     assert (status, "20 cannot be read" in printed, saved("out")) == (1, True, [5, 10, 20])
-    scramble(checkpoint)  # the fault has passed
     status, printed = cli("run", toy, "--out=out", LONGER)
     assert (status, "Going on from" in printed) == (0, False)
 

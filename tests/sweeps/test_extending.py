@@ -90,8 +90,8 @@ def test_changed_source_stops_a_resume_unless_allowed(cli, toy):
     cli("run", toy, "--out=out")
     (toy.parents[1] / "notes.py").write_text("# the study does not import this")
     assert cli("run", toy, "--out=out")[0] == 0
-    with (toy.parents[1] / "descent.py").open("a") as source:
-        source.write("# edited\n")
+    source = toy.parents[1] / "descent.py"
+    source.write_text(source.read_text().replace("0.5 * state", "0.6 * state"))
     status, printed = cli("run", toy, "--out=out")
     assert status == 2
     assert "has changed" in printed

@@ -110,7 +110,7 @@ def test_analyze_adds_new_and_outdated_measures(cli, toy):
     toy.write_text(toy.read_text().replace('return run.params["w"][0]', "return 7"))
     printed = cli("analyze", "out", "--study", toy)[1]
     assert "Computed 4 values" in printed
-    assert "has changed since these runs were trained" in printed
+    assert "warning" not in printed
     assert pd.read_csv("out/runs.csv")[["size", "weight"]].to_numpy().tolist() == [[4, 7]] * 4
 
 
@@ -179,13 +179,12 @@ def test_a_measures_version_follows_what_it_closes_over():
     assert len({version(f, Options(s)) for f in (np.max, np.min) for s in (1, 2)}) == 4
 
 
-@pytest.mark.filterwarnings("ignore:The source of")
 def test_analyze_finishes_a_sweep_after_its_measure_is_mended_or_renamed(cli, toy):
     source = toy.read_text().replace('return run.params["w"][0]', 'return {"w": 7}')
     toy.write_text(source.replace(": 7", ": typo"))
     status, printed = cli("run", toy, "--out=out")
     assert status == 1
-    assert "--allow-changed-source" in printed
+    assert "the same command resumes." in printed
     for mended in (source, source.replace("weight", "renamed")):
         toy.write_text(mended)
         assert cli("analyze", "out", "--study", toy)[0] == 0

@@ -8,7 +8,10 @@ from typing import Any
 
 from ...errors import UsageError
 from ...sweeps.batch import STATUSES
+from ...sweeps.checksums import checksum
 from ...sweeps.files import digest, read_json
+from ...sweeps.origins.origin import Origin, changes
+from ...sweeps.outputs_record import OutputsRecord
 from ...sweeps.runs import Runs
 from ...sweeps.sweep import Sweep
 
@@ -21,6 +24,18 @@ def progress_digest(runs: Runs) -> str:
     """It changes when runs are added, go further or are measured anew."""
     reached = runs.table[["run_id", "status", "step"]].to_numpy().tolist()
     return digest([reached, runs._results.folder.measure_versions()])
+
+
+def runs_origin(runs: Runs) -> Origin:
+    """What figures and claims depend on, apart from their own code."""
+    results = runs._results
+    files = sorted(runs.folder.glob("batches/*/curves.npz"))
+    files += sorted(runs.folder.glob("batches/*/measures/*.npz"))
+    way = "as exported" if results.sweep.exported else "as stored"  # an export joins files
+    return {
+        "the runs": {"progress": [progress_digest(runs)]},
+        "their values": {way: [digest(list(map(checksum, files)))]},
+    }
 
 
 @dataclass(frozen=True)
@@ -40,7 +55,9 @@ class Section:
     @property
     def is_current(self) -> bool:
         """Whether the verdicts were made from the runs as they now stand."""
-        return bool(self._read("summary.json", {}).get("progress") == progress_digest(self.runs))
+        stored = self._record.origins().get("summary.json", {})
+        is_as_far = self._read("summary.json", {}).get("progress") == progress_digest(self.runs)
+        return is_as_far and not changes(stored, runs_origin(self.runs))
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -58,7 +75,8 @@ class Section:
         for entry in self._entries("figures.json", {"name", "caption"}):
             file = folder / f"{entry['name']}.png"
             # A folder from someone else must not put other files of ours into the page.
-            if file.is_file() and file.resolve().parent == folder:
+            is_whole = f"figures/{file.name}" not in self._damaged_files
+            if file.is_file() and file.resolve().parent == folder and is_whole:
                 found.append(entry | {"png": base64.b64encode(file.read_bytes()).decode()})
         return found
 
@@ -96,10 +114,22 @@ class Section:
 
     def _read(self, name: str, otherwise: Any) -> Any:
         file = self.runs.folder / name
+        if name in self._damaged_files:
+            if name == "figures.json":  # the page is of use without its figures
+                return otherwise
+            raise self._damaged(name)
         stored = read_json(file) if file.exists() else otherwise
         if type(stored) is not type(otherwise):
             raise self._damaged(name)
         return self.sweep.without_folders(stored)
+
+    @property
+    def _record(self) -> OutputsRecord:
+        return OutputsRecord(self.runs._results.folder)
+
+    @cached_property
+    def _damaged_files(self) -> list[str]:
+        return self._record.damaged()
 
     def _damaged(self, name: str) -> UsageError:
         folder = self.runs._results.folder.shown

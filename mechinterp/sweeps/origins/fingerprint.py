@@ -1,0 +1,99 @@
+"""What a task computes and what it is given, read from its traces. Nothing here compiles."""
+
+import functools
+import itertools
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import PyTree
+
+from ...machine import processor
+from ...models.weights import by_path
+from ...training.numerics import fixed_numerics
+from ...training.trainer import Trainer
+from ..files import digest
+from .arrays import exact_digest, rounded_digest
+from .computation import outputs_of
+from .origin import DATA, EXACTLY, METRIC, TRAINING, Origin, libraries
+from .source import source_of
+
+_MOST_BLOCKS, _MOST_BLOCK_BYTES = 64, 256_000_000
+
+
+class Fingerprint(NamedTuple):
+    origin: Origin
+    settings_used: frozenset[str]
+    """Those of `Task.settings` and `task.data_seed` on which training or a metric depends."""
+
+    @property
+    def of_metrics(self) -> Origin:
+        return {name: ways for name, ways in self.origin.items() if name.startswith(METRIC)}
+
+
+def fingerprint(trainer: Trainer, config_keys: Collection[str]) -> Fingerprint:
+    task = trainer.task
+    traces = [trainer.init_trace, *trainer.step_traces]
+    for enter in [phase.enter for phase in task.phases if phase.enter]:
+        traces.append(trainer.trace(functools.partial(trainer.enter_one, enter)))
+    training = [outputs_of(trace) for trace in traces]
+    metrics = outputs_of(trainer.evaluation_trace)
+
+    untraced = {
+        "settings": {k: float(v) for k, v in task.settings.items() if k not in config_keys},
+        "phases": [(each.start, bool(each.enter), bool(each.step)) for each in task.phases],
+        "shortcuts": dict(task.shortcuts),
+        "stream": task.stream and (task.stream.steps, source_of(task.stream.load).text),
+    }
+    computed = [{path: value.digest for path, value in each.items()} for each in training]
+    way = f"{EXACTLY}, traced by {libraries()} on {_machine()}"
+    origin = {TRAINING: {way: [digest([computed, untraced])]}}
+    origin |= {METRIC + name: {way: [value.digest]} for name, value in metrics.items()}
+    with trainer.numerics():
+        for path, leaf in by_path(task.data).items():
+            origin[f"{DATA} at {path}" if path else DATA] = _of_arrays([leaf])
+
+    values = [value for outputs in (*training, metrics) for value in outputs.values()]
+    inputs = {path.partition("/")[2] for value in values for path in value.inputs}
+    used = {key for key in task.settings if f"settings/{key}" in inputs}
+    used |= {"task.data_seed"} if "data_seeds" in inputs else set()
+    return Fingerprint(origin, frozenset(used))
+
+
+def stream_origin(trainer: Trainer, steps: int) -> Origin:
+    """Of a stream's first blocks. All of them may be far too much to read before training."""
+    if (stream := trainer.task.stream) is None:
+        return {}
+    origin, size = {}, 0
+    for block in itertools.islice(range(-(-steps // stream.steps)), _MOST_BLOCKS):
+        with fixed_numerics():
+            leaves = jax.tree.leaves(dict(stream.load(block)))
+            origin[f"{DATA} in block {block} of its stream"] = _of_arrays(leaves)
+        size += sum(np.asarray(leaf).nbytes for leaf in leaves)
+        if size > _MOST_BLOCK_BYTES:
+            break
+    return origin
+
+
+def _of_arrays(leaves: list[PyTree]) -> dict[str, list[str]]:
+    arrays = list(map(_as_trained_on, leaves))
+    exact = digest(list(map(exact_digest, arrays)))
+    if not any(jax.numpy.issubdtype(array.dtype, np.floating) for array in arrays):
+        return {EXACTLY: [exact]}
+    rounded = digest(list(map(rounded_digest, arrays)))
+    return {f"{EXACTLY}, on {_machine()}": [exact], "rounded": [rounded]}
+
+
+def _as_trained_on(leaf: Any) -> Any:
+    if isinstance(leaf, jax.Array):
+        return leaf
+    array = np.asarray(leaf)
+    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
+
+
+def _machine() -> str:
+    """All that the last bits of computed data can depend on."""
+    return digest(
+        [processor(), jax.local_devices()[0].device_kind, jax.__version__, np.__version__], 8
+    )
