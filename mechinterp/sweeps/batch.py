@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..errors import UsageError
-from .checksums import DamageError, CheckedJson, are_arrays_whole, checksum
+from .checksums import CheckedJson, DamageError, are_arrays_whole, checksum
 
 STATUSES = ("pending", "running", "done", "diverged", "failed")
 

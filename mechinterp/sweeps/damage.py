@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from .batch import Batch, BatchProgress
-from .checksums import DamageError, CheckedJson
+from .checksums import CheckedJson, DamageError
 from .folder import Folder
 from .outputs_record import OutputsRecord
 

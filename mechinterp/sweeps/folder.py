@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from ..errors import UsageError
 from .batch import Batch
-from .checksums import DamageError, CheckedJson
+from .checksums import CheckedJson, DamageError
 from .files import digest
 from .origins.origin import Origin
 from .sweep import FORMAT, Sweep

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .checksums import DamageError, CheckedJson, checksum
+from .checksums import CheckedJson, DamageError, checksum
 from .folder import Folder
 from .origins.origin import Origin, changes
 

@@ -43,8 +43,8 @@ class Program:
     unverified: Config
     """Vmappable settings that the task's builder has seen at one value only, and that value."""
     config_keys: frozenset[str]
-    keys_read: frozenset[str]
-    """By the task's builder."""
+    keys_read: set[str]
+    """By the task's builder, and by its functions once they have been traced."""
 
     @property
     def model_and_data(self) -> str:
@@ -108,7 +108,7 @@ class Programs:
             static=_without(config, dynamic.__contains__),
             unverified={key: config[key] for key in task.settings if key in config},
             config_keys=frozenset(config),
-            keys_read=frozenset(read),
+            keys_read=read,
         )
         self._by_dynamic_keys.setdefault(dynamic, {})[_static_digest(config, dynamic)] = program
         return program
@@ -152,7 +152,8 @@ class Programs:
                     "config from another key."
                 )
         if STEPS in read or task.reads_total_steps:
-            return dataclasses.replace(task, reads_total_steps=True), read | {STEPS}
+            read.add(STEPS)
+            return dataclasses.replace(task, reads_total_steps=True), read
         return task, read
 
 

@@ -61,14 +61,14 @@ def _train_alike(configs: list[Config], programs: Programs) -> bool:
         if program := programs.find(config):
             origin, used = program.fingerprint
             # A stream is not in the trace, so whatever its builder read may matter.
-            used |= program.keys_read if program.task.stream else frozenset()
+            used |= program.keys_read if program.task.stream else set()
             found.add(digest([origin, config[STEPS], {key: config.get(key) for key in used}]))
     return len(found) < 2
 
 
 def _reads(programs: Programs, config: Config, keys: set[str]) -> bool:
     program = programs.find(config)
-    return bool(program and keys & (program.keys_read | program.fingerprint.settings_used))
+    return bool(program and keys & (program.fingerprint.settings_used | program.keys_read))
 
 
 def _note(key: str, idle: list[list[Config]], *, is_everywhere: bool, swept: list[str]) -> str:

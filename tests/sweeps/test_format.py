@@ -8,8 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from lab_helpers import assert_like, write_lab
 
 import mechinterp as mi
+from mechinterp.sweeps.batch import Batch, BatchProgress
+from mechinterp.sweeps.curves import read_curves
 
 STORED = Path(__file__).parent / "format_1"
 
@@ -60,3 +63,69 @@ def test_a_newer_format_is_refused_by_every_command(cli, folder, contents):
         status, printed = cli(*words)
         assert (status, contents(".")) == (2, before)
         assert "has format 2, and this version of mechinterp reads up to 1" in printed
+
+
+@pytest.fixture
+def own():
+    """A user's study of the first release, with two runs that are done."""
+    shutil.copytree(STORED.with_name("format_1_own_study"), "old")
+    return write_lab("lab")
+
+
+def test_a_users_folder_plots_resumes_extends_and_is_guarded_from_then_on(cli, own):
+    status, printed = cli("plot", "old", "--study", own)
+    assert (status, "warning" in printed) == (0, False)
+    assert "has changed" in cli("run", write_lab("lab", "activation"), "--out=old")[1]
+    status, printed = cli("run", write_lab("lab"), "--out=old")
+    assert (status, "to do:             0 runs" in printed, "damaged" in printed) == (
+        0,
+        True,
+        False,
+    )
+    more = "--seeds=3", "--config.train.steps=20"
+    for folder in ("old", "fresh"):
+        assert cli("run", write_lab("lab", "comment"), f"--out={folder}", *more)[0] == 0
+    assert_like("old", "fresh")
+    assert cli("run", write_lab("lab", "data"), "--out=old", *more)[0] == 2
+
+
+def test_values_that_cannot_be_measured_again_are_kept(cli, own):
+    before = mi.load("old").table
+    sweep = json.loads(Path("old/sweep.json").read_text())  # as if it had asked to keep no weights
+    sweep["config"]["train.keep_checkpoints"] = 0
+    Path("old/sweep.json").write_text(json.dumps(sweep))
+    for _ in range(2):
+        assert cli("run", own, "--out=old", "--config.train.keep_checkpoints=0")[0] == 0
+    pd.testing.assert_frame_equal(mi.load("old").table, before)
+
+
+def test_a_folder_that_an_added_metric_broke_opens_again(cli):
+    shutil.copytree(STORED.with_name("format_1_added_metric"), "old")
+    curves = mi.load("old").curves
+    assert sorted(set(curves.dropna(subset="test_top")["step"])) == [15, 20]
+    study, longer = write_lab("lab", "added metric"), "--config.train.steps=25"
+    assert cli("run", study, "--out=old", longer, "--allow-changed-source")[0] == 0
+    fresh = mi.run(study, out="fresh", config={"train.steps": 25}).curves
+    ours = mi.load("old").curves
+    np.testing.assert_allclose(
+        *(each.query("step > 10")["test_top"] for each in (ours, fresh)), 1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("snapshots", "rows", "expected"),
+    [
+        ([5, 20], {"a": 2, "loss": 5}, {"a": [0, 5]}),
+        ([10, 20], {"loss": 5, "z": 3}, {"z": [0, 5, 10]}),
+        ([10, 20], {"loss": 5, "z": 2}, {"z": [15, 20]}),
+        ([10, 20], {"old": 3, "new": 2}, {"old": [0, 5, 10], "new": [15, 20]}),
+        ([5, 10, 20], {"loss": 5, "z": 2}, {"z": None}),  # either end would fit
+    ],
+)
+def test_a_metric_that_was_stored_without_its_steps(recwarn, snapshots, rows, expected):
+    batch, steps = Batch(Path(), ("run",), 1), np.arange(0, 25, 5)
+    np.savez(batch.curves_file, step=steps, **{name: np.ones((n, 1)) for name, n in rows.items()})
+    curves = read_curves(batch, BatchProgress(step=20, snapshots=snapshots))
+    for name, at in expected.items():
+        assert (list(steps[curves[name][:, 0] == 1]) if name in curves else None) == at
+    assert len(recwarn) == list(expected.values()).count(None)

@@ -1,6 +1,9 @@
 """However a command is stopped, giving it again ends in the results of an unbroken run."""
 
 import json
+import os
+import pty
+import select
 import shutil
 import signal
 import subprocess
@@ -83,6 +86,38 @@ def test_a_signal_saves_between_checkpoints_and_exits(cli, start, number, status
     assert progress["checkpoints"] == [progress["step"]]
     assert progress["step"] > 5
     assert set(pd.read_csv("out/runs.csv")["status"]) == {"pending"}
+
+
+def test_closing_the_terminal_saves(toy):
+    ours, theirs = pty.openpty()
+    endless = "--config.train.steps=2000000000", "--config.train.checkpoint_every=2000000000"
+    # A new session that opens the terminal has it as its own, and gets SIGHUP when it closes.
+    script = 'exec "$@" <> "$0" >&0 2>&0'
+    words = [sys.executable, "-m", "mechinterp", "run", toy, "--out=out", *endless]
+    process = subprocess.Popen(
+        ["env", "--default-signal=HUP", "sh", "-c", script, os.ttyname(theirs), *words],
+        start_new_session=True,
+    )
+    try:
+        while saved_steps("out") < 5:
+            assert process.poll() is None
+            if select.select([ours], [], [], 0.01)[0]:
+                os.read(ours, 10_000)
+        os.close(theirs)
+        os.close(ours)
+        assert process.wait(timeout=120) == 129
+    finally:
+        process.kill()
+    assert saved_steps("out") > 5
+
+
+def test_under_nohup_a_hangup_changes_nothing(toy):
+    previous = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        runs = mi.run(toy, callback=lambda _: signal.raise_signal(signal.SIGHUP))
+    finally:
+        signal.signal(signal.SIGHUP, previous)
+    assert set(runs.table["status"]) == {"done"}
 
 
 def test_ctrl_c_in_python_resumes_to_the_same_results(toy):
