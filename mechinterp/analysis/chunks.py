@@ -9,12 +9,15 @@ from jaxtyping import Array, PyTree
 
 from ..errors import UsageError, require_integer
 from ..progress import Progress
+from .independence import treats_rows_apart
+
+_FEWEST_ROWS = 2  # for one row, nothing can be proved
 
 
 def map_examples(function: Callable[[PyTree], PyTree], examples: PyTree, size: int) -> PyTree:
-    """`function(examples)`, for a function that treats rows apart, `size` rows at a time."""
-    count = _count(examples, "example", size)
-    if count <= size:
+    """`function(examples)`, `size` rows at a time if that is sure to give the same."""
+    count, size = _count(examples, "example", size), max(size, _FEWEST_ROWS)
+    if count <= size or not treats_rows_apart(function, examples, size):
         return function(examples)
     examples = jax.tree.map(jnp.asarray, examples)
 
@@ -30,27 +33,32 @@ def map_examples(function: Callable[[PyTree], PyTree], examples: PyTree, size: i
         )
 
     shapes = jax.eval_shape(chunk, 0)
-    _require_rows(shapes, size)
     empty = jax.tree.map(lambda part: jnp.zeros((count, *part.shape[1:]), part.dtype), shapes)
     return jax.lax.fori_loop(0, -(-count // size), fill, empty)
 
 
 def mean_over_examples(function: Callable[[PyTree], Array], examples: PyTree, size: int) -> Array:
-    """`function(examples).mean(axis=0)`, `size` rows at a time."""
-    count = _count(examples, "example", size)
+    """`function(examples).mean(axis=0)`, `size` rows at a time if that is sure to give the same."""
+    count, size = _count(examples, "example", size), max(size, _FEWEST_ROWS)
     examples = jax.tree.map(jnp.asarray, examples)
+    if count <= size or not treats_rows_apart(function, examples, size):
+        values = function(examples)
+        if values.shape[:1] != (count,):
+            raise UsageError(
+                f"The activation has shape {values.shape} for {count} examples. "
+                "To be averaged, its first axis must run over the examples."
+            )
+        return values.sum(axis=0) / count
 
-    def total(start: Array | int, rows: int) -> Array:
-        values = function(_rows(examples, start, rows))
-        _require_rows(values, rows)
-        return values.sum(axis=0)
+    # The proof covers chunks of one size, so the remainder is cut from a full chunk.
+    remainder = count % size or size
 
-    first = count % size or size
-    later = (count - first) // size
-    summed = total(0, first)
-    if later:
-        summed = jax.lax.fori_loop(0, later, lambda i, x: x + total(first + i * size, size), summed)
-    return summed / count
+    def add_chunk(index: Array, total: Array) -> Array:
+        return total + function(_rows(examples, remainder + index * size, size)).sum(axis=0)
+
+    first = function(_rows(examples, 0, size))[:remainder].sum(axis=0)
+    total: Array = jax.lax.fori_loop(0, (count - remainder) // size, add_chunk, first)
+    return total / count
 
 
 def over_runs(
@@ -88,12 +96,3 @@ def _count(tree: PyTree, kind: str, size: int) -> int:
 
 def _rows(tree: PyTree, start: Array | int, size: int) -> PyTree:
     return jax.tree.map(lambda leaf: jax.lax.dynamic_slice_in_dim(leaf, start, size), tree)
-
-
-def _require_rows(tree: PyTree, size: int) -> None:
-    for path, leaf in jax.tree.leaves_with_path(tree):
-        if leaf.shape[:1] != (size,):
-            raise UsageError(
-                f"The activation{jax.tree_util.keystr(path)} has shape {leaf.shape} for {size} "
-                "examples. To be read in chunks, its first axis must run over the examples."
-            )

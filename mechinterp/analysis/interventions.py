@@ -4,6 +4,8 @@ Every function is pure, is written for one network, and goes through `jax.jit` a
 Most return a new `Network`, so they compose, and leave the old one as it was. `where` is a boolean
 mask that broadcasts against a site's activation without its example axis; by default, all of it.
 `weights` is a path such as "embed/W_E", a pattern such as "*/mlp/W_*", or several.
+`chunk_size` bounds memory and changes no result: where examples may affect each other, or their
+number or order may matter, they are computed all at once.
 """
 
 import zlib

@@ -132,7 +132,7 @@ def test_every_site_moves_the_output_of_a_warm_program(model, count):
         (lambda: iv.zero_ablate(NETWORK, "hidden", FIRST_TWO[:4])(X), r"shape \(4,\).*\(6,\)"),
         (lambda: iv.patch(NETWORK, "hidden", X, OTHER[:5]), r"lengths \[5, 11\]"),
         (lambda: iv.project(NETWORK, "hidden", np.ones(5))(X), "width 5, the site 6"),
-        (lambda: iv.cache(NETWORK, X, "gain", chunk_size=4), "first axis must run over"),
+        (lambda: iv.mean_ablate(NETWORK, "gain", X, chunk_size=4), "first axis must run over"),
         (lambda: iv.prune(NETWORK, 50), "at most 1"),
         (lambda: iv.prune(NETWORK, 0.5, "one/kernal"), "Did you mean 'one/kernel'"),
         (lambda: iv.replace_weights(NETWORK, {"one/kernel": W2}), r"has shape \(3, 6\)"),
