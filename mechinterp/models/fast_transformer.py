@@ -137,4 +137,5 @@ def _on_the_grid(tables: _Tables, tokens: Tokens, rate: float, activation: Activ
     indirect = jax.lax.map(jax.checkpoint(through_neurons), blocks)
     direct = mixed(on_a, on_b, *by_token(tables.to_logits))
     logits = direct + indirect.reshape(-1, direct.shape[-1])[: len(direct)]
-    return jnp.asarray(logits[tokens[:, 0] * vocabulary + tokens[:, 1]])
+    a, b = jnp.asarray(tokens, int).T  # a narrow type may not hold a pair's index
+    return jnp.asarray(logits[a * vocabulary + b])

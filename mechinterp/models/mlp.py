@@ -10,7 +10,15 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
 from ..errors import Bounds, require_choice, require_integer
-from .parts import ACTIVATIONS, Unembed, Weight, check_tokens, normal_weight, zero_bias
+from .parts import (
+    ACTIVATIONS,
+    Unembed,
+    Weight,
+    check_tokens,
+    nan_where_unknown,
+    normal_weight,
+    zero_bias,
+)
 from .sites import Site, no_sites
 
 
@@ -69,14 +77,14 @@ class MLP(nn.Module):
         width, scale, is_he = self.width, self.init_scale, self.initializer == "he"
         concatenates = self.combine == "concatenate"
         if self.one_hot:
-            embedded = jax.nn.one_hot(tokens, self.vocabulary, dtype=jnp.float32)
+            embedded = jax.nn.one_hot(jnp.asarray(tokens, int), self.vocabulary, dtype=jnp.float32)
         else:
             size = self.embedding_width or (width // 2 if concatenates else width)
             fan = (self.vocabulary if is_he else width) / 2
             W_E = Weight("W_E", (self.vocabulary, size), fan, scale, name="embed")()
             embedded = jnp.asarray(W_E)[tokens]
 
-        x = site("hook_embed", embedded)
+        x = site("hook_embed", nan_where_unknown(embedded, tokens, self.vocabulary))
         if self.combine != "sum_after":
             x = x.reshape(len(x), -1) if concatenates else x.sum(axis=1)
         for layer in range(self.depth):
@@ -84,7 +92,8 @@ class MLP(nn.Module):
             pre = site(f"layers.{layer}.hook_pre", pre.sum(axis=1) if pre.ndim == 3 else pre)
             x = site(f"layers.{layer}.hook_post", ACTIVATIONS[self.activation](pre))
         classes, fan = self.classes or self.vocabulary, width / 2 if is_he else width
-        return Unembed(classes, fan, scale, self.output_bias, name="unembed")(x)
+        logits = Unembed(classes, fan, scale, self.output_bias, name="unembed")(x)
+        return nan_where_unknown(logits, tokens, self.vocabulary)  # an edit may have hidden it
 
     @nn.nowrap
     def neuron_to_logit_map(self, params: PyTree) -> Float[Array, "neuron class"]:
@@ -124,8 +133,8 @@ class MLP(nn.Module):
         x = activation(sum(rows, bias))
         for layer in (params[f"layers_{index}"] for index in range(1, self.depth)):
             x = activation(x @ layer["W"] + layer.get("b", 0))
-        logits: Array = x @ params["unembed"]["W_U"] + params["unembed"].get("b_U", 0)
-        return logits
+        logits = x @ params["unembed"]["W_U"] + params["unembed"].get("b_U", 0)
+        return nan_where_unknown(logits, tokens, self.vocabulary)
 
 
 class _Affine(nn.Module):

@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from ..errors import UsageError
 
@@ -60,6 +60,15 @@ class Unembed(nn.Module):
     def __call__(self, x: Float[Array, "batch width"]) -> Float[Array, "batch class"]:
         logits = x @ normal_weight(self, "W_U", (x.shape[-1], self.classes), self.fan, self.scale)
         return logits + zero_bias(self, "b_U", (self.classes,)) if self.bias else logits
+
+
+def nan_where_unknown(
+    values: Float[Array, "batch ..."], tokens: Int[Array, "batch position"], vocabulary: int
+) -> Float[Array, "batch ..."]:
+    """NaN for each example with a token outside the vocabulary. Traced tokens cannot be refused."""
+    tokens = jnp.asarray(tokens, int)  # a narrow type may not hold the vocabulary's size
+    is_known = jnp.all((tokens >= 0) & (tokens < vocabulary), axis=1)
+    return jnp.where(jnp.expand_dims(is_known, range(1, values.ndim)), values, jnp.nan)
 
 
 def check_tokens(tokens: np.ndarray, vocabulary: int) -> None:

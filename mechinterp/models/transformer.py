@@ -15,7 +15,15 @@ from jaxtyping import Array, Float, Int, PyTree
 
 from ..errors import Bounds, UsageError, require_choice, require_integer
 from .fast_transformer import one_layer_logits
-from .parts import ACTIVATIONS, Unembed, Weight, check_tokens, normal_weight, zero_bias
+from .parts import (
+    ACTIVATIONS,
+    Unembed,
+    Weight,
+    check_tokens,
+    nan_where_unknown,
+    normal_weight,
+    zero_bias,
+)
 from .sites import Site, no_sites, within
 
 Residual = Float[Array, "batch position width"]
@@ -87,12 +95,14 @@ class Transformer(nn.Module):
         embed = Weight("W_E", (self.vocabulary, width), width, scale, name="embed")
         pos_embed = Weight("W_pos", (tokens.shape[1], width), width, scale, name="pos_embed")
 
-        x = site("hook_embed", jnp.asarray(embed())[tokens])
+        embedded = jnp.asarray(embed())[tokens]
+        x = site("hook_embed", nan_where_unknown(embedded, tokens, self.vocabulary))
         x += site("hook_pos_embed", jnp.broadcast_to(pos_embed(), x.shape))
         for layer in range(self.depth):
             block = _Block(self._settings(), name=f"blocks_{layer}")
             x = block(x, within(f"blocks.{layer}", site))
-        return Unembed(classes, classes, scale, self.biases, name="unembed")(x[:, -1])
+        logits = Unembed(classes, classes, scale, self.biases, name="unembed")(x[:, -1])
+        return nan_where_unknown(logits, tokens, self.vocabulary)  # an edit may have hidden it
 
     @nn.nowrap
     def neuron_to_logit_map(self, params: PyTree) -> Float[Array, "neuron class"]:
@@ -114,7 +124,8 @@ class Transformer(nn.Module):
         self, params: PyTree, tokens: Int[Array, "batch position"]
     ) -> Float[Array, "batch class"]:
         """The same function as `__call__`, at a fraction of the arithmetic and without sites."""
-        return one_layer_logits(params, tokens, self.attention_rate, ACTIVATIONS[self.activation])
+        logits = one_layer_logits(params, tokens, self.attention_rate, ACTIVATIONS[self.activation])
+        return nan_where_unknown(logits, tokens, self.vocabulary)
 
     @nn.nowrap
     def _settings(self) -> "_Settings":
