@@ -21,6 +21,7 @@ from .modular_addition import (
     distance_irrelevance,
     modulus_of,
     require_all_pairs,
+    share_correct,
 )
 
 if TYPE_CHECKING:
@@ -65,17 +66,23 @@ class Adder:
         self.network, self.modulus, self._answers = network, len(order.c), order.c
         self.rows = (order.a[:, None] * modulus_of(len(data.labels)) + order.b).ravel()
         """The row of `data` that each pair came from."""
-        self.inputs = np.asarray(data.inputs)[self.rows]
+        self._all_inputs = np.asarray(data.inputs)
+        network.check(self._all_inputs)
+        self.inputs = self._all_inputs[self.rows]
         diagonal = self.inputs[:: self.modulus + 1]
-        self.embeddings: Embeddings = np.asarray(embed(network, diagonal), float).swapaxes(0, 1)[:2]
+        embedded = embed(network, self._all_inputs, self.rows[:: self.modulus + 1])
+        self.embeddings: Embeddings = np.asarray(embedded, float).swapaxes(0, 1)[:2]
         self._shares_tokens = set(diagonal[:, 0]) == set(diagonal[:, 1])
 
     def logits(self, embeddings: Embeddings | None = None) -> Float[np.ndarray, "pair class"]:
         """With other embeddings of the two operands, or its own. Every other weight stays."""
-        from .embedded import logits_from
+        from .embedded import KEEP, logits_from
 
-        operands = self.embeddings if embeddings is None else embeddings
-        return self._in_order(np.asarray(logits_from(self.network, self.inputs, operands)))
+        operands, pairs = self.embeddings, np.full(len(self._all_inputs), KEEP)
+        if embeddings is not None:
+            operands, pairs[self.rows] = embeddings, np.arange(len(self.rows))
+        logits = logits_from(self.network, self._all_inputs, operands, pairs)
+        return self._in_order(np.asarray(logits))
 
     def accuracy(self, embeddings: Embeddings | None = None) -> float:
         """Of `logits`, on all pairs."""
@@ -162,9 +169,9 @@ class Adder:
 
     def _in_order(self, logits: np.ndarray) -> np.ndarray:
         others = np.setdiff1d(np.arange(logits.shape[1]), self._answers)
-        return logits[:, np.concatenate([self._answers, others])]
+        return np.asarray(logits[np.ix_(self.rows, np.concatenate([self._answers, others]))])
 
 
 def _accuracy(logits: Float[np.ndarray, "pair class"]) -> float:
     table, is_correct = by_pair(logits)
-    return float(np.mean(table.argmax(axis=-1) == is_correct.argmax(axis=-1)))
+    return share_correct(table, is_correct.argmax(axis=-1))

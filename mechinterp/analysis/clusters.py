@@ -14,6 +14,7 @@ from jaxtyping import Bool, Float, Int
 
 from ..errors import UsageError, require_integer
 from .cosets import is_approximate_coset
+from .modular_addition import share_correct
 from .neurons import NeuronFits, Tables, fit_neurons, waves_at
 
 if TYPE_CHECKING:
@@ -185,7 +186,7 @@ class Clusters:
 
     def _accuracy(self, layer: int, preactivations: Float[np.ndarray, "pair neuron"]) -> float:
         logits = self._layers.logits_with(self.pairs, layer, preactivations)
-        return float(np.mean(logits.argmax(axis=1) == self.pairs.sum(axis=1) % self.modulus))
+        return share_correct(logits, self.pairs.sum(axis=1) % self.modulus)
 
 
 def _cosine(x: np.ndarray, y: np.ndarray) -> float:

@@ -16,6 +16,7 @@ from .modular_addition import (
     distance_irrelevance,
     gradient_symmetricity,
     require_all_pairs,
+    share_correct,
     top_wrong_logits,
 )
 
@@ -88,7 +89,7 @@ def diagnose(network: Network, data: Dataset) -> Diagnosis:
     symmetricity = float(gradient_symmetricity(network, inputs))
     adder = Adder(network, data) if cyclic_order(data.labels) else None
     if adder is None or len(adder.inputs) < len(inputs):
-        accuracy = float(np.mean(np.argmax(logits_of(network, inputs), axis=-1) == data.labels))
+        accuracy = share_correct(logits_of(network, inputs), data.labels)
         if adder is None:
             return Diagnosis("undefined" if accuracy == 1 else "not solved", accuracy, symmetricity)
     else:
@@ -97,7 +98,8 @@ def diagnose(network: Network, data: Dataset) -> Diagnosis:
     p, logits = adder.modulus, adder.logits()
     diagonal = adder.inputs[:: p + 1]
     tokens, first_seen = diagonal.T.ravel(), np.unique(diagonal.T, return_index=True)[1]
-    table = np.asarray(embed(network, diagonal)).swapaxes(0, 1).reshape(len(tokens), -1)
+    embedded = embed(network, inputs, adder.rows[:: p + 1])
+    table = np.asarray(embedded).swapaxes(0, 1).reshape(len(tokens), -1)
     irrelevance = distance_irrelevance(top_wrong_logits(logits))
     roundness = circularity(adder.embeddings[0], p)
     return Diagnosis(

@@ -1,4 +1,7 @@
-"""Compiled passes through a network's `hook_embed` site."""
+"""Compiled passes through a network's `hook_embed` site.
+
+Each is given all the inputs in their own order, since an edit or a model may mix examples.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -9,27 +12,39 @@ from .chunks import map_examples
 from .interventions import outputs
 
 _CHUNK = 8192
+KEEP = -1
 
 logits_of = jax.jit(outputs)
 
 
 @jax.jit
 def embed(
-    network: Network, tokens: Int[Array, "batch position"]
-) -> Float[Array, "batch position width"]:
-    return network.with_sites(tokens, "hook_embed")[1]["hook_embed"]
+    network: Network, inputs: Int[Array, "pair position"], rows: Int[Array, "row"]
+) -> Float[Array, "row position width"]:
+    return network.with_sites(inputs, "hook_embed")[1]["hook_embed"][rows]
 
 
 @jax.jit
 def logits_from(
-    network: Network, inputs: Int[Array, "pair position"], operands: Float[Array, "2 p width"]
+    network: Network,
+    inputs: Int[Array, "pair position"],
+    operands: Float[Array, "2 p width"],
+    pairs: Int[Array, "pair"],
 ) -> Float[Array, "pair class"]:
-    """The logits with operands[0, i] and operands[1, j] as the embeddings of pair i * p + j."""
+    """The logits with operands[0, i] and operands[1, j] embedded where `pairs` is i * p + j.
+
+    Where it is `KEEP`, an input keeps its own embeddings.
+    """
 
     def chunk(rows: tuple[Array, Array]) -> Array:
-        i, j = jnp.divmod(rows[1], operands.shape[1])
-        pair = jnp.stack([operands[0, i], operands[1, j]], axis=1)
-        edit = {"hook_embed": lambda x: x.at[:, :2].set(pair.astype(x.dtype))}
-        return jnp.asarray(network.with_sites(rows[0], [], edit)[0])
+        tokens, pair = rows
+        i, j = jnp.divmod(pair, operands.shape[1])
+        given = jnp.stack([operands[0, i], operands[1, j]], axis=1)
 
-    return jnp.asarray(map_examples(chunk, (inputs, jnp.arange(len(inputs))), _CHUNK))
+        def replace(own: Float[Array, "pair position width"]) -> Array:
+            chosen = jnp.where(pair[:, None, None] == KEEP, own[:, :2], given.astype(own.dtype))
+            return own.at[:, :2].set(chosen)
+
+        return jnp.asarray(network.with_sites(tokens, [], {"hook_embed": replace})[0])
+
+    return jnp.asarray(map_examples(chunk, (inputs, pairs), _CHUNK))

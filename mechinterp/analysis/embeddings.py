@@ -24,6 +24,7 @@ def knn_predictions(
     """Each of a query's nearest neighbours votes for its class with exp(cosine / temperature).
 
     That is the monitor of Wu et al. (2018). With `allowed`, a query sees only those classes.
+    Where a cosine is NaN, the prediction is −1, which matches no label.
     """
     import jax
     import jax.numpy as jnp
@@ -34,9 +35,8 @@ def knn_predictions(
         query, own = arguments
         cosines = bank @ query if own is None else jnp.where(own[labels], bank @ query, -jnp.inf)
         nearest, places = jax.lax.top_k(cosines, min(neighbours, len(bank)))
-        return (
-            jnp.zeros(classes).at[labels[places]].add(jnp.exp((nearest - 1) / temperature)).argmax()
-        )
+        votes = jnp.zeros(classes).at[labels[places]].add(jnp.exp((nearest - 1) / temperature))
+        return jnp.where(jnp.isnan(cosines).any(), -1, votes.argmax())
 
     return jnp.asarray(jax.lax.map(predict, (_unit(queries), allowed), batch_size=_QUERIES_AT_ONCE))
 

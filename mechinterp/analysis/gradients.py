@@ -2,6 +2,7 @@
 
 import functools
 import random
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from ..models.network import Network
+from .independence import treats_rows_apart
 
 _TRIPLES = 100
 _LARGEST_SHUFFLED_MODULUS = 128
@@ -19,14 +21,33 @@ def at_fixed_triples(
     network: Network, inputs: Int[Array, "pair position"], modulus: int
 ) -> Float[Array, "triple 2 width"]:
     a, b, c = _triples(modulus).T
-    tokens = inputs[a * modulus + b]
-    _, sites = network.with_sites(tokens, read=["hook_embed"])
+    rows = a * modulus + b
+    if treats_rows_apart(network, inputs, len(rows)):
+        # One backward pass on the triples alone then serves them all.
+        logits, backward = _from_embeddings(network, inputs[rows])
+        (gradients,) = backward(jnp.zeros_like(logits).at[np.arange(len(c)), c].set(1))
+        return gradients[:, :2]
 
-    def chosen_logits(embedded: Float[Array, "triple position width"]) -> Array:
+    logits, backward = _from_embeddings(network, inputs)
+
+    def gradient(place: tuple[Array, Array]) -> Float[Array, "2 width"]:
+        row, _ = place
+        (gradients,) = backward(jnp.zeros_like(logits).at[place].set(1))
+        return gradients[row, :2]
+
+    return jnp.asarray(jax.lax.map(gradient, (rows, c)))
+
+
+def _from_embeddings(
+    network: Network, tokens: Int[Array, "batch position"]
+) -> tuple[Float[Array, "batch class"], Callable[[Array], tuple[Array]]]:
+    """The logits, and the backward pass from them to `hook_embed`."""
+
+    def logits_with(embedded: Float[Array, "batch position width"]) -> Array:
         logits, _ = network.with_sites(tokens, read=[], edit={"hook_embed": lambda _: embedded})
-        return jnp.sum(logits[np.arange(len(c)), c])  # triples are independent rows
+        return jnp.asarray(logits)
 
-    return jnp.asarray(jax.grad(chosen_logits)(sites["hook_embed"]))[:, :2]
+    return jax.vjp(logits_with, network.with_sites(tokens, "hook_embed")[1]["hook_embed"])
 
 
 @functools.cache

@@ -30,6 +30,7 @@ def operand_gradients(network: Network, inputs: ArrayLike) -> Float[Array, "trip
     """
     from .gradients import at_fixed_triples  # here, so that figures and claims need no JAX
 
+    network.check(inputs)
     gradients: Array = at_fixed_triples(network, inputs, modulus_of(np.shape(inputs)[0]))
     return gradients
 
@@ -80,6 +81,12 @@ def distance_irrelevance(logit: Float[np.ndarray, "a b"]) -> float:
         by_distance[:, parity::2] -= by_distance[:, parity::2].mean()
     varies = by_distance.std() > _ROUNDING * np.abs(table).max()
     return float(by_distance.std(axis=0).mean() / by_distance.std()) if varies else math.nan
+
+
+def share_correct(logits: ArrayLike, answers: ArrayLike) -> float:
+    """The accuracy. NaN logits are wrong, though argmax takes the first NaN for the largest."""
+    values = np.asarray(logits)
+    return float(np.mean((values.argmax(axis=-1) == answers) & ~np.isnan(values).any(axis=-1)))
 
 
 def require_all_pairs(inputs: ArrayLike) -> None:
