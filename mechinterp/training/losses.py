@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 
 def cross_entropy(
@@ -12,13 +12,13 @@ def cross_entropy(
 
     The usual form computes log(1 + tiny), which is 0 in float32 beyond a margin of about 17, and
     loses the correct class's gradient with it. This form keeps both to float32's precision.
-    It is NaN for a label outside the classes.
+    It is NaN for a label past the classes. A negative one marks padding, for the caller to mask.
     """
     labels = jnp.asarray(labels, int)  # a narrow type may not hold the number of classes
     is_label = jax.nn.one_hot(labels, logits.shape[-1], dtype=bool)
     correct = jnp.sum(jnp.where(is_label, logits, 0), axis=-1)
     wrong = jax.nn.logsumexp(jnp.where(is_label, -jnp.inf, logits), axis=-1)
-    return jnp.where(_is_class(labels, logits.shape[-1]), jax.nn.softplus(wrong - correct), jnp.nan)
+    return jnp.where(labels < logits.shape[-1], jax.nn.softplus(wrong - correct), jnp.nan)
 
 
 def accuracy(
@@ -26,15 +26,11 @@ def accuracy(
 ) -> Float[Array, ""]:
     """The share of examples whose largest logit is the label's.
 
-    An example with a NaN logit is wrong. A label outside the classes makes the share NaN.
+    An example with a NaN logit is wrong. A label past the classes makes the share NaN.
     """
     labels = jnp.asarray(labels, int)
     # argmax takes the first NaN for the largest logit.
     is_wrong = (jnp.argmax(logits, axis=-1) != labels) | jnp.isnan(logits).any(axis=-1)
     # Counting mistakes keeps a perfect score at exactly 1, however the division is compiled.
     share = jnp.maximum(1 - jnp.mean(is_wrong, dtype=jnp.float32), 0)
-    return jnp.where(_is_class(labels, logits.shape[-1]).all(), share, jnp.nan)
-
-
-def _is_class(labels: Int[Array, "*batch"], classes: int) -> Bool[Array, "*batch"]:
-    return (labels >= 0) & (labels < classes)
+    return jnp.where((labels < logits.shape[-1]).all(), share, jnp.nan)

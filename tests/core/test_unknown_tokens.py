@@ -62,18 +62,18 @@ def test_tokens_of_a_narrow_type_do_not_wrap(model):
 
 
 def test_an_unknown_label_gives_nan():
-    logits, labels = np.zeros((4, 3), np.float32), np.array([0, 3, -1, 2])
-    assert_allclose(jax.jit(mi.cross_entropy)(logits, labels), np.log([3, np.nan, np.nan, 3]), 1e-6)
-    for label in (3, -1):
-        assert np.isnan(jax.jit(mi.accuracy)(logits[:2], np.array([0, label])))
+    logits, labels = np.zeros((3, 3), np.float32), np.array([0, 3, 2])
+    assert_allclose(jax.jit(mi.cross_entropy)(logits, labels), np.log([3, np.nan, 3]), 1e-6)
+    assert np.isnan(jax.jit(mi.accuracy)(logits, labels))
 
 
-def test_an_unknown_label_that_is_masked_out_spoils_no_gradient():
+def test_padding_can_be_masked_out_by_a_product():
     labels = np.array([0, -1])
 
     def loss(logits):
-        return jnp.sum(mi.cross_entropy(logits, labels), where=labels >= 0)
+        return jnp.sum(mi.cross_entropy(logits, labels) * (labels >= 0))
 
+    assert_allclose(loss(jnp.zeros((2, 2))), np.log(2))
     assert_allclose(jax.grad(loss)(jnp.zeros((2, 2))), [[-0.5, 0.5], [0, 0]])
 
 

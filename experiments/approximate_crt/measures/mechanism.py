@@ -96,4 +96,5 @@ def _scores(logits: np.ndarray, clusters: mi.analysis.Clusters) -> tuple[float, 
     """Loss and accuracy on the clusters' pairs."""
     answers = clusters.pairs.sum(axis=1) % clusters.modulus
     losses = -special.log_softmax(logits, axis=1)[np.arange(len(answers)), answers]
-    return float(losses.mean()), float(np.mean(logits.argmax(axis=1) == answers))
+    is_right = (logits.argmax(axis=1) == answers) & ~np.isnan(losses)
+    return float(losses.mean()), float(is_right.mean())
