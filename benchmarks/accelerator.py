@@ -6,6 +6,8 @@ import tempfile
 import numpy as np
 
 import mechinterp as mi
+from mechinterp.sweeps.store.contents import Contents
+from mechinterp.sweeps.store.folder import Folder
 
 from .cases import CASES
 from .contest import contest
@@ -79,8 +81,8 @@ def _phase(folder, precision, options):
     wall, _ = command(
         "run", "clock_pizza/phase", "--scale=paper", f"--out={folder}/{precision}", *flags
     )
-    progress = mi.load(f"{folder}/{precision}")._results.progress.values()
-    each = sum(batch.step_seconds for batch in progress) / (runs * steps)
+    progress = Contents(Folder(f"{folder}/{precision}")).progress.values()
+    each = sum(group.step_seconds for group in progress) / (runs * steps)
     return {
         "precision": precision,
         "runs": runs,

@@ -16,12 +16,12 @@ def step_cost(case, seconds, repeats):
     steps = math.ceil(seconds / turn("ours", 1))
     steps = math.ceil(steps * seconds / turn("ours", steps)) if steps > 1 else 1
     each = statistics.median(turn("ours", steps) for _ in range(repeats)) / steps / case.runs
-    placement = ours.trainer.placement
+    executor = ours.trainer.executor
     return {
         "µs a run-step": 1e6 * each,
         "GFLOP/s": ours.step_flops / each / 1e9,
-        "runs at once": placement.layout.runs_per_device,
-        "MB a device": placement.compiled_bytes / 1e6,
+        "runs at once": executor.sub_group.runs_per_device,
+        "MB a device": executor.compiled_bytes / 1e6,
     }
 
 

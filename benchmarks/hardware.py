@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from mechinterp.machine import usable_cores
-from mechinterp.training.placement import lanes
+from mechinterp.training.devices.executor import Backend
 
 
 def describe() -> dict[str, object]:
@@ -41,7 +41,8 @@ def _torch_backend() -> str | None:
 
 def matmul_rate(precision: str) -> float:
     """The best of ten tries with large float32 matrices, on every device or core at once."""
-    size, devices = 2048 if jax.default_backend() == "cpu" else 8192, jax.local_devices() * lanes()
+    size = 2048 if jax.default_backend() == "cpu" else 8192
+    devices = jax.local_devices() * Backend.local().workers
     matrix = np.random.default_rng(0).normal(size=(size, size)).astype(np.float32)
     copies = [jax.device_put(matrix, device) for device in devices]
     square = jax.jit(lambda x: jax.numpy.dot(x, x, precision=precision))

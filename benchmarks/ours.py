@@ -9,12 +9,12 @@ import numpy as np
 from flax import traverse_util
 
 import mechinterp as mi
-from mechinterp.sweeps.config import StudyConfig
-from mechinterp.sweeps.loading import load_study
-from mechinterp.sweeps.programs import Programs
+from mechinterp.sweeps.spec.compile_groups import CompileGroups
+from mechinterp.sweeps.spec.config import StudyConfig
+from mechinterp.sweeps.spec.loading import load_study
 from mechinterp.training import stacks
-from mechinterp.training.packing import Budget
-from mechinterp.training.timetable import Timetable
+from mechinterp.training.devices.memory import MemoryLimit
+from mechinterp.training.schedule import Schedule
 
 from .cases import Case, Start
 
@@ -29,19 +29,19 @@ class Ours:
         with tempfile.TemporaryDirectory() as folder:
             config.update({**case.config, **_noise_images(Path(folder), case)})
             self.config = config.values()
-            self.program = Programs(file.study).find(self.config)
-        self.trainer, cost = self.program.trainer, self.program.cost
+            self.compiled = CompileGroups(file.study).find(self.config)
+        self.trainer, cost = self.compiled.trainer, self.compiled.cost
         self.rates = np.resize(np.float32(case.rates or [1]), case.runs)
         runs = [(seed, {"model.attention_rate": rate}) for seed, rate in enumerate(self.rates)]
-        budget = Budget(runs_per_batch=case.runs if case.runs_at_once else None)
-        self.width = budget.width(cost, case.runs)
+        limit = MemoryLimit(runs_per_group=case.runs if case.runs_at_once else None)
+        self.group_size = limit.group_size(cost, case.runs)
         if case.runs_at_once:
-            self.trainer.placement.limit(case.runs_at_once)
+            self.trainer.executor.limit(case.runs_at_once)
         else:
-            budget.apply(self.trainer.placement, cost)
+            limit.apply(self.trainer.executor, cost)
         self.populations = [
-            self.trainer.population(runs[first : first + self.width], self.width)
-            for first in range(0, case.runs, self.width)
+            self.trainer.population(runs[first : first + self.group_size], self.group_size)
+            for first in range(0, case.runs, self.group_size)
         ]
         self.carries = [self.trainer.init(each, _NEVER) for each in self.populations]
         self.step = 0
@@ -49,10 +49,10 @@ class Ours:
     @property
     def step_flops(self) -> int:
         settings = self.populations[0].settings
-        return self.program.flops(frozenset(self.program.task.settings.keys() - settings.keys()))
+        return self.compiled.flops(frozenset(self.compiled.task.settings.keys() - settings.keys()))
 
     def advance(self, steps: int) -> None:
-        times = Timetable(_NEVER, _NEVER, checkpoint_every=self.step + steps)
+        times = Schedule(_NEVER, _NEVER, checkpoint_every=self.step + steps)
         for index, population in enumerate(self.populations):
             chunks = self.trainer.chunks(self.carries[index], population, times, self.step)
             self.carries[index] = next(c for c in chunks if c.step == self.step + steps).carry
@@ -61,13 +61,13 @@ class Ours:
     def losses(self) -> np.ndarray:
         metrics = [self._evaluate(index).metrics for index in range(len(self.carries))]
         name = "objective" if self.case.network == "phinet" else "train_loss"
-        return np.concatenate([each[name][0, : self.width] for each in metrics])[: self.runs]
+        return np.concatenate([each[name][0, : self.group_size] for each in metrics])[: self.runs]
 
     def overheads(self) -> tuple[float, float]:
-        """The seconds of one run's evaluation, and of a batch's pause between chunks of steps."""
+        """The seconds of one run's evaluation, and of a group's pause between chunks of steps."""
 
         def seconds(steps: int, eval_every: int) -> float:
-            times, began = Timetable(self.step + steps, eval_every), time.perf_counter()
+            times, began = Schedule(self.step + steps, eval_every), time.perf_counter()
             for chunk in self.trainer.chunks(
                 self.carries[0], self.populations[0], times, self.step
             ):
@@ -79,12 +79,12 @@ class Ours:
         evaluation, began = float(np.median(evaluations)), time.perf_counter()
         for _ in range(10):
             self._evaluate(0)
-        return evaluation / self.width, (time.perf_counter() - began) / 10 - evaluation
+        return evaluation / self.group_size, (time.perf_counter() - began) / 10 - evaluation
 
     def start(self) -> Start:
         own = [stacks.take(each.state, np.arange(len(each.diverged_at))) for each in self.carries]
         state = stacks.take(stacks.concatenate(own), np.arange(self.runs))
-        params, data = traverse_util.flatten_dict(state.params, sep="/"), self.program.task.data
+        params, data = traverse_util.flatten_dict(state.params, sep="/"), self.compiled.task.data
         given = (self.case, self.config, params, self.rates)
         if self.case.network == "odors":
             inputs = state.split["train"]
@@ -101,15 +101,13 @@ class Ours:
         )
 
     def _evaluate(self, index: int):
-        chunk = next(
-            self.trainer.chunks(self.carries[index], self.populations[index], Timetable(1))
-        )
+        chunk = next(self.trainer.chunks(self.carries[index], self.populations[index], Schedule(1)))
         self.carries[index] = chunk.carry
         return chunk
 
     def _context(self, seed, step) -> mi.Context:
-        seen, run = [], self.trainer.one_run()._replace(seeds=seed, data_seeds=seed)
-        self.trainer.update_one(lambda _, context: seen.append(context), None, run, None, step, 0)
+        seen, run = [], self.trainer.one_run.example()._replace(seeds=seed, data_seeds=seed)
+        self.trainer.one_run.step(lambda _, context: seen.append(context), None, run, None, step, 0)
         return seen[0]
 
     def _each_checked_step(self, function):

@@ -3,7 +3,7 @@
 import difflib
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 
@@ -27,6 +27,12 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
     nearest = same_ending or difflib.get_close_matches(name, names, n=1) or same_start
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Known: {', '.join(names) or 'none'}."
     return UsageError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def listing(values: Sequence[object], most: int) -> str:
+    """The first few, for a message."""
+    shown = ", ".join(map(str, values[:most]))
+    return f"{shown}, …" if len(values) > most else shown
 
 
 def require_choice(key: str, value: str, choices: Iterable[str]) -> None:

@@ -16,13 +16,13 @@ from . import analysis
 from .data.dataset import Dataset
 from .data.modular import modular_arithmetic
 from .errors import UsageError
-from .importing.networks import Imported, import_network
 from .models.mlp import MLP
 from .models.network import Network
 from .models.transformer import Transformer
+from .readers.checkpoints.networks import Imported, import_network
 from .reporting.plot.networks import isolated_circles
 from .reporting.style import literal, style
-from .sweeps.run import Run
+from .sweeps.read.run import Run
 
 MAX_MODULUS = 400  # all p³ logits are held at once, several times over
 

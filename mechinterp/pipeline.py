@@ -6,23 +6,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from . import interrupts
 from .errors import RunError, UsageError
 from .reporting.outputs import write_outputs
-from .sweeps import interrupts
-from .sweeps.analyze import analyze
-from .sweeps.axes import GridSpec
-from .sweeps.compile_cache import persistent_compile_cache
-from .sweeps.execute import Callback, execute
-from .sweeps.loading import describe, load_study
-from .sweeps.plan import Plan
-from .sweeps.plan_summary import summarize
-from .sweeps.request import Request
-from .sweeps.results import Results
-from .sweeps.runs import Runs
-from .sweeps.shards import Shard
-from .sweeps.tables import write_runs_csv
-from .training.packing import Budget
+from .sweeps.plan.plan import Plan
+from .sweeps.plan.request import Request
+from .sweeps.plan.shards import Shard
+from .sweeps.plan.summary import summarize
+from .sweeps.read.measuring import analyze
+from .sweeps.read.results import Results
+from .sweeps.read.runs import Runs, results_of
+from .sweeps.read.tables import write_runs_csv
+from .sweeps.spec.loading import describe, load_study
+from .sweeps.work.compile_cache import persistent_compile_cache
+from .sweeps.work.execute import execute
+from .training.devices.memory import MemoryLimit
+from .training.grids import GridSpec
 from .training.seeds import Seeds, resolve_seeds
+from .training.trainer import Callback
 
 
 def run(
@@ -57,7 +58,7 @@ def run(
         shard: "I/N", to do and return only part I of N, counting from 0. It draws no figures.
         callback: called as training goes with the new rows of `curves`, one step at a time.
         memory_gb: the budget for each device.
-        runs_per_batch: the most runs in one batch.
+        runs_per_batch: the most runs in one vmapped group.
         allow_changed_source: resume although an edit has changed the training or a metric.
         progress: show the plan and the progress on standard error.
     """
@@ -66,22 +67,22 @@ def run(
     if not isinstance(config or {}, Mapping):
         raise UsageError('config must be a dict by dotted key, such as {"model.width": 32}.')
     request = Request(
-        scale or (init_from._results.sweep.scale if init_from else "quick"),
+        scale or (results_of(init_from).sweep.scale if init_from else "quick"),
         None if seeds is None else resolve_seeds(seeds),
         config or {},
         sweep or {},
         None if points is None else Path(points).expanduser(),
         init_from,
     )
-    budget = Budget(memory_gb, runs_per_batch)
+    limit = MemoryLimit(memory_gb, runs_per_batch)
     part = None if shard is None else Shard.parse(shard)
-    plan = Plan(load_study(study), request, out, budget, allow_changed_source, part)
+    plan = Plan(load_study(study), request, out, limit, allow_changed_source, part)
     if progress:
         print(summarize(plan), file=sys.stderr, flush=True)
-    return carry_out(plan, callback, progress=progress)
+    return run_plan(plan, callback, progress=progress)
 
 
-def carry_out(plan: Plan, callback: Callback | None, *, progress: bool) -> Runs:
+def run_plan(plan: Plan, callback: Callback | None, *, progress: bool) -> Runs:
     study = plan.file.study
     with interrupts.deferred(), persistent_compile_cache():
         interrupts.check()
@@ -90,8 +91,8 @@ def carry_out(plan: Plan, callback: Callback | None, *, progress: bool) -> Runs:
             write_runs_csv(plan.folder)
             if failures := execute(plan, callback, show_progress=progress):
                 raise failures[0]
-            results = Results(plan.folder, plan.file, plan.programs)
-            ours = [run.id for run in plan.share] if plan.shard else results.specs
+            results = Results(plan.folder, plan.file, plan.compile_groups)
+            ours = [run.id for run in plan.own_runs] if plan.shard else results.specs
             analyze(results, study.named_measures, ours, show_progress=progress)
         except BaseException as error:
             with contextlib.suppress(OSError):  # on a full disk, the first error is the one to show
@@ -100,10 +101,10 @@ def carry_out(plan: Plan, callback: Callback | None, *, progress: bool) -> Runs:
                 raise
             raise RunError(
                 f"{describe(error)}\nWhat was saved is in {plan.folder.shown}. "
-                "Once the cause is mended, the same command resumes."
+                "Once the cause is fixed, the same command resumes."
             ) from error
         if plan.shard:
             write_runs_csv(plan.folder)
         else:
-            write_outputs(Runs(results, results.sweep.runs), study, show_progress=progress)
-    return Runs(results, plan.share)
+            write_outputs(Runs(results), study, show_progress=progress)
+    return Runs(results, plan.own_runs)

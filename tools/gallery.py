@@ -11,7 +11,7 @@ from PIL import Image
 from sklearn.cluster import KMeans
 
 from mechinterp.cli.main import main as mechinterp
-from mechinterp.sweeps.files import content_digest
+from mechinterp.sweeps.origins.digests import content_digest
 
 from . import results_page
 

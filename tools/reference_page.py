@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
-from mechinterp.sweeps.catalog import built_in_studies
+from mechinterp.sweeps.spec.catalog import built_in_studies
 
 from . import surface
 from .markdown import cell, row, table_head

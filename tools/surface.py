@@ -13,16 +13,16 @@ import mechinterp as mi
 from mechinterp.cli.parser import parsers
 from mechinterp.inspection import Inspection
 from mechinterp.reporting.comparison import Comparison
-from mechinterp.sweeps.catalog import SCALES, built_in_studies
-from mechinterp.sweeps.config import StudyConfig
-from mechinterp.sweeps.loading import load_study
+from mechinterp.sweeps.spec.catalog import SCALES, built_in_studies
+from mechinterp.sweeps.spec.config import StudyConfig
+from mechinterp.sweeps.spec.loading import load_study
 from mechinterp.training.in_memory import Trained
 
 # What `compare`, `inspect` and `train` return. Like `Run` and `Runs`, only the core makes them.
 _RETURNED = {each.__name__: each for each in (Comparison, Inspection, Trained)}
 _FOR_THE_CORE = {
-    *("Measure.stored_version", "Measure.steps_among", "Study.named_measures"),
-    *("Task.check_settings", "Task.shortcuts_at", "Task.network", "Network.check"),
+    *("Measure.stored_version", "Measure.source", "Measure.steps_among", "Study.named_measures"),
+    *("Task.check_settings", "Task.shortcuts_at", "Task.step_at", "Task.network", "Network.check"),
     *("Recordings.note", "MLP.first_layer_tables"),
     *(
         f"{model}.{name}"

@@ -7,7 +7,7 @@ import optax
 from flax import traverse_util
 
 import mechinterp as mi
-from mechinterp.training.costs import product_flops
+from mechinterp.training.devices.costs import product_flops
 
 from ..cases import Start
 
@@ -78,7 +78,9 @@ class PlainJax:
         self._train = jax.jit(precisely(over_runs(train)), donate_argnums=0)
         self._evaluate = jax.jit(precisely(over_runs(evaluate)))
         traced = self._train.trace(self._states[0], self._data[0]).jaxpr.jaxpr
-        self.step_flops = product_flops(traced) * len(parts) // self.runs // self._block
+        self.step_flops = (
+            product_flops(traced, jax.default_backend()) * len(parts) // self.runs // self._block
+        )
 
     def advance(self, steps: int) -> None:
         for index, data in enumerate(self._data):

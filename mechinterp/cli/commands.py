@@ -5,9 +5,11 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
+from .. import interrupts
 from ..errors import RunError, UsageError, unknown_name
-from ..sweeps import interrupts
-from ..sweeps.catalog import built_in_studies, headline
+from ..sweeps.read.status import Status
+from ..sweeps.spec.catalog import built_in_studies, headline
+from ..sweeps.store.folder import Folder
 from .planning import checked_seeds, planned
 
 
@@ -17,7 +19,7 @@ def list_studies(arguments: Namespace) -> None:
         for name, file in studies.items():
             print(f"{name:<{max(map(len, studies))}}  {headline(file)}")
         return
-    from ..sweeps.loading import load_study
+    from ..sweeps.spec.loading import load_study
     from .views import study_keys
 
     print(study_keys(load_study(arguments.study), arguments.scale))
@@ -26,25 +28,25 @@ def list_studies(arguments: Namespace) -> None:
 def run(arguments: Namespace) -> None:
     # From the very start: an exception raised by a signal in the middle of an import can be lost.
     with interrupts.deferred():
-        from ..sweeps.loading import load_study
-        from ..sweeps.shards import Shard
+        from ..sweeps.plan.shards import Shard
+        from ..sweeps.spec.loading import load_study
 
         checked_seeds(arguments)  # these three fail before the slow imports
         shard = None if arguments.shard is None else Shard.parse(arguments.shard)
         file = load_study(arguments.study)
-        from ..pipeline import carry_out
-        from ..reporting.mirror import tensorboard
-        from ..sweeps.plan_summary import summarize
-        from ..training.packing import Budget
+        from ..pipeline import run_plan
+        from ..reporting.tensorboard import tensorboard
+        from ..sweeps.plan.summary import summarize
+        from ..training.devices.memory import MemoryLimit
         from .views import outcome, shard_outcome
 
         callback = None if arguments.tensorboard is None else tensorboard(arguments.tensorboard)
         plan = planned(
-            file, arguments, Budget(arguments.memory_gb, arguments.runs_per_batch), shard
+            file, arguments, MemoryLimit(arguments.memory_gb, arguments.runs_per_batch), shard
         )
         print(summarize(plan), flush=True)
         if not arguments.dry_run:
-            carry_out(plan, callback, progress=True)
+            run_plan(plan, callback, progress=True)
             print(shard_outcome(plan.folder, str(shard)) if shard else outcome(plan.folder))
 
 
@@ -55,34 +57,31 @@ def launch(arguments: Namespace) -> None:
 
 
 def status(arguments: Namespace) -> None:
-    from ..sweeps.folder import Folder
-    from ..sweeps.status import Status
 
     print(Status(Folder(arguments.folder)).report())
 
 
 def merge(arguments: Namespace) -> None:
-    from ..sweeps import merge as stage
-    from ..sweeps.folder import Folder
-    from ..sweeps.status import Status
+    from ..sweeps.store import merge as stage
     from .views import plot_command
 
     destination = Folder(arguments.destination)
     stage.merge(destination, [Folder(path) for path in arguments.folders])
+    _finish_copy(destination)
     print(Status(destination).report())
     print(f"`{plot_command(destination)}` draws the figures and claims.")
 
 
 def analyze(arguments: Namespace) -> None:
-    from ..sweeps import analyze as stage
-    from ..sweeps.loading import describe, import_user_file
-    from ..sweeps.measure import as_measure
-    from ..sweeps.origins.of_measures import record_unchanged
-    from ..sweeps.runs import load
-    from ..sweeps.tables import write_runs_csv
+    from ..sweeps.read import measuring
+    from ..sweeps.read.runs import load, results_of
+    from ..sweeps.read.tables import write_runs_csv
+    from ..sweeps.spec.loading import describe, import_user_file
+    from ..sweeps.spec.measure import as_measure
+    from ..sweeps.store.measure_versions import record_unchanged
     from .views import plot_command
 
-    results = load(arguments.folder, arguments.study)._results
+    results = results_of(load(arguments.folder, arguments.study))
     with_study = results.has_study or not arguments.measure
     measures = results.file.study.named_measures if with_study else []
     study_names = [measure.name for measure in measures]
@@ -99,12 +98,12 @@ def analyze(arguments: Namespace) -> None:
         results.folder.set_study_measures(study_names)
         record_unchanged(results.folder, results.sweep, results.file)
     try:
-        count = stage.analyze(results, measures, results.specs, show_progress=True)
+        count = measuring.analyze(results, measures, results.specs, show_progress=True)
     except (UsageError, RunError):
         raise
     except Exception as error:
         raise RunError(f"A measure raised {describe(error)}") from error
-    if (with_study and stage.finish_trained_batches(results)) or count:
+    if (with_study and measuring.finish_trained_groups(results)) or count:
         write_runs_csv(results.folder)
     if count:
         print(f"Computed {count:,} values. `{plot_command(results.folder)}` redraws with them.")
@@ -115,18 +114,19 @@ def analyze(arguments: Namespace) -> None:
 def plot(arguments: Namespace) -> None:
     from ..reporting.outputs import write_outputs
     from ..reporting.style import DEFAULT_WIDTH
-    from ..sweeps.origins.of_measures import outdated_measures
-    from ..sweeps.runs import load
+    from ..sweeps.read.runs import load, results_of
+    from ..sweeps.store.measure_versions import outdated_measures
     from .views import outcome
 
     runs = load(arguments.folder, arguments.study)
     width = DEFAULT_WIDTH if arguments.width is None else arguments.width
-    study = runs._results.file.study
-    for name in outdated_measures(runs._results.folder, runs._results.sweep, runs._results.file):
+    results = results_of(runs)
+    study = results.file.study
+    for name in outdated_measures(results.folder, results.sweep, results.file):
         advice = "`mechinterp analyze` computes it again."
         warnings.warn(f"The measure {name} has changed. {advice}", stacklevel=1)
     write_outputs(runs, study, figure=arguments.figure, width=width, show_progress=True)
-    print(outcome(runs._results.folder))
+    print(outcome(results.folder))
 
 
 def report(arguments: Namespace) -> None:
@@ -137,12 +137,12 @@ def report(arguments: Namespace) -> None:
 
 def export(arguments: Namespace) -> None:
     from ..reporting.report.page import write_report
-    from ..sweeps import export as stage
-    from ..sweeps.folder import Folder
-    from ..sweeps.runs import load
+    from ..sweeps.read.runs import load
+    from ..sweeps.store import export as stage
 
     destination = Folder(arguments.destination)
     stage.export(Folder(arguments.folder), destination)
+    _finish_copy(destination)
     write_report([load(destination.path)], destination.path / "report.html")
     print(f"Exported to {arguments.destination}")
 
@@ -157,6 +157,14 @@ def new(arguments: Namespace) -> None:
     from .scaffold import new_experiment
 
     new_experiment(arguments.folder)
+
+
+def _finish_copy(folder: Folder) -> None:
+    from ..sweeps.read.tables import write_runs_csv
+
+    write_runs_csv(folder)
+    if folder.read_sweep().exported:
+        folder.remove_working_files()
 
 
 BY_NAME: dict[str, Callable[[Namespace], None]] = {

@@ -8,8 +8,8 @@ from pathlib import Path
 from ..errors import UsageError, require_choice, unknown_name
 from ..inspection import inspect
 from ..reporting.style import style
-from ..sweeps.run import Run
-from ..sweeps.runs import load
+from ..sweeps.read.run import Run
+from ..sweeps.read.runs import load
 
 
 def inspect_checkpoint(arguments: Namespace) -> None:

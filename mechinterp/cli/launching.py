@@ -29,14 +29,14 @@ def _on_slurm(arguments: Namespace) -> None:
     import jax
 
     from ..launching import slurm
-    from ..sweeps.loading import load_study
-    from ..training.packing import Budget
+    from ..sweeps.spec.loading import load_study
+    from ..training.devices.memory import MemoryLimit
 
     options = slurm.Slurm.parse(arguments.slurm)
-    Budget(arguments.memory_gb, arguments.runs_per_batch)  # checks them
+    MemoryLimit(arguments.memory_gb, arguments.runs_per_batch)  # checks them
     slurm.require_slurm(options)
     jax.config.update("jax_platforms", "cpu")  # a login node's accelerators are not ours to take
-    plan = planned(load_study(arguments.study), arguments, budget=None)
+    plan = planned(load_study(arguments.study), arguments, limit=None)
     for note in plan.notes:
         print(note)
     own_study = [f"--study={Path(arguments.study).expanduser()}"] * (plan.file.source is not None)

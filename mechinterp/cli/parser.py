@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import UsageError, unknown_name
-from ..sweeps.catalog import SCALES
+from ..sweeps.spec.catalog import SCALES
 
 _EXIT_STATUS = """exit status:
   0 finished, also with diverged runs or failed claims
@@ -125,7 +125,7 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         flag("--points", metavar="FILE.csv", help="a column a key, a row a point")
         flag("--dry-run", action="store_true", help="show the plan and write nothing")
         flag("--memory-gb", type=float, metavar="GB", help="the budget for each device")
-        flag("--runs-per-batch", type=int, metavar="N", help="the most runs in one batch")
+        flag("--runs-per-batch", type=int, metavar="N", help="the most runs in one vmapped group")
         flag("--tensorboard", metavar="DIR", help="mirror the curves there as they come")
         flag("--allow-changed-source", action="store_true", help="resume though training changed")
     run.add_argument("--shard", metavar="I/N", help="do only part I of N, counting from 0")

@@ -12,22 +12,22 @@ from ..errors import UsageError, require_integer
 from ..training.seeds import resolve_seeds
 
 if TYPE_CHECKING:
-    from ..sweeps.loading import StudyFile
-    from ..sweeps.plan import Plan
-    from ..sweeps.shards import Shard
-    from ..training.packing import Budget
+    from ..sweeps.plan.plan import Plan
+    from ..sweeps.plan.shards import Shard
+    from ..sweeps.spec.loading import StudyFile
+    from ..training.devices.memory import MemoryLimit
 
 
 def planned(
-    file: StudyFile, arguments: Namespace, budget: Budget | None, shard: Shard | None = None
+    file: StudyFile, arguments: Namespace, limit: MemoryLimit | None, shard: Shard | None = None
 ) -> Plan:
-    from ..sweeps.plan import Plan
-    from ..sweeps.request import Request
+    from ..sweeps.plan.plan import Plan
+    from ..sweeps.plan.request import Request
 
     axes = {key: _axis_values(text) for key, text in arguments.sweep.items()}
     points = None if arguments.points is None else Path(arguments.points).expanduser()
     request = Request(arguments.scale, checked_seeds(arguments), arguments.config, axes, points)
-    return Plan(file, request, arguments.out, budget, arguments.allow_changed_source, shard)
+    return Plan(file, request, arguments.out, limit, arguments.allow_changed_source, shard)
 
 
 def checked_seeds(arguments: Namespace) -> Sequence[int] | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import UsageError
 from ..reporting.report.page import is_report, write_report
 from ..reporting.report.section import Section
-from ..sweeps.runs import load
+from ..sweeps.read.runs import load, results_of
 from .views import plot_command
 
 
@@ -26,7 +26,7 @@ def report(arguments: Namespace) -> None:
     write_report(folders, out)
     for runs in folders:
         if not Section("", runs).is_current:
-            command = plot_command(runs._results.folder)
+            command = plot_command(results_of(runs).folder)
             warnings.warn(
                 f"The verdicts lag behind the runs. `{command}` remakes them.", stacklevel=1
             )

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from ..errors import UsageError
-from ..sweeps.folder import Folder
+from ..sweeps.store.folder import Folder
 
 _TEMPLATE = Path(__file__).parents[1] / "template"
 

@@ -6,12 +6,12 @@ import shlex
 from typing import TYPE_CHECKING, Any
 
 from ..reporting.numbers import format_number
-from ..sweeps.files import read_json
-from ..sweeps.folder import Folder
-from ..sweeps.status import Status
+from ..sweeps.read.status import Status
+from ..sweeps.store.files import read_json
+from ..sweeps.store.folder import Folder
 
 if TYPE_CHECKING:
-    from ..sweeps.loading import StudyFile
+    from ..sweeps.spec.loading import StudyFile
 
 
 def plot_command(folder: Folder) -> str:
@@ -42,8 +42,8 @@ def outcome(folder: Folder) -> str:
 
 
 def study_keys(file: StudyFile, scale: str) -> str:
-    from ..sweeps.axes import Grid
-    from ..sweeps.config import StudyConfig
+    from ..sweeps.spec.config import StudyConfig
+    from ..training.grids import Grid
 
     config = StudyConfig(file, scale)
     lines = [f"{file.name} at {scale} scale", f"seeds = {config.seeds}"]

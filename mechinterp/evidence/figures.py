@@ -6,7 +6,7 @@ from collections.abc import Callable
 from matplotlib.figure import Figure
 
 from ..errors import NoDataError
-from ..sweeps.runs import Runs
+from ..sweeps.read.runs import Runs
 
 Draw = Callable[[Runs, Figure], None]
 

@@ -12,7 +12,7 @@ import pandas as pd
 from ..analysis.statistics import Estimate, over_seeds, share_over_seeds
 from ..errors import UsageError
 from ..reporting.claims import Claim, Finding
-from ..sweeps.runs import Runs
+from ..sweeps.read.runs import Runs
 from .tables import having
 
 

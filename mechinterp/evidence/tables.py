@@ -5,7 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from ..errors import NoDataError
-from ..sweeps.runs import Runs
+from ..sweeps.read.runs import Runs
 
 
 def finished(runs: Runs) -> pd.DataFrame:

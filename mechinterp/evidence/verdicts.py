@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..reporting.claims import Claim, Finding, Verdict
-from ..sweeps.runs import Runs
+from ..sweeps.read.runs import Runs
 
 _WORST_FIRST: tuple[Verdict, ...] = ("fails", "untested", "inconclusive")
 

@@ -14,11 +14,12 @@ from typing import Any, Self
 from filelock import FileLock
 
 from ..errors import RunError, UsageError
-from ..sweeps.files import digest, read_json, write_json
-from ..sweeps.plan import Plan
-from ..sweeps.shards import MAX_SHARDS
-from ..sweeps.status import Status
-from ..sweeps.tables import write_runs_csv
+from ..sweeps.origins.digests import digest
+from ..sweeps.plan.plan import Plan
+from ..sweeps.plan.shards import MAX_SHARDS
+from ..sweeps.read.status import Status
+from ..sweeps.read.tables import write_runs_csv
+from ..sweeps.store.files import read_json, write_json
 from .options import whole_number
 from .slurm_job import WARNING_SECONDS, Command
 
@@ -115,7 +116,7 @@ def launch(
     logs = folder.path.with_name(f"{folder.path.name}.slurm")  # outside, as it holds pickles
     if "%" in str(logs) or not str(logs).isprintable():
         raise UsageError(f"Slurm cannot log to {str(logs)!r}. Choose a plainer path for --out.")
-    shares = plan.shares(count := min(slurm.jobs, len(plan.wanted.runs)))
+    shares = plan.runs_by_shard(count := min(slurm.jobs, len(plan.wanted.runs)))
     names = [
         digest([plan.wanted.steps_of(share[0]), *(run.id for run in share)]) for share in shares
     ]

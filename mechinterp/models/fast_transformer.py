@@ -10,13 +10,12 @@ head size, m a neuron and c a class.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PyTree
-
-from .platform import is_cpu
 
 Activation = Callable[[Array], Array]
 Tokens = Int[Array, "example position"]
@@ -50,8 +49,11 @@ def one_layer_logits(params: PyTree, tokens: Tokens, rate: float, activation: Ac
     tables = _tables(params)
     if isinstance(rate, int | float) and rate == 0:
         return _without_attention(tables, tokens, activation)
-    form = _on_the_grid if _grid_pays(tables, tokens) else _by_example
-    return form(tables, tokens, rate, activation)
+    by_example = partial(_by_example, tables, tokens, rate, activation)
+    if not _grid_pays(tables, tokens):
+        return by_example()
+    on_the_grid = partial(_on_the_grid, tables, tokens, rate, activation)
+    return jnp.asarray(jax.lax.platform_dependent(cpu=on_the_grid, default=by_example))
 
 
 def _tables(params: PyTree) -> _Tables:
@@ -100,7 +102,7 @@ def _grid_pays(tables: _Tables, tokens: Tokens) -> bool:
     is_cheaper = vocabulary**2 * (classes + _MIXING_AS_A_WIDTH) < len(tokens) * (
         classes + heads * size
     )
-    return tokens.shape[1] == 2 and is_cheaper and is_cpu()
+    return tokens.shape[1] == 2 and is_cheaper
 
 
 def _on_the_grid(tables: _Tables, tokens: Tokens, rate: float, activation: Activation) -> Logits:

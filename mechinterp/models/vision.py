@@ -5,6 +5,7 @@ in float32.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -13,7 +14,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..errors import require_choice
-from .platform import is_cpu
 from .sites import Site, no_sites
 
 __all__ = ["Conv", "ConvNet", "Linear", "PixelMLP", "ResNet18"]
@@ -32,31 +32,42 @@ class Conv(nn.Module):
 
     @nn.compact
     def __call__(self, x: Images) -> Images:
-        shape, pad = (self.size, self.size, x.shape[-1], self.features), self.size // 2
+        shape = (self.size, self.size, x.shape[-1], self.features)
         initial = nn.initializers.variance_scaling(2, "fan_out", "normal")
         kernel = self.param("kernel", initial, shape, jnp.float32).astype(self.dtype)
-        x = x.astype(self.dtype)
-        if not is_cpu():
-            strides, layout = (self.stride, self.stride), ("NHWC", "HWIO", "NHWC")
-            return jax.lax.conv_general_dilated(
-                x, kernel, strides, [(pad, pad)] * 2, dimension_numbers=layout
-            )
-        # Inside a loop, XLA's CPU gradient of a convolution is many times slower than this.
+        return jnp.asarray(_convolve(x.astype(self.dtype), kernel, self.stride))
+
+
+@partial(jax.jit, static_argnums=2)  # so that an eager call compiles the choice only once
+def _convolve(x: Images, kernel: Array, stride: int) -> Images:
+    size, _, channels, features = kernel.shape
+    pad = size // 2
+
+    def natively() -> Array:
+        layout = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(
+            x, kernel, (stride, stride), [(pad, pad)] * 2, dimension_numbers=layout
+        )
+
+    def by_patches() -> Array:
+        """Inside a loop, XLA's CPU gradient of a convolution is many times slower than this."""
         height, width = x.shape[1:3]
-        x = jnp.pad(x, ((0, 0), (pad, pad), (pad, pad), (0, 0)))
+        padded = jnp.pad(x, ((0, 0), (pad, pad), (pad, pad), (0, 0)))
         shifted = [
             jax.lax.slice(
-                x,
+                padded,
                 (0, i, j, 0),
-                (len(x), i + height, j + width, shape[2]),
-                (1, self.stride, self.stride, 1),
+                (len(x), i + height, j + width, channels),
+                (1, stride, stride, 1),
             )
-            for i in range(self.size)
-            for j in range(self.size)
+            for i in range(size)
+            for j in range(size)
         ]
         patches = jnp.concatenate(shifted, axis=-1)
-        products = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, self.features)
-        return products.reshape(*patches.shape[:3], self.features)
+        products = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, features)
+        return products.reshape(*patches.shape[:3], features)
+
+    return jnp.asarray(jax.lax.platform_dependent(cpu=by_patches, default=natively))
 
 
 class Linear(nn.Module):

@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 
 from ..analysis.statistics import Estimate
 from ..errors import NoDataError, require_choice
-from ..sweeps.runs import Runs
-from ..sweeps.sweep import BOOKKEEPING_KEYS
+from ..sweeps.read.runs import Runs
+from ..sweeps.spec.sweep import BOOKKEEPING_KEYS
 
 Verdict = Literal["holds", "fails", "inconclusive", "untested"]
 

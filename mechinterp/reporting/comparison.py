@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..analysis.statistics import over_seeds
 from ..errors import UsageError, unknown_name
-from ..sweeps.runs import Runs
+from ..sweeps.read.runs import Runs, settings_of
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def compare(first: Runs, second: Runs, metric: str) -> Comparison:
     a, b = (mean[shared].to_numpy() for mean in means)
     estimate = over_seeds(a - b, shared)
     used = [int(table["seed"].isin(shared).sum()) for table in tables]
-    settings = [runs._settings() for runs in (first, second)]
+    settings = [settings_of(runs) for runs in (first, second)]
     sides = {key: [_shown(side.get(key)) for side in settings] for key in settings[0] | settings[1]}
     return Comparison(
         metric=metric,

@@ -10,17 +10,17 @@ from matplotlib.figure import Figure
 
 from ..errors import Bounds, NoDataError, RunError, unknown_name
 from ..progress import Progress
-from ..sweeps.batch import STATUSES
-from ..sweeps.damage import require_whole_results
-from ..sweeps.files import read_json, replacing, write_json
-from ..sweeps.loading import describe
 from ..sweeps.origins.origin import Origin, changes
 from ..sweeps.origins.source import source_of
-from ..sweeps.outputs_record import OutputsRecord
-from ..sweeps.runs import Runs
-from ..sweeps.study import Study
-from ..sweeps.tables import write_runs_csv
+from ..sweeps.read.runs import Runs, results_of
+from ..sweeps.read.tables import write_runs_csv
+from ..sweeps.spec.loading import describe
+from ..sweeps.spec.study import Study
+from ..sweeps.store.damage import require_whole_results
+from ..sweeps.store.files import read_json, replacing, write_json
+from ..sweeps.store.outputs_record import OutputsRecord
 from ..training.numerics import fixed_draws
+from ..training.outcomes import STATUSES
 from .report.page import write_report
 from .report.section import progress_digest, runs_origin
 from .style import DEFAULT_WIDTH, style
@@ -47,10 +47,10 @@ def write_outputs(
     if figure is not None and figure not in figures:
         raise unknown_name("figure", figure, figures)
     Bounds(2, 40).check("The width in inches", width)
-    folder = runs._results.folder
+    folder = results_of(runs).folder
     folder.require_writable()
 
-    require_whole_results(folder, runs._results.progress_by_batch())  # or a claim gets the blame
+    require_whole_results(folder, results_of(runs).counted)  # or a claim gets the blame
 
     record, of_runs = OutputsRecord(folder), runs_origin(runs)
     of_claims = _with_code(of_runs, [study.claims, study.summary])

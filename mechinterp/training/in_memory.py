@@ -1,27 +1,26 @@
 """`mechinterp.train`: many runs of one task, with no config and no files."""
 
-import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
 
 from ..errors import UsageError, require_integer, unknown_name
 from ..machine import format_bytes, host_memory
 from ..models.network import Network
 from ..progress import Progress
 from . import stacks
-from .costs import estimate_cost
-from .packing import Budget
+from .devices.costs import estimate_cost
+from .devices.memory import MemoryLimit
+from .grids import Grid
+from .one_run import RunSettings
+from .outcomes import run_status
+from .schedule import Schedule
 from .seeds import MAX_SEED, Seeds, require_plannable, resolve_seeds
-from .task import State, Task
-from .timetable import Timetable
-from .trainer import HEALTHY, Trainer
+from .task import DATA_SEED, State, Task
+from .trainer import Chunk, Trainer
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,10 +53,34 @@ class Trained:
         return self.task.network(state, settings).replace(index=np.arange(len(self.table)))
 
 
-class _Batch(NamedTuple):
-    rows: pd.DataFrame
-    snapshots: dict[int, State]
-    diverged_at: Int[np.ndarray, "run"]
+class _InMemory:
+    """The `Recorder` of one group."""
+
+    def __init__(self, labels: pd.DataFrame, schedule: Schedule, bar: Progress) -> None:
+        self._labels, self._schedule, self._bar, self._done_before = labels, schedule, bar, bar.done
+        self.rows: list[pd.DataFrame] = []
+        self.snapshots: dict[int, State] = {}
+        self.statuses: list[str] = []
+
+    def resume(self) -> None:
+        self.rows.clear()
+
+    def starting_state(self, fresh: State) -> State:
+        return fresh
+
+    def add(self, chunk: Chunk) -> bool:
+        own = np.arange(len(self._labels))
+        self.rows.append(chunk.rows(self._labels))
+        if chunk.step == self._schedule.steps:
+            state, diverged_at = stacks.take(chunk.carry, own)
+            self.snapshots[chunk.step] = state
+            self.statuses = [run_status("done", step) for step in diverged_at]
+        elif self._schedule.is_snapshot(chunk.step):
+            self.snapshots[chunk.step] = stacks.take(
+                chunk.carry.state._replace(optimizer=None), own
+            )
+        self._bar.reach(self._done_before + len(own) * chunk.step)
+        return True
 
 
 def train(
@@ -75,7 +98,7 @@ def train(
     runs_per_batch: int | None = None,
     progress: bool = True,
 ) -> Trained:
-    """Train a run for each seed and each point of `sweep`, in vmapped batches.
+    """Train a run for each seed and each point of `sweep`, in vmapped groups.
 
     Args:
         task: from `mechinterp.supervised`, or your own `Task`.
@@ -88,7 +111,7 @@ def train(
         callback: called as training goes with the new rows of `curves`, one step at a time.
         precision: of float32 matmuls on accelerators: "highest", "high" or "default".
         memory_gb: the budget for each device.
-        runs_per_batch: the most runs in one batch.
+        runs_per_batch: the most runs in one vmapped group.
         progress: show progress on standard error.
     """
     if not isinstance(task, Task):
@@ -96,69 +119,46 @@ def train(
     if not isinstance(snapshot_steps, Iterable):
         raise UsageError(f"snapshot_steps must be a list of steps; got {snapshot_steps!r}.")
     trainer = Trainer(task, precision)
-    timetable = Timetable(steps, eval_every, eval_per_decade, steps, tuple(snapshot_steps))
-    for step in timetable.snapshot_steps:
+    schedule = Schedule(steps, eval_every, eval_per_decade, steps, tuple(snapshot_steps))
+    for step in schedule.snapshot_steps:
         require_integer("Each of snapshot_steps", step, 0, steps)
     runs = _runs(task, seeds, sweep or {})
-    cost = estimate_cost(trainer)
-    budget = Budget(memory_gb, runs_per_batch)
-    width = budget.width(cost, len(runs))
-    result_bytes = cost.state_bytes * len(runs) * (1 + len(timetable.snapshot_steps))
+    cost = estimate_cost(trainer.one_run, trainer.executor.backend.platform)
+    limit = MemoryLimit(memory_gb, runs_per_batch)
+    size = limit.group_size(cost, len(runs))
+    result_bytes = cost.state_bytes * len(runs) * (1 + len(schedule.snapshot_steps))
     if 2 * result_bytes > host_memory():
         raise UsageError(
             f"The results would take about {format_bytes(result_bytes)}, too much to hold in "
             "memory. Use fewer runs or snapshots, or mechinterp.run, which keeps them on disk."
         )
 
-    budget.apply(trainer.placement, cost)
+    limit.apply(trainer.executor, cost)
     labels = pd.DataFrame([{"run": i, "seed": s, **point} for i, (s, point) in enumerate(runs)])
-
-    def train_batch(first: int) -> _Batch:
-        batch = runs[first : first + width]
-        population = trainer.population(batch, width)
-        rows, saved = [], {}
-        for chunk in trainer.chunks(trainer.init(population, steps), population, timetable):
-            rows.append(chunk.rows(labels.iloc[first : first + width]))
-            if callback:
-                for _, at_step in rows[-1].groupby("step"):
-                    callback(at_step.reset_index(drop=True))
-            if timetable.is_snapshot(chunk.step):
-                state = chunk.carry.state
-                kept = state if chunk.step == steps else state._replace(optimizer=None)
-                saved[chunk.step] = stacks.take(kept, np.arange(len(batch)))
-            bar.reach(first * steps + len(batch) * chunk.step)
-        return _Batch(pd.concat(rows), saved, np.asarray(chunk.carry.diverged_at)[: len(batch)])
-
+    groups = []
     with Progress("Training", len(runs) * steps, show=progress) as bar:
-        batches = [
-            trainer.placement.splitting_until_it_fits(partial(train_batch, first))
-            for first in range(0, len(runs), width)
-        ]
+        for first in range(0, len(runs), size):
+            own = slice(first, first + size)
+            groups.append(_InMemory(labels[own], schedule, bar))
+            trainer.train(runs[own], labels[own], size, schedule, groups[-1], callback)
 
-    snapshots = stacks.concatenate([batch.snapshots for batch in batches])
-    curves = pd.concat(batch.rows for batch in batches)
+    snapshots = stacks.concatenate([group.snapshots for group in groups])
+    curves = pd.concat(rows for group in groups for rows in group.rows)
     curves = curves.sort_values(["run", "step"], ignore_index=True)
-    diverged = np.concatenate([batch.diverged_at for batch in batches]) != HEALTHY
     table = curves.drop_duplicates("run", keep="last").reset_index(drop=True)
-    table.insert(2, "status", np.where(diverged, "diverged", "done"))
+    table.insert(2, "status", [status for group in groups for status in group.statuses])
     return Trained(snapshots[steps], curves, table, snapshots, task)
 
 
-def _runs(
-    task: Task, seeds: Seeds, sweep: Mapping[str, Iterable[float]]
-) -> list[tuple[int, dict[str, Any]]]:
-    axes = {}
-    for key, values in sweep.items():
-        if key not in (known := [*task.settings, "task.data_seed"]):
+def _runs(task: Task, seeds: Seeds, sweep: Mapping[str, Iterable[float]]) -> list[RunSettings]:
+    def checked(key: str, value: Any) -> Any:
+        if key not in (known := [*task.settings, DATA_SEED]):
             raise unknown_name("vmappable setting", key, known)
-        if not isinstance(values, Iterable) or not (listed := list(values)):
-            raise UsageError(f"The axis {key} must be a list of at least one value.")
-        for value in listed:
-            task.check_settings({key: value})
-            if key == "task.data_seed":
-                require_integer(key, value, 0, MAX_SEED)
-        axes[key] = listed
-    seeds = resolve_seeds(seeds)
-    require_plannable(len(seeds) * math.prod(map(len, axes.values())))
-    points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    return [(seed, point) for point in points for seed in seeds]
+        task.check_settings({key: value})
+        if key == DATA_SEED:
+            require_integer(key, value, 0, MAX_SEED)
+        return value
+
+    grid, seeds = Grid.parse(sweep, checked), resolve_seeds(seeds)
+    require_plannable(len(seeds) * grid.size)
+    return [(seed, point) for point in grid.points() for seed in seeds]

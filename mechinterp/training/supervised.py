@@ -16,8 +16,8 @@ from ..errors import Bounds, UsageError, require_integer, unknown_name
 from ..models.network import mode_arguments
 from ..models.weights import by_path, map_weights
 from .losses import accuracy, cross_entropy
+from .minibatches import apply_shuffle, draw_shuffle
 from .optimizers import Optimizer
-from .shuffling import apply_shuffle, draw_shuffle
 from .task import Context, State, Task, model_fields
 
 Score = Callable[[Array, Array], Array]

@@ -10,6 +10,8 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 from ..errors import Bounds, UsageError, require_integer
 from ..models.network import Network
 
+DATA_SEED = "task.data_seed"
+
 
 class State(NamedTuple):
     """Everything that one run carries from step to step."""
@@ -87,7 +89,7 @@ class Task:
             be extended.
         float64: trace and run with 64-bit types enabled, for this task alone.
         stream: the part of the data that is read as training goes. Only `step` may use it.
-        shortcuts: settings with a value at which the step is cheaper. A batch whose runs all have
+        shortcuts: settings with a value at which the step is cheaper. A group whose runs all have
             it gets a program of its own, in which that setting is a plain number.
     """
 
@@ -119,10 +121,18 @@ class Task:
         for key in self.settings.keys() & values.keys():
             self.bounds.get(key, Bounds()).check(key, values[key])
 
-    def shortcuts_at(self, values: Mapping[str, Any]) -> frozenset[str]:
-        """Those that a run with these settings could take."""
-        settings = {**self.settings, **values}
-        return frozenset(key for key, value in self.shortcuts.items() if settings[key] == value)
+    def shortcuts_at(self, *configs: Mapping[str, Any]) -> frozenset[str]:
+        """Those that runs with these settings could all take."""
+        return frozenset(
+            key
+            for key, value in self.shortcuts.items()
+            if all(config.get(key, self.settings[key]) == value for config in configs)
+        )
+
+    def step_at(self, step: int) -> Update:
+        """That of the phase in force after this many updates."""
+        own = [phase.step for phase in self.phases if phase.step and phase.start <= step]
+        return own[-1] if own else self.step
 
     def network(self, state: State, settings: Mapping[str, ArrayLike]) -> Network:
         if self.model is None:

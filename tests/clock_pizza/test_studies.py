@@ -9,8 +9,8 @@ import pytest
 from mechinterp.experiments.clock_pizza.measures.grokking import timing
 
 import mechinterp as mi
-from mechinterp.sweeps.config import StudyConfig
-from mechinterp.sweeps.loading import load_study
+from mechinterp.sweeps.spec.config import StudyConfig
+from mechinterp.sweeps.spec.loading import load_study
 
 TINY = {"task.modulus": 6, "model.width": 8, "train.steps": 20, "train.snapshot_steps": (0, 5)}
 

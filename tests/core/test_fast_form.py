@@ -1,5 +1,7 @@
 """The fast form is the plain model's function, and is used wherever it applies."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,8 +13,8 @@ from training_helpers import quick_jit
 
 import mechinterp as mi
 from mechinterp.models import fast_transformer
-from mechinterp.training.costs import estimate_cost, step_flops
-from mechinterp.training.trainer import Trainer
+from mechinterp.training.devices.costs import estimate_cost, product_flops
+from mechinterp.training.one_run import OneRun
 
 
 @settings(max_examples=2)  # each shape is a compilation
@@ -91,7 +93,9 @@ def test_a_batch_takes_the_shortcut_only_if_all_its_runs_can():
     pizza, clock = (rows["train_loss"] for _, rows in mixed.curves.groupby("run"))
     assert_allclose(alone.curves["train_loss"], pizza, rtol=1e-5)
     assert not np.allclose(pizza, clock, rtol=1e-4)
-    assert step_flops(Trainer(task), task.shortcuts) < 0.8 * step_flops(Trainer(task))
+    one_run = OneRun(task)
+    shortcut = one_run.trace(functools.partial(one_run.step, task.step), task.shortcuts).program
+    assert product_flops(shortcut.jaxpr, "cpu") < 0.8 * estimate_cost(one_run, "cpu").step_flops
 
 
 @pytest.mark.parametrize(
@@ -113,5 +117,5 @@ def test_chosen_only_where_it_applies(depth, options, batches, monkeypatch):
 
     monkeypatch.setattr(mi.Transformer, "fast_form", spy)
     task = mi.supervised(mi.Transformer(7, 8, depth), mi.modular_arithmetic(7), **options)
-    estimate_cost(Trainer(task))  # traces the step and the evaluation, and compiles neither
+    estimate_cost(OneRun(task), "cpu")  # traces the step and the evaluation, and compiles neither
     assert seen == batches

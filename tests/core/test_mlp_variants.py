@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from training_helpers import quick_jit
 
 import mechinterp as mi
-from mechinterp.training.costs import estimate_cost
-from mechinterp.training.trainer import Trainer
+from mechinterp.training.devices.costs import estimate_cost
+from mechinterp.training.one_run import OneRun
 
 DATA = mi.modular_arithmetic(7)
 
@@ -66,7 +66,7 @@ def test_a_sampled_evaluation_bounds_the_memory():
     def run_bytes(size):
         data = mi.modular_arithmetic(257)
         task = mi.supervised(mi.MLP(257, 512), data, batch_size=257, evaluation_size=size)
-        return estimate_cost(Trainer(task)).run_bytes
+        return estimate_cost(OneRun(task), "cpu").run_bytes
 
     assert run_bytes(1000) < run_bytes(None) / 10
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mechinterp.training.shuffling import apply_shuffle, draw_shuffle
+from mechinterp.training.minibatches import apply_shuffle, draw_shuffle
 
 
 def orders(count, draws):

@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import mechinterp as mi
-from mechinterp.training.timetable import Timetable
+from mechinterp.training.schedule import Schedule
 from mechinterp.training.trainer import Trainer
 
 
@@ -21,14 +21,12 @@ def test_each_step_gets_its_own_rows_however_the_run_is_paused():
     task = mi.Task(
         lambda _: mi.State(jnp.zeros(10)), step, lambda *_: {}, data=data, stream=mi.Stream(4, load)
     )
-    trainer, timetable = Trainer(task), Timetable(10, checkpoint_every=5)
+    trainer, schedule = Trainer(task), Schedule(10, checkpoint_every=5)
     population = trainer.population([(0, {}), (1, {})], 2)
     halfway = next(
-        c
-        for c in trainer.chunks(trainer.init(population, 10), population, timetable)
-        if c.step == 5
+        c for c in trainer.chunks(trainer.init(population, 10), population, schedule) if c.step == 5
     )
     assert loaded[:2] == [0, 1]
-    *_, last = trainer.chunks(halfway.carry, population, timetable, after=5)
+    *_, last = trainer.chunks(halfway.carry, population, schedule, after=5)
     assert last.carry.state.params.tolist() == [list(range(100, 110))] * 2
     assert (loaded.count(0), max(loaded)) == (1, 2)

@@ -11,8 +11,8 @@ from PIL import Image
 
 import mechinterp as mi
 from mechinterp.cli.main import main
-from mechinterp.sweeps.catalog import built_in_studies
-from mechinterp.sweeps.loading import load_study
+from mechinterp.sweeps.spec.catalog import built_in_studies
+from mechinterp.sweeps.spec.loading import load_study
 from tools import gallery, results_page
 
 CHECKOUT = Path(__file__).parents[2]

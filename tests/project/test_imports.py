@@ -5,8 +5,6 @@ from pathlib import Path
 
 import pytest
 
-import mechinterp as mi
-
 CHECKOUT = Path(__file__).parents[2]
 
 
@@ -46,18 +44,12 @@ def test_importing_every_public_name_changes_no_global_setting():
     assert python(script) == "[]\n"
 
 
-def test_the_lazy_names_are_those_that_type_checkers_see():
-    source = (CHECKOUT / "mechinterp/__init__.py").read_text()
-    typed = [line.split()[-1] for line in source.splitlines() if line.startswith("    from .")]
-    assert sorted(typed) == sorted(mi.__all__)
-
-
 @pytest.mark.parametrize(
     ("file", "planted", "contract"),
     [
         ("experiments/other/a.py", "import mechinterp.experiments.clock_pizza.task", "another"),
         ("experiments/other/a.py", "from ..clock_pizza import task", "another"),
-        ("mechinterp/training/a.py", "from ..sweeps import folder", "one way"),
+        ("mechinterp/training/a.py", "from ..sweeps.store import folder", "one way"),
         ("mechinterp/sweeps/a.py", "from ..experiments.clock_pizza import task", "no paper"),
     ],
 )

@@ -14,13 +14,14 @@ import pandas as pd
 import mechinterp as mi
 from mechinterp import pipeline
 from mechinterp.cli.main import main
-from mechinterp.sweeps import checkpoints, execute
+from mechinterp.sweeps.store import checkpoints
+from mechinterp.sweeps.work import execute
 from mechinterp.training.trainer import Trainer
 
 STAGES = {
     "training": (Trainer, "_run_chunk"),
     "saving": (checkpoints, "save"),
-    "measuring": (execute, "measure_batch"),
+    "measuring": (execute, "measure_group"),
     "reporting": (pipeline, "write_outputs"),
 }
 

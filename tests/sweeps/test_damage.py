@@ -11,7 +11,12 @@ from lab_helpers import flip_bit, stored_files
 from sweep_helpers import assert_same_results
 
 import mechinterp as mi
-from mechinterp.sweeps.checksums import CheckedJson, DamageError, are_arrays_whole, write_arrays
+from mechinterp.sweeps.store.checksums import (
+    CheckedJson,
+    DamageError,
+    are_arrays_whole,
+    write_arrays,
+)
 
 
 def name_of(file):

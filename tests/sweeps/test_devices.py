@@ -14,8 +14,8 @@ from one_node_slurm import wait_for
 from sweep_helpers import assert_same_results, command, exit_status, progress
 
 import mechinterp as mi
-from mechinterp.sweeps import programs
-from mechinterp.training.placement import Placement
+from mechinterp.sweeps.spec import compile_groups
+from mechinterp.training.devices.executor import Executor
 
 SEVEN = "--seeds=7"
 
@@ -81,15 +81,15 @@ def test_streams_phases_and_any_number_of_runs_on_four_devices(forked):
 def test_a_layout_keeps_to_its_limit_and_wastes_little(width, devices, cores, most):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(jax, "local_device_count", lambda: devices)
-        patch.setattr("mechinterp.training.placement.usable_cores", lambda: cores)
-        placement = Placement()
-        placement.limit(most)
-        placement.width = width
-        layout = placement.layout
-    slices = -(-width // layout.width)
+        patch.setattr("mechinterp.training.devices.executor.usable_cores", lambda: cores)
+        executor = Executor()
+        executor.limit(most)
+        executor.group_size = width
+        layout = executor.sub_group
+    slices = -(-width // layout.size)
     assert layout.devices <= devices
     assert layout.runs_per_device <= most
-    assert slices * layout.width < 2 * width
+    assert slices * layout.size < 2 * width
     if most >= width:
         assert slices <= (cores if devices == 1 else 1)
 
@@ -97,7 +97,7 @@ def test_a_layout_keeps_to_its_limit_and_wastes_little(width, devices, cores, mo
 def test_cores_and_slices_change_no_result(monkeypatch):
     found = []
     for cores in (1, 3):
-        monkeypatch.setattr("mechinterp.training.placement.usable_cores", lambda n=cores: n)
+        monkeypatch.setattr("mechinterp.training.devices.executor.usable_cores", lambda n=cores: n)
         found.append(mi.train(streamed_in_phases(), 7, 6).curves)
     np.testing.assert_allclose(*found, rtol=1e-6)
 
@@ -137,7 +137,7 @@ def small_device(monkeypatch):
     """Programs of over two runs fail as on a GPU, once the given number of calls has passed."""
 
     def install(calls):
-        monkeypatch.setattr("mechinterp.training.placement.usable_cores", lambda: 1)
+        monkeypatch.setattr("mechinterp.training.devices.executor.usable_cores", lambda: 1)
         call = jax.stages.Compiled.__call__
 
         def failing(program, *arguments):
@@ -181,9 +181,11 @@ def test_one_run_that_does_not_fit_is_a_failure_with_its_reason(cli, toy, monkey
 
 
 def test_the_compilers_count_corrects_an_estimate_that_was_too_low(cli, toy, monkeypatch):
-    estimate = programs.estimate_cost
+    estimate = compile_groups.estimate_cost
     monkeypatch.setattr(
-        programs, "estimate_cost", lambda each: dataclasses.replace(estimate(each), run_bytes=1)
+        compile_groups,
+        "estimate_cost",
+        lambda *each: dataclasses.replace(estimate(*each), run_bytes=1),
     )
     flags = ["--config.model.width=5000", "--memory-gb=0.0003"]  # a state is 40 kB
     assert cli("run", toy, SEVEN, "--out=out", *flags)[0] == 0

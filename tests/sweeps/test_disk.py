@@ -56,7 +56,7 @@ def test_a_full_disk_stops_the_other_batches_too(cli, toy, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr("mechinterp.sweeps.checkpoints.save", full)
+    monkeypatch.setattr("mechinterp.sweeps.store.checkpoints.save", full)
     assert cli("run", toy, "--out=out", "--runs-per-batch=1")[0] == 1
     printed = cli("status", "out")[1]
     assert "4 runs: 1 failed, 3 pending" in printed

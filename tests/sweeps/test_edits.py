@@ -13,7 +13,9 @@ import pytest
 from lab_helpers import assert_like, replace_in, write_lab
 
 import mechinterp as mi
-from mechinterp.sweeps.origins import fingerprint, of_measures, of_training, origin
+from mechinterp.sweeps.origins import fingerprint, origin
+from mechinterp.sweeps.spec import training_check
+from mechinterp.sweeps.store import measure_versions
 
 CHECKOUT = Path(__file__).parents[2]
 LONGER, ALLOW = "--config.train.steps=20", "--allow-changed-source"
@@ -35,7 +37,7 @@ def lab(trained):
 @pytest.fixture
 def upgrade(monkeypatch):
     def install():
-        for module in (fingerprint, of_measures, of_training):
+        for module in (fingerprint, measure_versions, training_check):
             monkeypatch.setattr(module, "libraries", lambda: "upgraded")
 
     return install

@@ -11,8 +11,8 @@ import pytest
 from lab_helpers import assert_like, write_lab
 
 import mechinterp as mi
-from mechinterp.sweeps.batch import Batch, BatchProgress
-from mechinterp.sweeps.curves import read_curves
+from mechinterp.sweeps.store.curves import read_curves
+from mechinterp.sweeps.store.group import GroupProgress, RunGroup
 
 STORED = Path(__file__).parent / "format_1"
 
@@ -123,9 +123,9 @@ def test_a_folder_that_an_added_metric_broke_opens_again(cli):
     ],
 )
 def test_a_metric_that_was_stored_without_its_steps(recwarn, snapshots, rows, expected):
-    batch, steps = Batch(Path(), ("run",), 1), np.arange(0, 25, 5)
+    batch, steps = RunGroup(Path(), ("run",), 1), np.arange(0, 25, 5)
     np.savez(batch.curves_file, step=steps, **{name: np.ones((n, 1)) for name, n in rows.items()})
-    curves = read_curves(batch, BatchProgress(step=20, snapshots=snapshots))
+    curves = read_curves(batch, GroupProgress(step=20, snapshots=snapshots))
     for name, at in expected.items():
         assert (list(steps[curves[name][:, 0] == 1]) if name in curves else None) == at
     assert len(recwarn) == list(expected.values()).count(None)

@@ -17,8 +17,8 @@ import pytest
 from sweep_helpers import assert_same_results
 
 import mechinterp as mi
-from mechinterp.sweeps import checkpoints
-from mechinterp.sweeps.batch import Batch
+from mechinterp.sweeps.store import checkpoints
+from mechinterp.sweeps.store.group import RunGroup
 
 
 def saved_steps(folder):
@@ -65,7 +65,7 @@ def test_a_kill_at_any_write(toy, monkeypatch):
     settings = {"seeds": [0], "sweep": {"optimizer.learning_rate": [0.1, 0.2, 1000]}}
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", copying(Path.replace))
-        patch.setattr(Batch, "keep_only", copying(Batch.keep_only))
+        patch.setattr(RunGroup, "keep_only", copying(RunGroup.keep_only))
         mi.run(toy, out="whole", **settings)
     assert len(moments) > 15
     for folder in moments:

@@ -5,17 +5,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mechinterp as mi
-from mechinterp.sweeps.loading import load_study
-from mechinterp.sweeps.plan import Plan
-from mechinterp.sweeps.plan_summary import summarize
-from mechinterp.sweeps.request import Request
-from mechinterp.training.packing import Budget
+from mechinterp.sweeps.plan.plan import Plan
+from mechinterp.sweeps.plan.request import Request
+from mechinterp.sweeps.plan.summary import summarize
+from mechinterp.sweeps.spec.loading import load_study
+from mechinterp.training.devices.memory import MemoryLimit
 
 RATE = "optimizer.learning_rate"
 
 
 def plan(study, budget=None, **request):
-    return Plan(load_study(study), Request(**request), None, budget or Budget())
+    return Plan(load_study(study), Request(**request), None, budget or MemoryLimit())
 
 
 def ids(study, **request):
@@ -106,11 +106,11 @@ def test_only_static_settings_add_programs(toy):
 
 
 def test_batches_respect_the_memory_budget(toy):
-    tight = plan(toy, Budget(memory_gb=1e-3), seeds=range(50), config={"model.width": 5000})
+    tight = plan(toy, MemoryLimit(memory_gb=1e-3), seeds=range(50), config={"model.width": 5000})
     assert len(tight.jobs) > 2
-    assert len({job.batch.width for job in tight.jobs}) == 1
-    assert all(job.program.cost.batch_bytes(job.batch.width) <= 1e6 for job in tight.jobs)
-    packed = [name for job in tight.jobs for name in job.batch.run_ids]
+    assert len({job.group.size for job in tight.jobs}) == 1
+    assert all(job.compile_group.cost.group_bytes(job.group.size) <= 1e6 for job in tight.jobs)
+    packed = [name for job in tight.jobs for name in job.group.run_ids]
     assert sorted(packed) == sorted(run.id for run in tight.sweep.runs)
 
 
@@ -132,7 +132,7 @@ def test_seeds_select_among_points_that_have_their_own():
 
 
 def test_compiled_programs_are_cached_on_disk_and_settings_restored(toy, tmp_path, monkeypatch):
-    from mechinterp.sweeps import compile_cache
+    from mechinterp.sweeps.work import compile_cache
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(compile_cache, "_SECONDS_WORTH_CACHING", 0)

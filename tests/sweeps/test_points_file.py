@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import mechinterp as mi
-from mechinterp.sweeps.config import coerce_scalar
-from mechinterp.sweeps.points_file import read_points
+from mechinterp.sweeps.spec.config import coerce_scalar
+from mechinterp.sweeps.spec.points_file import read_points
 
 TYPES = {"model.width": int, "task.noise": float}
 CLEAN = "model.width,task.noise\n2,0.5\n3,0.25\n"

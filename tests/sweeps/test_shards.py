@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from sweep_helpers import assert_same_results, command, exit_status, progress
 
 import mechinterp as mi
-from mechinterp.sweeps.folder import Folder
-from mechinterp.sweeps.loading import load_study
-from mechinterp.sweeps.plan import Plan
-from mechinterp.sweeps.request import Request
-from mechinterp.sweeps.shards import Shard, deal
-from mechinterp.training.packing import Budget
+from mechinterp.sweeps.plan.plan import Plan
+from mechinterp.sweeps.plan.request import Request
+from mechinterp.sweeps.plan.shards import Shard, assign
+from mechinterp.sweeps.spec.loading import load_study
+from mechinterp.sweeps.store.folder import Folder
+from mechinterp.training.devices.memory import MemoryLimit
 
 FLAGS = ["--seeds=5", "--sweep.model.width=1,3"]
 
@@ -23,7 +23,7 @@ FLAGS = ["--seeds=5", "--sweep.model.width=1,3"]
 @given(st.lists(st.tuples(st.integers(1, 1000), st.integers(1, 30)), min_size=1), st.integers(1, 9))
 def test_every_run_is_dealt_once_and_shares_differ_by_one_run_at_most(sizes, count):
     groups = [(cost, [(cost, g, i) for i in range(n)]) for g, (cost, n) in enumerate(sizes)]
-    shares = deal(groups, count)
+    shares = assign(groups, count)
     assert sorted(run for share in shares for run in share) == sorted(
         run for _, runs in groups for run in runs
     )
@@ -35,10 +35,10 @@ def test_a_share_follows_cost_and_not_memory_or_progress(toy):
     def share(number, budget):
         request = Request(seeds=[0], config={"optimizer.learning_rate": 0.1}, sweep=steps)
         plan = Plan(load_study(toy), request, "out", budget, shard=Shard(number, 2))
-        return sorted(plan.wanted.steps_of(run) for run in plan.share)
+        return sorted(plan.wanted.steps_of(run) for run in plan.own_runs)
 
     steps = {"train.steps": [10, 60, 20, 30]}
-    assert [share(0, Budget()), share(1, Budget())] == [[60], [10, 20, 30]]
+    assert [share(0, MemoryLimit()), share(1, MemoryLimit())] == [[60], [10, 20, 30]]
     mi.run(
         toy,
         out="out",
@@ -46,7 +46,7 @@ def test_a_share_follows_cost_and_not_memory_or_progress(toy):
         config={"optimizer.learning_rate": 0.1},
         sweep={"train.steps": [60]},
     )
-    assert share(1, Budget(1e-4, 1)) == [10, 20, 30]
+    assert share(1, MemoryLimit(1e-4, 1)) == [10, 20, 30]
 
 
 def test_shards_fill_one_folder_at_once(cli, toy, forked):
@@ -55,7 +55,7 @@ def test_shards_fill_one_folder_at_once(cli, toy, forked):
     shards = [forked(command, [*words, f"--shard={number}/3"]) for number in range(3)]
     assert list(map(exit_status, shards)) == [0, 0, 0]
     assert_same_results("out", "whole", tolerance=1e-6)
-    assert sum(len(batch.run_ids) for batch in Folder("out").batches()) == 20
+    assert sum(len(batch.run_ids) for batch in Folder("out").groups()) == 20
     assert not Path("out/claims.json").exists()
     assert "to do:             0 runs" in cli(*words)[1]
 
@@ -136,7 +136,7 @@ def test_shares_do_not_depend_on_the_device(monkeypatch):
     weights, flops = set(), set()
     for backend in ("cpu", "gpu"):
         monkeypatch.setattr(jax, "default_backend", lambda name=backend: name)
-        plan = Plan(load_study("clock_pizza/phase"), Request("paper", [0]), "out", Budget())
-        weights.add(plan.jobs[0].program.weight)
-        flops.add(plan.jobs[0].program.cost.step_flops)
+        plan = Plan(load_study("clock_pizza/phase"), Request("paper", [0]), "out", MemoryLimit())
+        weights.add(plan.jobs[0].compile_group.weight)
+        flops.add(plan.jobs[0].compile_group.cost.step_flops)
     assert (len(weights), len(flops)) == (1, 2)

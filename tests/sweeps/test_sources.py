@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mechinterp as mi
-from mechinterp.sweeps.loading import import_user_file
-from mechinterp.sweeps.origins.arrays import exact_digest, rounded_digest
+from mechinterp.sweeps.origins.digests import exact_digest, rounded_digest
+from mechinterp.sweeps.spec.loading import import_user_file
 
 PREAMBLE = (
     "import dataclasses, functools, typing, jax, flax.linen as nn, numpy as np, pandas as pd\n"

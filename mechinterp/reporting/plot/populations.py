@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from ...analysis.statistics import over_seeds
 from ...errors import UsageError, unknown_name
-from ...sweeps.runs import Runs
+from ...sweeps.read.runs import Runs
 from ..style import PALETTE, colours, label, literal, new_axes, style
 
 _MAX_GROUPS = 12

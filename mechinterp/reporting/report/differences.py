@@ -7,7 +7,7 @@ import numpy as np
 
 from ...analysis.statistics import Estimate, over_seeds
 from ...errors import UsageError
-from ...sweeps.tables import IDENTITY_COLUMNS
+from ...sweeps.read.tables import IDENTITY_COLUMNS
 from ..comparison import Comparison, compare
 from .section import Section
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import jinja2
 
 from ...errors import UsageError
-from ...sweeps.files import replacing
-from ...sweeps.runs import Runs
+from ...sweeps.read.runs import Runs
+from ...sweeps.store.files import replacing
 from ...version import __version__
 from ..numbers import format_estimate, format_number
 from . import differences

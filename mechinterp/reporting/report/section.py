@@ -7,13 +7,14 @@ from functools import cached_property
 from typing import Any
 
 from ...errors import UsageError
-from ...sweeps.batch import STATUSES
-from ...sweeps.checksums import checksum
-from ...sweeps.files import digest, read_json
+from ...sweeps.origins.digests import digest
 from ...sweeps.origins.origin import Origin, changes
-from ...sweeps.outputs_record import OutputsRecord
-from ...sweeps.runs import Runs
-from ...sweeps.sweep import Sweep
+from ...sweeps.read.runs import Runs, results_of, settings_of
+from ...sweeps.spec.sweep import Sweep
+from ...sweeps.store.checksums import checksum
+from ...sweeps.store.files import read_json
+from ...sweeps.store.outputs_record import OutputsRecord
+from ...training.outcomes import STATUSES
 
 MOST_ROWS = 20_000
 _MOST_VALUES = 8
@@ -23,12 +24,12 @@ _CLAIM_FIELDS = {"id", "statement", "verdict", "estimate", "interval", "runs", "
 def progress_digest(runs: Runs) -> str:
     """It changes when runs are added, go further or are measured anew."""
     reached = runs.table[["run_id", "status", "step"]].to_numpy().tolist()
-    return digest([reached, runs._results.folder.measure_versions()])
+    return digest([reached, results_of(runs).folder.measure_versions()])
 
 
 def runs_origin(runs: Runs) -> Origin:
     """What figures and claims depend on, apart from their own code."""
-    results = runs._results
+    results = results_of(runs)
     files = sorted(runs.folder.glob("batches/*/curves.npz"))
     files += sorted(runs.folder.glob("batches/*/measures/*.npz"))
     way = "as exported" if results.sweep.exported else "as stored"  # an export joins files
@@ -45,7 +46,7 @@ class Section:
 
     @property
     def sweep(self) -> Sweep:
-        return self.runs._results.sweep
+        return results_of(self.runs).sweep
 
     @property
     def counts(self) -> dict[str, int]:
@@ -84,7 +85,7 @@ class Section:
     def settings(self) -> dict[str, list[Any]]:
         """The distinct values of each config key, and the seeds."""
         seeds = sorted({run.seed for run in self.sweep.runs})
-        return {"seeds": seeds} | dict(self.sweep.without_folders(self.runs._settings()))
+        return {"seeds": seeds} | dict(self.sweep.without_folders(settings_of(self.runs)))
 
     @property
     def commands(self) -> list[str]:
@@ -125,14 +126,14 @@ class Section:
 
     @property
     def _record(self) -> OutputsRecord:
-        return OutputsRecord(self.runs._results.folder)
+        return OutputsRecord(results_of(self.runs).folder)
 
     @cached_property
     def _damaged_files(self) -> list[str]:
         return self._record.damaged()
 
     def _damaged(self, name: str) -> UsageError:
-        folder = self.runs._results.folder.shown
+        folder = results_of(self.runs).folder.shown
         return UsageError(f"{folder / name} is damaged. `mechinterp plot {folder}` rebuilds it.")
 
 

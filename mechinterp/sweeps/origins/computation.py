@@ -12,9 +12,8 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from ...training.traces import Trace
-from ..files import digest
-from .arrays import exact_digest
+from ...training.one_run import Trace
+from .digests import digest, exact_digest
 from .source import source_of
 
 

@@ -12,10 +12,10 @@ from jaxtyping import PyTree
 from ...machine import processor
 from ...models.weights import by_path
 from ...training.numerics import fixed_numerics
-from ...training.trainer import Trainer
-from ..files import digest
-from .arrays import exact_digest, rounded_digest
+from ...training.one_run import OneRun
+from ...training.task import DATA_SEED, Task
 from .computation import outputs_of
+from .digests import digest, exact_digest, rounded_digest
 from .origin import DATA, EXACTLY, METRIC, TRAINING, Origin, libraries
 from .source import source_of
 
@@ -32,13 +32,13 @@ class Fingerprint(NamedTuple):
         return {name: ways for name, ways in self.origin.items() if name.startswith(METRIC)}
 
 
-def fingerprint(trainer: Trainer, config_keys: Collection[str]) -> Fingerprint:
-    task = trainer.task
-    traces = [trainer.init_trace, *trainer.step_traces]
+def fingerprint(one_run: OneRun, config_keys: Collection[str]) -> Fingerprint:
+    task = one_run.task
+    traces = [one_run.init_trace, *one_run.step_traces]
     for enter in [phase.enter for phase in task.phases if phase.enter]:
-        traces.append(trainer.trace(functools.partial(trainer.enter_one, enter)))
+        traces.append(one_run.trace(functools.partial(one_run.enter, enter)))
     training = [outputs_of(trace) for trace in traces]
-    metrics = outputs_of(trainer.evaluation_trace)
+    metrics = outputs_of(one_run.evaluation_trace)
 
     untraced = {
         "settings": {k: float(v) for k, v in task.settings.items() if k not in config_keys},
@@ -50,20 +50,21 @@ def fingerprint(trainer: Trainer, config_keys: Collection[str]) -> Fingerprint:
     way = f"{EXACTLY}, traced by {libraries()} on {_machine()}"
     origin = {TRAINING: {way: [digest([computed, untraced])]}}
     origin |= {METRIC + name: {way: [value.digest]} for name, value in metrics.items()}
-    with trainer.numerics():
+    with one_run.numerics():
         for path, leaf in by_path(task.data).items():
             origin[f"{DATA} at {path}" if path else DATA] = _of_arrays([leaf])
 
     values = [value for outputs in (*training, metrics) for value in outputs.values()]
     inputs = {path.partition("/")[2] for value in values for path in value.inputs}
     used = {key for key in task.settings if f"settings/{key}" in inputs}
-    used |= {"task.data_seed"} if "data_seeds" in inputs else set()
+    if "data_seeds" in inputs:
+        used.add(DATA_SEED)
     return Fingerprint(origin, frozenset(used))
 
 
-def stream_origin(trainer: Trainer, steps: int) -> Origin:
+def stream_origin(task: Task, steps: int) -> Origin:
     """Of a stream's first blocks. All of them may be far too much to read before training."""
-    if (stream := trainer.task.stream) is None:
+    if (stream := task.stream) is None:
         return {}
     origin, size = {}, 0
     for block in itertools.islice(range(-(-steps // stream.steps)), _MOST_BLOCKS):

@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
-from ..files import content_digest, digest
+from .digests import content_digest, digest
 
 Origin = Mapping[str, Mapping[str, list[str]]]
 

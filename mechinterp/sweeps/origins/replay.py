@@ -1,6 +1,6 @@
 """Whether other libraries still train the same way.
 
-Traces made by different libraries differ even where they compute the same. So a batch notes how its
+Traces made by different libraries differ even where they compute the same. So a group notes how its
 first run's weights move in a few steps, before rounding can grow, and those steps are taken again.
 """
 
@@ -11,11 +11,10 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from ...training.schedule import Schedule
 from ...training.stacks import is_key
-from ...training.timetable import Timetable
-from ...training.trainer import Chunk, Trainer
+from ...training.trainer import FIRST_STEPS, Chunk, Trainer
 
-FIRST_STEPS = 4
 _PROJECTIONS = 4
 _LENGTH_TOLERANCE, _DIRECTION_TOLERANCE = 0.02, 0.1  # Adam magnifies a gradient's rounding
 
@@ -43,8 +42,8 @@ def moves_alike(
     trainer: Trainer, seed: int, config: Mapping[str, Any], steps: int, stored: Sequence[float]
 ) -> bool:
     population, first_steps = trainer.population([(seed, config)], 1), FirstSteps()
-    carry, times = trainer.init(population, steps), Timetable(steps, eval_every=steps)
-    for chunk in trainer.chunks(carry, population, times, pause_at=FIRST_STEPS):
+    carry, times = trainer.init(population, steps), Schedule(steps, eval_every=steps)
+    for chunk in trainer.chunks(carry, population, times):
         first_steps.see(chunk)
         if chunk.step >= FIRST_STEPS:
             break

@@ -20,10 +20,9 @@ from typing import Any
 
 import numpy as np
 
-from ..catalog import PACKAGE
-from ..files import digest
-from .arrays import exact_digest
+from .digests import digest, exact_digest
 from .source_text import (
+    PACKAGE,
     Definition,
     Module,
     definition_of,

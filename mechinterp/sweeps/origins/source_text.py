@@ -13,8 +13,7 @@ from pathlib import Path
 from types import CodeType
 from typing import NamedTuple
 
-from ..catalog import PACKAGE
-
+PACKAGE = "mechinterp.experiments"
 USERS_PACKAGE = "_study_"
 _LIBRARY_PREFIXES = ("<frozen", sysconfig.get_path("stdlib"), f"{Path(__file__).parents[2]}/")
 

@@ -1,0 +1,52 @@
+"""Mirror curves to TensorBoard, through the metrics callback."""
+
+import re
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..errors import UsageError
+from ..sweeps.store.folder import Folder
+
+_LONGEST_NAME = 200
+
+
+def tensorboard(directory: str | Path) -> Callable[[pd.DataFrame], None]:
+    """A `callback` for `train` or `run`. Each run gets a folder, named by its settings and seed."""
+    try:
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.summary.writer.record_writer import RecordWriter
+    except ImportError:
+        raise UsageError('This needs TensorBoard: pip install ".[tensorboard]".') from None
+    root = Folder(directory)
+    root.require_writable()
+    # TensorBoard reads a run's files in the order of their names, so a resume comes last.
+    file_name = f"events.out.tfevents.{int(time.time())}.{uuid.uuid4().hex[:8]}"
+
+    def mirror(rows: pd.DataFrame) -> None:
+        columns = list(rows.columns)
+        labels, metrics = columns[: columns.index("step")], columns[columns.index("step") + 1 :]
+        for row in rows.to_dict("records"):
+            file = root.path / _name({key: row[key] for key in labels}) / file_name
+            file.parent.mkdir(parents=True, exist_ok=True)
+            values = [{"tag": name, "simple_value": row[name]} for name in metrics]
+            event = Event(wall_time=time.time(), step=row["step"], summary={"value": values})
+            with file.open("ab") as stream:  # closed each time, as there may be thousands
+                if not stream.tell():
+                    RecordWriter(stream).write(
+                        Event(file_version="brain.Event:2").SerializeToString()
+                    )
+                RecordWriter(stream).write(event.SerializeToString())
+
+    return mirror
+
+
+def _name(labels: dict[str, Any]) -> str:
+    """The run's own name comes last, and survives however long the rest is."""
+    (_, run), *others = labels.items()
+    settings = ",".join(f"{key.rpartition('.')[2]}={value}" for key, value in others)
+    return re.sub(r"[^\w=,.+-]", "_", settings, flags=re.ASCII)[:_LONGEST_NAME] + f",run={run}"

@@ -1,0 +1,1 @@
+"""From a request to the groups of runs that are still to train."""

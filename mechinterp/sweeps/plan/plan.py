@@ -1,0 +1,172 @@
+"""Decide what a command will do to a folder, writing nothing until all of it is found sound."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...errors import UsageError
+from ...training.devices.memory import MemoryLimit
+from ..spec.compile_groups import CompileGroup, CompileGroups
+from ..spec.extend import conflicts, extended, folder_names
+from ..spec.loading import StudyFile
+from ..spec.sweep import KEEP_CHECKPOINTS, STEPS, Config, RunSpec, Sweep
+from ..spec.training_check import TrainingCheck
+from ..store.contents import Contents, rows_of
+from ..store.damage import needs_repair, repair_folder
+from ..store.folder import Folder
+from ..store.group import GroupProgress, RunGroup
+from ..store.measure_versions import record_unchanged
+from .branching import require_same_shapes
+from .packing import pack, runs_by_shard
+from .provenance import provenance
+from .request import Request
+from .resolve import resolve
+from .shards import Shard
+from .unused_keys import unused_key_notes
+
+
+@dataclass(frozen=True)
+class Job:
+    """A group of runs with what it takes to train it."""
+
+    group: RunGroup
+    runs: list[RunSpec]
+    compile_group: CompileGroup | None
+    steps: int
+
+
+class Plan:
+    """A checked request: `wanted` was asked for, and `sweep` is the folder with it added.
+
+    `own_runs` are this process's part of `wanted`. With no memory limit it has none: the plan only
+    records the sweep, for other machines to pack and train.
+    """
+
+    sweep: Sweep
+    jobs: list[Job]
+    _stored: Sweep | None
+    _new_groups: list[RunGroup]
+
+    def __init__(
+        self,
+        file: StudyFile,
+        request: Request,
+        out: str | Path | None,
+        limit: MemoryLimit | None,
+        allow_changed_source: bool = False,
+        shard: Shard | None = None,
+    ) -> None:
+        self.file, self.request, self.shard = file, request, shard
+        self.limit, self._allow_changed_source = limit or MemoryLimit(), allow_changed_source
+        self.compile_groups = CompileGroups(file.study)
+        self._training_check = TrainingCheck(file, self.compile_groups)
+        self.wanted, self.notes = resolve(file, request, self.compile_groups)
+        self.notes += unused_key_notes(file, self.wanted, self.compile_groups)
+        if request.init_from is not None:
+            require_same_shapes(request.init_from, self.wanted, self.compile_groups)
+        self.own_runs = self.wanted.runs if limit else []
+        if shard:
+            self.own_runs = self.runs_by_shard(shard.count)[shard.number]
+        if out == "":
+            raise UsageError("--out is empty. Name a folder, or leave it out.")
+        self.folder = Folder(out) if out else self._default_folder()
+        self.folder.require_free_or_ours()
+        self.folder.require_writable()
+        self._compare_with_folder()
+
+    def commit(self) -> None:
+        """Record the sweep and its packing."""
+        self.folder.path.mkdir(parents=True, exist_ok=True)
+        with self.folder.lock():
+            self._compare_with_folder()  # another process may have come first
+            if self._stored:
+                repair_folder(self.folder)
+                record_unchanged(self.folder, self._stored, self.file)
+            if self.sweep != self._stored:
+                entry = provenance(self.request.command(self.file.name)) | {"notes": self.notes}
+                if self._stored is None:
+                    self.sweep = dataclasses.replace(self.sweep, provenance=entry)
+                else:
+                    extensions = [*self.sweep.extensions, entry]
+                    self.sweep = dataclasses.replace(self.sweep, extensions=extensions)
+                self.folder.write_sweep(self.sweep)
+            self.folder.set_study_measures([each.name for each in self.file.study.named_measures])
+            if self._new_groups:
+                self.folder.add_groups(self._new_groups)
+
+    def runs_by_shard(self, count: int) -> list[list[RunSpec]]:
+        return runs_by_shard(self.wanted, self.compile_groups, count)
+
+    def _default_folder(self) -> Folder:
+        """One under runs/ that the same command finds again."""
+        added_keys = dict(self.file.study.added_keys)
+        extendable, exact = (Folder(f"runs/{n}") for n in folder_names(self.wanted, added_keys))
+        if exact.path.exists():
+            return exact
+        if extendable.exists() and conflicts(
+            extendable.read_sweep().with_keys(added_keys), self.wanted
+        ):
+            return exact
+        return extendable
+
+    def _compare_with_folder(self) -> None:
+        progress: dict[RunGroup, GroupProgress] = {}
+        if self.folder.exists():
+            contents = Contents(self.folder)
+            self._stored, progress = contents.sweep, contents.progress
+            self.sweep = self._extension_of(contents)
+        else:
+            origins = self._training_check.origins(self.wanted)
+            self._stored, self.sweep = None, dataclasses.replace(self.wanted, origins=origins)
+        unpacked = {run.id for run in self.own_runs} - rows_of(progress).keys()
+        runs = [run for run in self.sweep.runs if run.id in unpacked]
+        self._new_groups = [
+            self.folder.group([run.id for run in members], size)
+            for members, size in pack(self.sweep, runs, self.compile_groups, self.limit)
+        ]
+        self.jobs = self._jobs(progress | {each: each.read_progress() for each in self._new_groups})
+
+    def _extension_of(self, contents: Contents) -> Sweep:
+        stored, path = contents.sweep, self.folder.shown
+        if stored.exported:
+            raise UsageError(f"{path} is an export, which has no checkpoints.")
+        fewest = max((each.fewest_steps for each in contents.progress.values()), default=0)
+        sweep = extended(stored.with_keys(self.file.study.added_keys), self.wanted, path, fewest)
+        first_steps = {
+            group.run_ids[0]: saved.first_steps
+            for group, saved in contents.progress.items()
+            if saved.first_steps
+        }
+        origins = self._training_check.updated(
+            stored, sweep, first_steps, path, allow_changed_source=self._allow_changed_source
+        )
+        return dataclasses.replace(sweep, origins=origins)
+
+    def _jobs(self, progress: Mapping[RunGroup, GroupProgress]) -> list[Job]:
+        specs, rows = {run.id: run for run in self.sweep.runs}, rows_of(progress)
+        own, wanted = {run.id for run in self.own_runs}, {run.id for run in self.wanted.runs}
+        jobs = []
+        for group, saved in progress.items():
+            counted = {name for name in group.run_ids if rows[name][0] == group}
+            # A group that has begun is finished even if unasked for, so a folder ends at one step.
+            is_left_over = saved.step > 0 and bool(counted) and counted.isdisjoint(wanted)
+            is_ours = not self.shard or self.shard.owns(group.name)
+            if not counted.isdisjoint(own) or (is_left_over and is_ours):
+                runs = [specs[name] for name in group.run_ids]
+                config, steps = self.sweep.config_of(runs[0]), self.sweep.steps_of(runs[0])
+                if needs_work(group, saved, config):
+                    jobs.append(Job(group, runs, self.compile_groups.find(config), steps))
+        return jobs
+
+
+def needs_work(group: RunGroup, progress: GroupProgress, config: Config) -> bool:
+    """Whether it is unfinished, has lost a file, or keeps more checkpoints than it should."""
+    is_unfinished = progress.finished_at != config.get(STEPS, 0) or progress.error
+    if is_unfinished or needs_repair(group, progress):
+        return True
+    if not group.has_checkpoints:
+        return False
+    kept = config.get(KEEP_CHECKPOINTS, 0)
+    has_surplus = len(progress.checkpoints) > kept or (kept == 0 and bool(progress.sizes))
+    return has_surplus or bool(group.damaged_steps(progress))

@@ -1,0 +1,174 @@
+"""An open sweep folder: the one reader behind every `Runs` and `Run`."""
+
+from __future__ import annotations
+
+import warnings
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from ...errors import UsageError
+from ..spec.catalog import built_in_studies
+from ..spec.loading import StudyFile, load_study
+from ..spec.measure import Measure
+from ..spec.sweep import KEEP_CHECKPOINTS, RunSpec
+from ..store.contents import Contents
+from ..store.folder import Folder
+from ..store.group import RunGroup
+from ..store.measure_files import Records, current_records
+from ..store.measure_versions import current_version
+from . import tables
+
+if TYPE_CHECKING:
+    from ...training.task import State
+    from ..spec.compile_groups import CompileGroup, CompileGroups
+    from ..spec.training_check import TrainingCheck
+
+_BYTES_KEPT = 500_000_000  # of snapshots, so that a measure can walk through all of a run's
+
+
+class Results(Contents):
+    """A folder's contents, with its study's code and caches of what has been read."""
+
+    def __init__(
+        self, folder: Folder, file: StudyFile | None = None, checked: CompileGroups | None = None
+    ) -> None:
+        """`checked` are compile groups that a plan has found to be those that trained the runs."""
+        super().__init__(folder)
+        if file and file.name != self.sweep.study:
+            raise UsageError(f"{folder.shown} holds runs of {self.sweep.study}, not {file.name}.")
+        self._file, self._checked = file, checked
+        self._task_changes: dict[CompileGroup | None, list[str]] = {}
+        self._logged: tuple[RunGroup, dict[str, pd.DataFrame]] | None = None
+        self._states: dict[tuple[RunGroup, int], State] = {}
+
+    @property
+    def has_study(self) -> bool:
+        return self._file is not None or self.sweep.study in built_in_studies()
+
+    @property
+    def file(self) -> StudyFile:
+        """A folder never chooses code to run, unless it is one of the built-in studies."""
+        if not self.has_study:
+            raise UsageError(
+                f"This needs the study's own code. Give the path of {self.sweep.study}: "
+                "--study=PATH, or in Python load(folder, study=PATH)."
+            )
+        self._file = self._file or load_study(self.sweep.study)
+        return self._file
+
+    def compile_group(self, run: RunSpec) -> CompileGroup | None:
+        return self._compile_groups.find(
+            {**self.file.study.added_keys, **self.sweep.config_of(run)}
+        )
+
+    def check_task(self, run: RunSpec, *, is_stored: bool) -> None:
+        """Warn if it is not the task that trained the run. Nothing from another model is stored."""
+        from ..spec.training_check import is_another_model
+
+        if self._checked:
+            return
+        if (compile_group := self.compile_group(run)) not in self._task_changes:
+            self._task_changes[compile_group] = self._training_check.changes_in(self.sweep, run)
+        if not (changed := self._task_changes[compile_group]):
+            return
+        if is_stored and is_another_model(changed):
+            raise UsageError(
+                f"The model or the data of {self.sweep.study} has changed since the runs in "
+                f"{self.folder.shown} were trained, so a measure would be wrong. Undo the edit. "
+                "If it cannot affect those runs, `run` them once with --allow-changed-source."
+            )
+        warnings.warn(
+            f"In {self.sweep.study}, {changed[0]} has changed since these runs were trained. "
+            "Their model and data come from the source as it is now.",
+            stacklevel=1,
+        )
+
+    @cached_property
+    def _compile_groups(self) -> CompileGroups:
+        from ..spec.compile_groups import CompileGroups
+
+        return self._checked or CompileGroups(self.file.study)
+
+    @cached_property
+    def _training_check(self) -> TrainingCheck:
+        from ..spec.training_check import TrainingCheck
+
+        return TrainingCheck(self.file, self._compile_groups)
+
+    def require_checkpoints(self) -> None:
+        if self.sweep.exported:
+            raise UsageError(f"{self.folder.shown} is an export, which has no checkpoints.")
+
+    def require_not_built_in(self, measure: Measure) -> None:
+        """A new measure must not replace the values of one of the study's own."""
+        for own in self.file.study.named_measures if self.has_study else ():
+            if own.name == measure.name and own.stored_version != measure.stored_version:
+                raise UsageError(f"The study has a measure called {own.name}. Choose another name.")
+
+    def records_of(self, measure: Measure) -> Records:
+        """The stored values of one measure, at the steps that it asks for."""
+        found: Records = {}
+        version = current_version(self.folder, measure)
+        for group, progress in self.progress.items():
+            steps = measure.steps_among(progress.snapshots, self.steps_of(group))
+            stored = current_records(self, measure.name, version, [group])
+            found |= {key: outputs for key, outputs in stored.items() if key[1] in steps}
+        return found
+
+    def logged(self, run_id: str) -> pd.DataFrame:
+        """One run's curves. Its group's are kept, since a measure asks for each run in turn."""
+        group = self.rows[run_id][0]
+        if self._logged is None or self._logged[0] is not group:
+            by_run = tables.logged(self, group).groupby("run_id")
+            self._logged = group, {str(name): rows for name, rows in by_run}
+        rows = self._logged[1].get(run_id, pd.DataFrame({"run_id": [], "step": []}))
+        return rows.drop(columns="run_id").reset_index(drop=True)
+
+    def state(self, group: RunGroup, step: int) -> State:
+        """A group's snapshot, with a leading run axis."""
+        from ..store import checkpoints
+
+        self.require_checkpoints()
+        if (group, step) not in self._states:
+            if str(step) not in self.progress[group].sizes:
+                raise UsageError(
+                    f"These runs' weights were removed, as {KEEP_CHECKPOINTS} = 0 asks. To measure "
+                    "something new, train them again in another folder."
+                )
+            compiled = self.compile_group(self.first_run(group)) if self.has_study else None
+            shapes = compiled.shapes._replace(optimizer=None) if compiled else None
+            while len(self._states) > 1 and self._bytes_of_states() > _BYTES_KEPT:
+                del self._states[next(iter(self._states))]
+            self._states[group, step] = checkpoints.load(group, step, self.progress[group], shapes)
+        return self._states[group, step]
+
+    def _bytes_of_states(self) -> int:
+        import jax
+
+        return sum(leaf.nbytes for leaf in jax.tree.leaves(list(self._states.values())))
+
+    def refresh(self, group: RunGroup) -> None:
+        self.progress[group] = group.read_progress()
+        self.forget_tables()
+
+    def forget_states(self) -> None:
+        self._states.clear()
+
+    def forget_tables(self) -> None:
+        self._logged = None
+        for name in ("records", "curves", "table"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def records(self) -> Records:
+        return tables.measured(self)
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        return tables.curves(self, self.records)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return tables.runs_table(self, self.curves)

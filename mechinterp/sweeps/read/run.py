@@ -1,0 +1,153 @@
+"""One run at one step: what a measure is given."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from ...errors import UsageError
+from ...training.numerics import fixed_numerics
+from ..spec.sweep import RunSpec
+from ..store.measure_versions import LENGTH, TASK
+
+if TYPE_CHECKING:
+    import flax.linen as nn
+    from jaxtyping import PRNGKeyArray, PyTree
+    from ml_collections import ConfigDict
+
+    from ...models.network import Network
+    from ...training.task import State, Task
+    from .results import Results
+
+_MEASURE_STREAM = 1000  # clear of the trainer's streams of keys
+
+
+class Run:
+    """One run, with its `id`, `seed` and `step`. Arrays have no run axis, and are read on use."""
+
+    def __init__(
+        self,
+        results: Results,
+        spec: RunSpec,
+        step: int | None = None,
+        reads: set[str] | None = None,
+    ) -> None:
+        """`reads` collects what a measure looks at, and so depends on: config keys, and more."""
+        self._results, self._spec = results, spec
+        self._is_being_measured, self._reads = reads is not None, set() if reads is None else reads
+        self.id: str = spec.id
+        self.seed: int = spec.seed
+        self.step: int = results.sweep.steps_of(spec) if step is None else step
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}: seed {self.seed}, step {self.step}>"
+
+    def at(self, step: int) -> Run:
+        """The same run at another of its `steps`."""
+        run = Run(self._results, self._spec, step, self._reads if self._is_being_measured else None)
+        run._require_snapshot()
+        return run
+
+    @property
+    def steps(self) -> list[int]:
+        """The steps that have snapshots."""
+        self._reads.add(LENGTH)
+        return list(self._results.progress_of(self.id).snapshots)
+
+    @property
+    def status(self) -> str:
+        """As in runs.csv."""
+        return self._results.statuses([self.id])[0]
+
+    @cached_property
+    def config(self) -> ConfigDict:
+        """This run's settings, as in `run.config.model.width`."""
+        from ..spec.config import nested
+
+        config = self._results.sweep.config_of(self._spec)
+        return nested(config, self._reads if self._is_being_measured else None)
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        """The metrics logged during training, a row for each evaluated step."""
+        self._reads.add(LENGTH)
+        if self.id not in self._results.rows:
+            return pd.DataFrame({"step": []})
+        return self._results.logged(self.id)
+
+    @property
+    def key(self) -> PRNGKeyArray:
+        """A random key that depends on the seed alone, and that training has not used."""
+        import jax
+
+        with fixed_numerics():
+            key = jax.random.key(self.seed, impl="threefry2x32")
+            return jax.random.fold_in(key, _MEASURE_STREAM)
+
+    @property
+    def params(self) -> PyTree:
+        """The weights."""
+        return self._state.params
+
+    @property
+    def extras(self) -> PyTree:
+        """Variables other than the parameters, such as group statistics."""
+        return self._state.extras or {}
+
+    @property
+    def split(self) -> PyTree:
+        """What the run drew for itself. For a supervised task, the rows `.train` and `.test`."""
+        return self._state.split
+
+    @property
+    def data(self) -> PyTree:
+        """The task's data. For a supervised task, `.inputs` and `.labels`."""
+        return self._task.data
+
+    @property
+    def network(self) -> Network:
+        """The model with these weights: `run.network(inputs)`."""
+        return self._task.network(self._state, self._settings)
+
+    @property
+    def model(self) -> nn.Module:
+        """The Flax module, with this run's settings."""
+        from ...training.task import State
+
+        unweighted = self._task.network(State(None), self._settings)
+        return unweighted.module.clone(**dict[str, Any](unweighted.attributes))
+
+    def _require_snapshot(self) -> None:
+        if self.step not in self._results.progress_of(self.id).snapshots:
+            raise UsageError(
+                f"Run {self.id} ({self.status}) has no snapshot at step {self.step}; it has "
+                f"{self.steps or 'none'}. Snapshots are chosen by train.snapshot_steps."
+            )
+
+    @property
+    def _task(self) -> Task:
+        if (compile_group := self._results.compile_group(self._spec)) is None:
+            raise UsageError(
+                "This study trains nothing, so its runs have no model, data or weights."
+            )
+        self._reads.add(TASK)
+        self._results.check_task(self._spec, is_stored=self._is_being_measured)
+        return compile_group.task
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        config = self._results.sweep.config_of(self._spec)
+        return {key: config.get(key, default) for key, default in self._task.settings.items()}
+
+    @cached_property
+    def _state(self) -> State:
+        import jax
+
+        self._require_snapshot()
+        if self._results.has_study and self._results.file.study.task is None:
+            _ = self._task  # explains, if there is nothing to train
+        group, row = self._results.rows[self.id]
+        state: State = jax.tree.map(lambda leaf: leaf[row], self._results.state(group, self.step))
+        return state

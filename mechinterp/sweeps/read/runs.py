@@ -1,0 +1,285 @@
+"""A population of runs, opened with the run axis kept."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ...errors import UsageError, unknown_name
+from ..spec.loading import load_study
+from ..spec.measure import Measure, Steps, as_measure
+from ..spec.sweep import RunSpec
+from ..store.damage import damaged_files
+from ..store.folder import Folder
+from ..store.measure_files import Records
+from . import tables
+from .measuring import analyze
+from .results import Results
+from .run import Run
+
+if TYPE_CHECKING:
+    import flax.linen as nn
+    from jaxtyping import PyTree
+
+    from ...models.network import Network
+
+
+def load(folder: str | Path, study: str | Path | None = None) -> Runs:
+    """Open a sweep folder, or an export of one.
+
+    A folder never chooses code to run. For the model and the data of a study of your own, pass the
+    path of its config file as `study`; tables and weights need none.
+    """
+    results = Results(Folder(folder), None if study is None else load_study(study))
+    for line in damaged_files(results.folder, results.counted):
+        warnings.warn(f"In {results.folder.shown}, {line}", stacklevel=2)
+    return Runs(results)
+
+
+class Runs:
+    """Some or all of a folder's runs. Every run axis is in the order of `table`."""
+
+    def __init__(
+        self, results: Results, specs: Sequence[RunSpec] | None = None, step: int | None = None
+    ) -> None:
+        self._results, self._step = results, step
+        self._ids = set(results.specs) if specs is None else {spec.id for spec in specs}
+        self._specs = [spec for spec in results.sweep.runs if spec.id in self._ids]  # as in tables
+
+    def __len__(self) -> int:
+        return len(self._specs)
+
+    def __iter__(self) -> Iterator[Run]:
+        return (Run(self._results, spec, self._step) for spec in self._specs)
+
+    def __repr__(self) -> str:
+        at = "" if self._step is None else f" at step {self._step}"
+        study, folder = self._results.sweep.study, self._results.folder.shown
+        return f"<Runs: {len(self)} of {study} in {folder}{at}>"
+
+    @property
+    def folder(self) -> Path:
+        """The sweep folder's absolute path."""
+        return self._results.folder.path
+
+    @property
+    def swept(self) -> list[str]:
+        """The keys that are axes of the sweep."""
+        return list(self._results.sweep.swept)
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names that `measured` takes."""
+        return sorted(set[str]().union(*self._results.records.values()))
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The settings that all of these runs share, by dotted key."""
+        return {key: values[0] for key, values in settings_of(self).items() if len(values) == 1}
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row a run, as in runs.csv. After `at`, the values are those of that step."""
+        table = self._only_ours(self._results.table)
+        if self._step is None:
+            return table
+        at_step = self.curves.query(f"step == {self._step}").drop(columns=["seed", *self.swept])
+        labels = table[["run_id", "seed", "status", *self.swept]].assign(step=self._step)
+        return labels.merge(at_step, how="left")[table.columns]
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        """A row for each run and step: metrics logged in training, and measured scalars."""
+        return self._only_ours(self._results.curves)
+
+    def where(self, conditions: Mapping[str, Any]) -> Runs:
+        """The runs that match, by config key or by column of `table`.
+
+        A condition is a value, a list of values, or a function such as `lambda rate: rate > 0.5`.
+        """
+        table, sweep = self.table, self._results.sweep
+        keep = np.ones(len(self), bool)
+        for key, condition in conditions.items():
+            if key in table:
+                values = table[key].tolist()
+            elif key in sweep.config:
+                values = [sweep.setting(spec, key) for spec in self._specs]
+            else:
+                raise unknown_name("key or column", key, [*table.columns, *sweep.config])
+            keep &= np.array([_matches(value, condition) for value in values], bool)
+        return Runs(self._results, [self._specs[i] for i in np.flatnonzero(keep)], self._step)
+
+    def at(self, step: int) -> Runs:
+        """The same runs at one of their `steps`."""
+        if step not in self.steps:
+            raise UsageError(
+                f"These runs have no snapshot at step {step}; they share {self.steps or 'none'}. "
+                "Snapshots are chosen by train.snapshot_steps."
+            )
+        return Runs(self._results, self._specs, step)
+
+    def groups(self) -> list[Runs]:
+        """These runs split so that each group has one model shape and one data set."""
+        groups: dict[object, list[RunSpec]] = defaultdict(list)
+        examples = {spec.point: spec for spec in self._specs}
+        by_point = {
+            point: compile_group.model_and_data
+            if (compile_group := self._results.compile_group(spec))
+            else None
+            for point, spec in examples.items()
+        }
+        for spec in self._specs:
+            groups[by_point[spec.point]].append(spec)
+        return [Runs(self._results, specs, self._step) for specs in groups.values()]
+
+    @property
+    def steps(self) -> list[int]:
+        """The steps at which all of these runs have snapshots."""
+        each = [set(run.steps) for run in self]
+        return sorted(set.intersection(*each)) if each else []
+
+    @property
+    def model(self) -> nn.Module:
+        """The Flax module. A field in which the runs differ is None: see `networks`."""
+        model = self._representative().model
+        differing = settings_of(self).keys() - self.config.keys()
+        fields = [key.partition(".")[2] for key in differing if key.startswith("model.")]
+        return model.clone(**dict[str, Any](dict.fromkeys(fields)))
+
+    @property
+    def data(self) -> PyTree:
+        """The data that the runs share. For a supervised task, `.inputs` and `.labels`."""
+        return self._representative().data
+
+    def params(self, step: int | Literal["all"] | None = None) -> PyTree:
+        """One pytree with a leading run axis, at a snapshot or at the end.
+
+        With "all", a second axis runs over `steps`.
+        """
+        return self._stack(lambda run: run.params, step)
+
+    def splits(self) -> PyTree:
+        """What each run drew for itself. For a supervised task, the rows `.train` and `.test`."""
+        return self._stack(lambda run: run.split, None)
+
+    def networks(self, step: int | Literal["all"] | None = None) -> Network:
+        """Model, weights and per-run model settings, ready for `jax.vmap`."""
+        module = self._representative()._task.model
+        indices = {spec.id: index for index, spec in enumerate(self._specs)}
+        networks: Network = self._stack(
+            lambda run: run.network.replace(module=module, index=indices[run.id]), step
+        )
+        return networks
+
+    def measure(
+        self,
+        function: Measure | Callable[[Run], object],
+        steps: Steps | None = None,
+        *,
+        name: str | None = None,
+        version: int | str | None = None,
+    ) -> pd.DataFrame:
+        """Compute a new measure once, store it, and return a row for each run and step.
+
+        See `Measure` for the arguments. Its scalars join `table`, `curves` and runs.csv.
+        """
+        if steps is None and self._step is not None:
+            steps = [self._step]
+        measure = as_measure(function, steps=steps, name=name, version=version)
+        if not isinstance(measure.steps, str):
+            for step in np.atleast_1d(measure.steps).tolist():
+                self.where({"status": "done"}).at(step)
+        self._results.require_not_built_in(measure)
+        if analyze(self._results, [measure], self._ids, show_progress=True):
+            tables.write_runs_csv(self._results.folder)
+        return self._tidy(self._results.records_of(measure))
+
+    def measured(self, name: str) -> pd.DataFrame:
+        """One stored output, at every step that it was measured at. An array fills one cell."""
+        records = self._results.records
+        found = {key: {name: outputs[name]} for key, outputs in records.items() if name in outputs}
+        if records and not found:
+            raise unknown_name("measured output", name, self.outputs)
+        return self._tidy(found, [name])
+
+    def _tidy(self, records: Records, columns: Sequence[str] = ()) -> pd.DataFrame:
+        rows: list[dict[Any, Any]] = []
+        for (run, step), outputs in sorted(records.items()):
+            arrays = {k: v for k, v in outputs.items() if isinstance(v, np.ndarray)}
+            row = {k: v.item() if v.ndim == 0 else v for k, v in arrays.items()}
+            row |= {"run_id": run, "step": step}
+            frames = [value for value in outputs.values() if isinstance(value, pd.DataFrame)]
+            inner = [entry for frame in frames for entry in frame.to_dict("records")]
+            rows += [entry | row for entry in inner] if frames else [row]
+        values = pd.DataFrame(rows) if rows else pd.DataFrame(columns=["run_id", "step", *columns])
+        values.insert(0, "step", values.pop("step"))
+        labels = tables.labels(self._results.sweep, self._specs)
+        return labels.merge(values, on="run_id", suffixes=("", "_measured"))
+
+    def _only_ours(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame[frame["run_id"].isin(self._ids)].reset_index(drop=True)
+
+    def _representative(self) -> Run:
+        if len(self.groups()) != 1:
+            raise self._not_one_shape()
+        return next(iter(self))
+
+    def _not_one_shape(self) -> UsageError:
+        if not self._specs:
+            return UsageError("No run matches this selection.")
+        return UsageError("These runs differ in model or data. Split them with runs.groups().")
+
+    def _stack(self, part: Callable[[Run], PyTree], step: int | Literal["all"] | None) -> PyTree:
+        import jax
+
+        if step == "all":
+            each = [self._stack(part, one) for one in self.steps or [0]]  # `at` explains
+            return jax.tree.map(lambda *snapshots: np.stack(snapshots, axis=1), *each)
+        runs = list(self if step is None or not self._specs else self.at(step))
+        trees: list[PyTree] = [None] * len(runs)
+        rows = self._results.rows
+        # Group by group, so that each checkpoint is read once.
+        for i in sorted(range(len(runs)), key=lambda i: _group_name(rows, runs[i])):
+            trees[i] = part(runs[i])
+        shapes = [(jax.tree.structure(t), list(map(np.shape, jax.tree.leaves(t)))) for t in trees]
+        if not shapes or shapes.count(shapes[0]) < len(shapes):
+            raise self._not_one_shape()
+        return jax.tree.map(lambda *each: np.stack(each), *trees)
+
+
+def results_of(runs: Runs) -> Results:
+    """For the rest of the core. It is no method, so that it is no part of the public interface."""
+    return runs._results
+
+
+def settings_of(runs: Runs) -> dict[str, list[Any]]:
+    """The distinct values of each config key."""
+    sweep, examples = runs._results.sweep, {spec.point: spec for spec in runs._specs}.values()
+    settings = {key: [value] for key, value in sweep.config.items()}
+    for key in sweep.varying:
+        values = [sweep.setting(spec, key) for spec in examples]
+        settings[key] = list({repr(value): value for value in values}.values())
+    return dict(sorted(settings.items()))
+
+
+def _group_name(rows: Mapping[str, Any], run: Run) -> str:
+    return str(rows[run.id][0].name) if run.id in rows else ""
+
+
+def _matches(value: Any, condition: Any) -> bool:
+    if callable(condition):
+        return bool(condition(value))
+    if isinstance(condition, list | tuple | set | range | np.ndarray | pd.Series):
+        if isinstance(value, list | tuple) and list(value) == list(condition):
+            return True
+        return any(_matches(value, option) for option in condition)
+    if isinstance(value, float) and isinstance(condition, float):
+        return math.isclose(value, condition, rel_tol=1e-12)  # 0.1 + 0.2 finds 0.3
+    return bool(value == condition)

@@ -1,0 +1,175 @@
+"""A compile group: the points that share a program, as they differ only in vmappable settings."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import jax
+
+from ...errors import UsageError, require_integer
+from ...training.devices.costs import Cost, estimate_cost, product_flops
+from ...training.numerics import fixed_numerics
+from ...training.schedule import Schedule
+from ...training.seeds import MAX_SEED
+from ...training.task import DATA_SEED, State, Task
+from ...training.trainer import Trainer
+from ..origins.digests import digest
+from ..origins.fingerprint import Fingerprint, fingerprint
+from .config import nested
+from .loading import users_code
+from .study import Study
+from .sweep import (
+    BOOKKEEPING_KEYS,
+    KEEP_CHECKPOINTS,
+    PARENT_RUN,
+    PARENT_STEP,
+    SCHEDULE_KEYS,
+    STEPS,
+    Config,
+)
+
+_MAX_PROGRAMS = 1000
+_NEVER_STATIC = frozenset({*BOOKKEEPING_KEYS, PARENT_RUN, PARENT_STEP})
+_STATIC_IF_READ = frozenset({STEPS, DATA_SEED})  # by the function that builds the task
+
+
+@dataclass(frozen=True, eq=False)
+class CompileGroup:
+    trainer: Trainer
+    static: Config
+    """The settings that it is compiled for."""
+    unverified: Config
+    """Vmappable settings that the task's builder has seen at one value only, and that value."""
+    config_keys: frozenset[str]
+    reads_steps_undeclared: bool
+    """Whether `train.steps` is in its runs' names only because the builder read it."""
+    keys_read: set[str]
+    """By the task's builder, and by its functions once they have been traced."""
+
+    @property
+    def model_and_data(self) -> str:
+        """The same for programs that differ only in how they train."""
+        return digest(_without(self.static, lambda key: key.startswith(("optimizer.", "train."))))
+
+    @property
+    def task(self) -> Task:
+        return self.trainer.task
+
+    @cached_property
+    def cost(self) -> Cost:
+        with users_code("Tracing the task"):
+            return estimate_cost(self.trainer.one_run, self.trainer.executor.backend.platform)
+
+    def flops(self, shortcuts: frozenset[str]) -> int:
+        """Of one step of one run."""
+        if not shortcuts:
+            return self.cost.step_flops
+        one_run = self.trainer.one_run
+        step = one_run.trace(partial(one_run.step, self.task.step), shortcuts)
+        return product_flops(step.program.jaxpr, self.trainer.executor.backend.platform)
+
+    @cached_property
+    def weight(self) -> int:
+        """A step's cost, the same on every machine. The state stands for all but the products."""
+        state_bytes, step = self.cost.state_bytes, self.trainer.one_run.step_traces[0]
+        return state_bytes + product_flops(step.program.jaxpr, "cuda")
+
+    @cached_property
+    def shapes(self) -> State:
+        with users_code("Tracing the task"):
+            return self.trainer.one_run.shapes
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        with users_code("Tracing the task"):
+            return fingerprint(self.trainer.one_run, self.config_keys)
+
+
+class CompileGroups:
+    """A study's compile groups, each built when a point first needs it."""
+
+    def __init__(self, study: Study) -> None:
+        self._build_task = study.task
+        self._by_dynamic_keys: dict[frozenset[str], dict[str, CompileGroup]] = {}
+
+    def find(self, config: Config) -> CompileGroup | None:
+        """None for a study with nothing to train."""
+        if self._build_task is None:
+            return None
+        for dynamic, compile_groups in self._by_dynamic_keys.items():
+            if compiled := compile_groups.get(_static_digest(config, dynamic)):
+                return compiled
+        if sum(map(len, self._by_dynamic_keys.values())) >= _MAX_PROGRAMS:
+            raise UsageError(
+                f"This sweep needs over {_MAX_PROGRAMS:,} compiled programs, one for each "
+                "combination of settings that do not vmap. Sweep fewer values of those."
+            )
+        task, read = self._build(config)
+        reads_steps_undeclared = STEPS in read and not task.reads_total_steps
+        if STEPS in read or task.reads_total_steps:
+            task = dataclasses.replace(task, reads_total_steps=True)
+            read.add(STEPS)
+        dynamic = _NEVER_STATIC.union(task.settings, _STATIC_IF_READ - read)
+        compiled = CompileGroup(
+            Trainer(task, config["train.precision"]),
+            static=_without(config, dynamic.__contains__),
+            unverified={key: config[key] for key in task.settings if key in config},
+            config_keys=frozenset(config),
+            reads_steps_undeclared=reads_steps_undeclared,
+            keys_read=read,
+        )
+        self._by_dynamic_keys.setdefault(dynamic, {})[_static_digest(config, dynamic)] = compiled
+        return compiled
+
+    def check(self, config: Config) -> bool:
+        """Refuse a point that cannot be trained. Return whether its task reads the total steps."""
+        if self._build_task is None:
+            return False
+        schedule_of(config)
+        require_integer(KEEP_CHECKPOINTS, config[KEEP_CHECKPOINTS], 0)
+        if config.get(DATA_SEED) is not None:
+            require_integer(DATA_SEED, config[DATA_SEED], 0, MAX_SEED)
+        compiled = self.find(config)
+        assert compiled
+        compiled.task.check_settings(config)
+        # One value cannot show that a builder passes a setting on unchanged: 2 × 0 is 0.
+        if changed := [key for key, first in compiled.unverified.items() if config[key] != first]:
+            self._build(config)
+            for key in changed:
+                del compiled.unverified[key]
+        return compiled.task.reads_total_steps
+
+    def _build(self, config: Config) -> tuple[Task, set[str]]:
+        """The task, and the keys that went into it."""
+        assert self._build_task
+        read: set[str] = set()
+        given = nested(_without(config, BOOKKEEPING_KEYS.__contains__), read)
+        with users_code("Building the task"):
+            with fixed_numerics():  # 64-bit types would change what a builder draws
+                task = self._build_task(given)
+            if isinstance(task, Task) and task.float64 and jax.enable_x64.value:
+                task = self._build_task(given)  # they were switched on for the sake of its data
+        if not isinstance(task, Task):
+            raise UsageError(f"A study's task function must return a Task; got {type(task)}.")
+        for key in task.settings.keys() & config.keys():
+            # Runs get the config's value, so whatever the builder did to it would be lost.
+            if task.settings[key] != config[key]:
+                raise UsageError(
+                    f"The config has {key} = {config[key]}, but the task was built with "
+                    f"{task.settings[key]}. Pass it on unchanged; to scale it, derive it in the "
+                    "config from another key."
+                )
+        return task, read
+
+
+def schedule_of(config: Config) -> Schedule:
+    return Schedule(**{key.partition(".")[2]: config[key] for key in (STEPS, *SCHEDULE_KEYS)})
+
+
+def _static_digest(config: Config, dynamic: frozenset[str]) -> str:
+    return digest(_without(config, dynamic.__contains__), 32)
+
+
+def _without(config: Config, is_left_out: Callable[[str], bool]) -> Config:
+    return {key: value for key, value in config.items() if not is_left_out(key)}

@@ -1,0 +1,1 @@
+"""A sweep folder: files alone. docs/format.md describes them."""

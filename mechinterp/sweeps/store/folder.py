@@ -1,0 +1,159 @@
+"""A sweep folder on disk. docs/format.md describes it. Reading one needs no JAX."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from ...errors import UsageError, listing
+from ..origins.digests import digest
+from ..origins.origin import Origin
+from ..spec.sweep import FORMAT, Sweep
+from .checksums import CheckedJson, DamageError
+from .group import RunGroup
+
+# What a first command can leave behind if it is killed before sweep.json appears.
+_OUR_LEFTOVERS = {".lock", ".sweep.json.tmp"}
+
+
+class Folder:
+    def __init__(self, path: str | Path) -> None:
+        self.shown = Path(path).expanduser()
+        self.path = Path(os.path.realpath(self.shown))  # Orbax needs an absolute path
+        self._lock: FileLock | None = None
+        self._sweep_file = CheckedJson(self.path / "sweep.json")
+        self._measures_file = CheckedJson(self.path / "measures.json")
+
+    def exists(self) -> bool:
+        copies = self._sweep_file.path, self._sweep_file.spare
+        return any(map(os.path.isfile, copies))  # which never raises
+
+    def lock(self) -> FileLock:
+        """Covers the top-level files. The system releases it if its holder dies."""
+        self._lock = self._lock or FileLock(self.path / ".lock")
+        return self._lock
+
+    def read_sweep(self) -> Sweep:
+        if not self.exists():
+            raise UsageError(f"{self.shown} is not a sweep folder: it has no sweep.json.")
+        stored = self._sweep_file.read()
+        version = stored.get("format") if isinstance(stored, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            raise UsageError(
+                f"{self.shown} has format {version}, and this version of mechinterp reads up "
+                f"to {FORMAT}. Upgrade mechinterp."
+            )
+        try:
+            return Sweep.from_json(stored)
+        except (AttributeError, KeyError, TypeError) as error:
+            raise UsageError(
+                f"The sweep.json in {self.shown} is not one of mechinterp's."
+            ) from error
+
+    def write_sweep(self, sweep: Sweep) -> None:
+        self._sweep_file.write(sweep.to_json())
+
+    def records(self) -> list[CheckedJson]:
+        """The top-level files that say what the folder holds."""
+        return [self._sweep_file, self._measures_file, *self._manifests()]
+
+    def groups(self) -> list[RunGroup]:
+        try:
+            entries = [entry for manifest in self._manifests() for entry in manifest.read()]
+            return [self.group(entry["runs"], entry["width"]) for entry in entries]
+        except (KeyError, TypeError) as error:
+            self.read_sweep()  # explains, if the format is a newer one
+            raise DamageError(f"A manifest in {self.shown} is damaged.") from error
+
+    def _manifests(self) -> list[CheckedJson]:
+        files = (self.path / "manifests").glob("[!.]*.json*")
+        names = {file.name.removesuffix(".spare") for file in files}
+        return [
+            CheckedJson(self.path / "manifests" / n) for n in sorted(names) if n.endswith(".json")
+        ]
+
+    def group(self, run_ids: Sequence[str], size: int) -> RunGroup:
+        return RunGroup(
+            self.path / "batches" / f"b{digest(list(run_ids), 12)}", tuple(run_ids), size
+        )
+
+    def add_groups(self, groups: Sequence[RunGroup]) -> None:
+        """One file for all, so that a kill cannot leave half of a packing behind."""
+        entries = [{"batch": b.name, "width": b.size, "runs": b.run_ids} for b in groups]
+        CheckedJson(self.path / "manifests" / f"m{digest(entries, 12)}.json").write(entries)
+
+    def measure_versions(self) -> dict[str, str]:
+        """The current version of each measure. Values stored under another are out of date."""
+        return dict(self._read_measures()["versions"])
+
+    def measure_origins(self) -> dict[str, Origin]:
+        """The code that each current version stands for."""
+        return dict(self._read_measures()["origins"])
+
+    def set_measure_version(self, name: str, version: str, origin: Origin | None) -> None:
+        with self.lock():
+            measures = self._read_measures()
+            measures["versions"][name] = version
+            if origin:
+                measures["origins"][name] = origin
+            self._write_measures(measures)
+
+    def study_measures(self) -> list[str]:
+        return list(self._read_measures()["study"])
+
+    def set_study_measures(self, names: list[str]) -> None:
+        """A measure that the study has dropped or renamed leaves the tables. Its files stay."""
+        if self.study_measures() != names:
+            with self.lock():
+                measures = self._read_measures()
+                for dropped in set(measures["study"]) - set(names):
+                    measures["versions"].pop(dropped, None)
+                    measures["origins"].pop(dropped, None)
+                self._write_measures(measures | {"study": names})
+
+    def _read_measures(self) -> dict[str, Any]:
+        """With no whole record of the versions, every value is out of date."""
+        try:
+            stored = self._measures_file.read()
+        except DamageError:
+            stored = {}
+        return {"versions": {}, "study": [], "origins": {}} | dict(stored)
+
+    def _write_measures(self, measures: dict[str, Any]) -> None:
+        if measures != self._read_measures():
+            self._measures_file.write(measures)
+
+    def remove_working_files(self) -> None:
+        """An export is for keeping and sending, so it has no locks and no spares."""
+        for pattern in ("", "manifests/", "batches/*/"):
+            for file in (*self.path.glob(f"{pattern}*.spare"), *self.path.glob(f"{pattern}.lock")):
+                file.unlink()
+
+    def require_free_or_ours(self) -> None:
+        if self.exists() or not os.path.isdir(self.path):  # noqa: PTH112 (never raises)
+            return
+        try:
+            others = sorted({entry.name for entry in self.path.iterdir()} - _OUR_LEFTOVERS)
+        except OSError as error:
+            raise UsageError(f"Cannot read {self.shown}: {error.strerror}.") from error
+        if others and not self.exists():  # a twin command may have begun meanwhile
+            raise UsageError(
+                f"{self.shown} holds other files ({listing(others, most=3)}) "
+                "and no sweep. Choose a new or empty folder."
+            )
+
+    def require_writable(self) -> None:
+        """Try it, leaving nothing behind: permission bits miss read-only disks, and root."""
+        nearest = next(path for path in (self.path, *self.path.parents) if os.path.lexists(path))
+        try:
+            if any(len(os.fsencode(part)) > 255 for part in self.path.parts):
+                raise OSError(0, "File name too long")
+            tempfile.TemporaryFile(dir=nearest).close()
+        except OSError as error:
+            cause = error.strerror if nearest.is_dir() else f"{nearest} is not a folder"
+            raise UsageError(
+                f"Cannot write to {self.shown}: {cause}. Choose another folder."
+            ) from error

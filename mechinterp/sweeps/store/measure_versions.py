@@ -1,0 +1,103 @@
+"""Whether a measure's stored values are those that it would give now.
+
+Its code is followed for the whole folder, and decides the version under which values are stored.
+What it read of a group is followed in that group's file.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..origins.origin import Origin, changes, joined, libraries
+from ..spec.loading import StudyFile
+from ..spec.measure import Measure
+from ..spec.sweep import KEEP_CHECKPOINTS, Sweep
+from .folder import Folder
+from .group import GroupProgress
+
+if TYPE_CHECKING:
+    from ..origins.fingerprint import Fingerprint
+
+LENGTH, TASK = "the length of the runs", "the task"
+_VERSION, _CODE = "the measure's version", "the measure's code"
+
+
+def code_origin(measure: Measure) -> Origin:
+    origin = {_VERSION: {"as given": [measure.stored_version]}}
+    if measure.version is not None and measure.source.is_built_in:
+        # A paper's version vouches for it from release to release. Within one, an edit counts.
+        origin[_CODE] = {f"source, with {libraries()}": [measure.source.text_and_data]}
+    return origin
+
+
+def current_version(folder: Folder, measure: Measure) -> str:
+    """The folder's own, if its values were made by this code."""
+    stored = folder.measure_origins().get(measure.name)
+    if stored is None:
+        version = folder.measure_versions().get(measure.name)
+        stored = {_VERSION: {"as given": [version or ""]}}
+    changed = changes(stored, code_origin(measure))
+    if not changed:
+        return folder.measure_versions()[measure.name]
+    if changed == [_CODE]:
+        return f"{measure.stored_version}-{measure.source.text_and_data}"
+    return measure.stored_version
+
+
+def record_version(folder: Folder, measure: Measure, version: str) -> None:
+    with folder.lock():
+        origin = code_origin(measure)
+        if folder.measure_versions().get(measure.name) == version:
+            origin = joined(folder.measure_origins().get(measure.name, {}), origin)
+        folder.set_measure_version(measure.name, version, origin)
+
+
+def record_unchanged(folder: Folder, sweep: Sweep, file: StudyFile) -> None:
+    """Note that the study's code as it is now stands for the stored values, where that is so.
+
+    Later edits can then be seen, also in a folder that other libraries filled.
+    """
+    has_weights = not sweep.exported and sweep.config.get(KEEP_CHECKPOINTS) != 0
+    for measure in file.study.named_measures:
+        if (version := folder.measure_versions().get(measure.name)) is None:
+            continue
+        is_kept = not has_weights and _is_from_the_same_files(folder, sweep, file, measure)
+        if is_kept or version == current_version(folder, measure):
+            record_version(folder, measure, version)
+
+
+def outdated_measures(folder: Folder, sweep: Sweep, file: StudyFile) -> list[str]:
+    """Those of the study that have been edited since their values were stored."""
+    versions = folder.measure_versions()
+    return [
+        measure.name
+        for measure in file.study.named_measures
+        if versions.get(measure.name) not in (None, current_version(folder, measure))
+        and not _is_from_the_same_files(folder, sweep, file, measure)
+    ]
+
+
+def _is_from_the_same_files(
+    folder: Folder, sweep: Sweep, file: StudyFile, measure: Measure
+) -> bool:
+    """The first release named a version after bytecode. All that can be compared is the files."""
+    is_unrecorded = measure.version is None and measure.name not in folder.measure_origins()
+    return is_unrecorded and sweep.source == file.source
+
+
+def group_origin(progress: GroupProgress, steps: int | None) -> Origin:
+    """`steps` is the runs' length, for a measure that looks beyond its own step."""
+    origin = {f"the weights at step {k}": {"content": [v]} for k, v in progress.weights.items()}
+    return origin if steps is None else origin | {LENGTH: {"steps": [str(steps)]}}
+
+
+def task_origin(file: StudyFile, fingerprint: Fingerprint, measure: Measure) -> Origin:
+    """For a measure that uses the model or the data. The metrics show what the model computes."""
+    origin = {f"{TASK}, in {subject}": ways for subject, ways in fingerprint.of_metrics.items()}
+    if measure.version is None:
+        origin[TASK] = {"source": [file.task_source]}
+    return origin
+
+
+def has_task(origin: Origin) -> bool:
+    return any(subject.startswith(TASK) for subject in origin)

@@ -1,0 +1,1 @@
+"""All that differs between a CPU, a GPU and a TPU."""

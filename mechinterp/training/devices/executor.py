@@ -1,0 +1,179 @@
+"""Run a group on the local devices or cores, a sub-group at a time if it does not fit whole."""
+
+import math
+import sys
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
+
+from ...machine import host_memory, usable_cores
+from .. import loop, stacks
+
+
+class Backend(NamedTuple):
+    """All that differs between a CPU and an accelerator. docs/performance.md has the timings."""
+
+    platform: str
+    device_kind: str
+    devices: int
+    memory_bytes: int
+    """That training may use on each device."""
+    workers: int = 1
+    """How many sub-groups run at once."""
+    sub_group_bytes: int = 8_000_000_000
+    """Past a step of this size, more runs at once gain nothing."""
+    is_bound_by_cache: bool = False
+    """Then a larger sub-group is slower, so a user's group size does not enlarge it."""
+    sub_groups_per_worker: int = 1
+    """In one group, so that they share the cost of a save."""
+    init_options: dict[str, Any] | None = None
+
+    @classmethod
+    def local(cls) -> Self:
+        device, count = jax.local_devices()[0], jax.local_device_count()
+        limit = (device.memory_stats() or {}).get("bytes_limit")
+        memory = int(0.8 * limit) if limit else host_memory() // 2 // count
+        found = cls(jax.default_backend(), device.device_kind, count, memory)
+        if found.platform != "cpu":
+            return found
+        return found._replace(
+            workers=usable_cores() if count == 1 else 1,  # a core each beats sharing them all
+            sub_group_bytes=4_000_000,
+            is_bound_by_cache=True,
+            sub_groups_per_worker=4,
+            # Fully optimised, the many random draws of `init` take longer to compile than training
+            # does. Level 1 gives the same bits in a quarter of the time.
+            init_options={"xla_backend_optimization_level": 1},
+        )
+
+
+class SubGroup(NamedTuple):
+    """The runs of one call, and how they lie on the devices."""
+
+    devices: int
+    runs_per_device: int
+
+    @property
+    def size(self) -> int:
+        return self.devices * self.runs_per_device
+
+    @property
+    def mesh(self) -> Mesh:
+        return Mesh(np.array(jax.local_devices()[: self.devices]), ("run",))
+
+
+class Executor:
+    """Compiles and calls functions of a group of runs."""
+
+    def __init__(self) -> None:
+        self.backend = Backend.local()
+        self.group_size = 1
+        """Of the group in hand. Groups of one size share programs, however full they are."""
+        self.runs_that_fit: int | None = None
+        """Set once memory has proved tighter than planned."""
+        self._memory_bytes, self._most_at_once = math.inf, sys.maxsize
+        self._workers = self.backend.workers
+        self._programs: dict[tuple[Hashable, SubGroup], jax.stages.Compiled] = {}
+
+    def limit(
+        self, runs_at_once: int, memory_bytes: float = math.inf, most_workers: int = sys.maxsize
+    ) -> None:
+        """Limits only tighten, so what one group learns about memory serves the later ones."""
+        self._most_at_once = max(1, min(self._most_at_once, runs_at_once))
+        self._memory_bytes = min(self._memory_bytes, memory_bytes)
+        self._workers = min(self._workers, most_workers)
+
+    def shrink(self, runs_that_fit: int) -> None:
+        self.limit(runs_that_fit)
+        self.runs_that_fit = self._most_at_once
+
+    @property
+    def sub_group(self) -> SubGroup:
+        """The evenest within the limit, on as few devices as do the work as quickly."""
+        per_device = math.ceil(self.group_size / self.backend.devices)
+        calls = self._workers * math.ceil(per_device / (self._workers * self._most_at_once))
+        return SubGroup(math.ceil(self.group_size / per_device), math.ceil(per_device / calls))
+
+    @property
+    def replicated(self) -> NamedSharding:
+        return NamedSharding(self.sub_group.mesh, PartitionSpec())
+
+    @property
+    def compiled_bytes(self) -> int | None:
+        """What a device needs for the largest program now in use, by the compiler's count."""
+        current = [program for (_, of), program in self._programs.items() if of == self.sub_group]
+        return max(map(self._bytes, current), default=None)
+
+    def compile(
+        self,
+        name: Hashable,
+        function: Callable[..., PyTree],
+        by_run: tuple[PyTree, PyTree],
+        shared: tuple[PyTree, ...],
+        options: dict[str, Any] | None = None,
+    ) -> Callable[[], PyTree]:
+        """Compile `function(*by_run, *shared)` once under `name`, and return the call.
+
+        Every leaf of `by_run` and of the result leads with the run axis. The first of `by_run` is
+        donated. While its sub-groups take turns, a group waits on the host.
+        """
+        count, key = len(jax.tree.leaves(by_run)[0]), (name, jax.tree.structure(by_run))
+        while (key, part := self.sub_group) not in self._programs:
+            shapes = jax.tree.map(
+                lambda leaf: jax.ShapeDtypeStruct((part.size, *leaf.shape[1:]), leaf.dtype), by_run
+            )
+            jitted = loop.jit(function, part.mesh, len(shared), options)
+            program = jitted.lower(*shapes, *shared).compile()
+            if part.runs_per_device > 1 and (needed := self._bytes(program)) > self._memory_bytes:
+                self.shrink(int(part.runs_per_device * self._memory_bytes / needed))
+            else:
+                self._programs[key, part] = program
+        program, is_64_bit = self._programs[key, part], jax.enable_x64.value
+        rows = stacks.padded_rows(count, count + part.size)
+
+        def one_sub_group(first: int) -> PyTree:
+            with jax.enable_x64(is_64_bit):  # a new thread begins without it
+                result = program(*stacks.take(by_run, rows[first : first + part.size]), *shared)
+                return stacks.take(result, np.arange(min(part.size, count - first)))
+
+        def call() -> PyTree:
+            if count == part.size:
+                return program(*by_run, *shared)
+            with ThreadPoolExecutor(self._workers) as pool:
+                return stacks.concatenate(list(pool.map(one_sub_group, range(0, count, part.size))))
+
+        return call
+
+    def splitting_until_it_fits(self, work: Callable[[], None]) -> None:
+        """Do `work` again with half as many runs at a time, whenever it runs out of memory."""
+        while True:
+            try:
+                return work()
+            except (jax.errors.JaxRuntimeError, MemoryError) as error:
+                before = self.sub_group.runs_per_device
+                if (before == 1 and self._workers == 1) or not is_out_of_memory(error):
+                    raise
+            if before > 1:
+                self.shrink(math.ceil(before / 2))
+            else:
+                self.limit(1, most_workers=self._workers // 2)
+            after = self.sub_group.runs_per_device * self._workers
+            print(f"Out of memory. Going on with {after:,} runs at a time.", file=sys.stderr)
+
+    def _bytes(self, program: jax.stages.Compiled) -> int:
+        memory: Any = program.memory_analysis()
+        if memory is None:
+            return 0
+        fresh_outputs = memory.output_size_in_bytes - memory.alias_size_in_bytes
+        working = min(self._workers, self.group_size) * (memory.temp_size_in_bytes + fresh_outputs)
+        return int(memory.argument_size_in_bytes + working)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    signs = ("resource_exhausted", "out of memory")
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)

@@ -1,0 +1,162 @@
+"""A task's functions as the loop calls them for one run: with a context, and checked."""
+
+import contextlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend import core
+from jaxtyping import Array, Float, PyTree, UInt
+
+from ..errors import UsageError, require_choice
+from .numerics import fixed_numerics
+from .task import DATA_SEED, Context, State, Task, Update
+
+PRECISIONS = ("highest", "high", "default")
+
+_INIT, _STEP, _EVALUATE, _ENTER, _DATA = range(5)  # independent streams of random keys
+
+RunSettings = tuple[int, Mapping[str, Any]]
+"""A run's seed, and its settings by dotted key."""
+
+
+class Population(NamedTuple):
+    """What tells the runs of one group apart. Inside the vmap, each leaf is one run's."""
+
+    seeds: UInt[np.ndarray, "*run"]
+    data_seeds: UInt[np.ndarray, "*run"]
+    settings: Mapping[str, Float[np.ndarray, "*run"]]
+
+
+class Trace(NamedTuple):
+    """What a function computes, as JAX records it without running it."""
+
+    program: core.ClosedJaxpr
+    arguments: tuple[PyTree, ...]
+    """Their leaves are the program's inputs, in order."""
+    outputs: PyTree
+    """The result, with a shape and a type in place of each array."""
+
+
+class OneRun:
+    def __init__(self, task: Task, precision: str = "highest") -> None:
+        require_choice("train.precision", precision, PRECISIONS)
+        self.task, self.precision = task, precision
+
+    def numerics(self) -> contextlib.AbstractContextManager[None]:
+        """The task's precision and float width, for the enclosed code alone."""
+        return fixed_numerics(self.precision, float64=self.task.float64)
+
+    def population(self, runs: Sequence[RunSettings], shortcuts: Collection[str]) -> Population:
+        """This is how a setting gets from a run's config to `Context.settings`."""
+        seeds = [seed for seed, _ in runs]
+        data_seeds = [
+            seed if config.get(DATA_SEED) is None else config[DATA_SEED] for seed, config in runs
+        ]
+        dtype = np.float64 if self.task.float64 else np.float32
+        settings = {
+            key: np.array([config.get(key, default) for _, config in runs], dtype)
+            for key, default in self.task.settings.items()
+            if key not in shortcuts
+        }
+        return Population(np.array(seeds, np.uint32), np.array(data_seeds, np.uint32), settings)
+
+    def example(self, shortcuts: Collection[str] = ()) -> Population:
+        """Without a run axis, for tracing."""
+        population = self.population([(0, {})], shortcuts)
+        run: Population = jax.tree.map(lambda column: column[0], population)
+        return run
+
+    def init(self, run: Population, data: PyTree, total: Array) -> State:
+        state = self.task.init(self._context(_INIT, run, data, jnp.int32(0), total))
+        if not isinstance(state, State):
+            raise UsageError(f"A task's init must return a mechinterp.State; got {type(state)}.")
+        # A Python number is weakly typed, and would come back from a checkpoint as another type.
+        return State(*jax.tree.map(lambda x: jnp.asarray(x, jnp.asarray(x).dtype), state))
+
+    def step(
+        self, update: Update, state: State, run: Population, data: PyTree, step: Array, total: Array
+    ) -> State:
+        updated = update(state, self._context(_STEP, run, data, step, total))
+        _require_same_shapes(state, updated)
+        return updated
+
+    def enter(
+        self, enter: Update, state: State, run: Population, data: PyTree, step: Array, total: Array
+    ) -> State:
+        return enter(state, self._context(_ENTER, run, data, step, total))
+
+    def evaluate(
+        self, state: State, run: Population, data: PyTree, step: Array, total: Array
+    ) -> dict[str, Float[Array, ""]]:
+        metrics = self.task.evaluate(state, self._context(_EVALUATE, run, data, step, total))
+        if not isinstance(metrics, Mapping):
+            raise UsageError("A task's evaluate must return a dict of scalar metrics by name.")
+        for name, value in metrics.items():
+            if jnp.ndim(value) or name in ("run", "run_id", "seed", "status", "step"):
+                raise UsageError(f"The metric {name!r} must be a scalar with a name of its own.")
+        return {name: jnp.asarray(value, float) for name, value in metrics.items()}
+
+    @property
+    def shapes(self) -> State:
+        """The state, with a shape and a type in place of each array."""
+        return State(*self.init_trace.outputs)
+
+    @cached_property
+    def init_trace(self) -> Trace:
+        return self._trace(self.init, self.example(), self.task.data, np.int32(0))
+
+    @cached_property
+    def step_traces(self) -> list[Trace]:
+        """Of the task's step, and then of each phase that has its own."""
+        updates = [self.task.step, *(phase.step for phase in self.task.phases if phase.step)]
+        return [self.trace(partial(self.step, update)) for update in updates]
+
+    @cached_property
+    def evaluation_trace(self) -> Trace:
+        return self.trace(self.evaluate)
+
+    def trace(self, function: Callable[..., PyTree], shortcuts: Collection[str] = ()) -> Trace:
+        """Of a function with the arguments of `evaluate`."""
+        run, step = self.example(shortcuts), np.int32(0)
+        return self._trace(function, self.shapes, run, self.task.data, step, step)
+
+    def _trace(self, function: Callable[..., PyTree], *arguments: PyTree) -> Trace:
+        with self.numerics():
+            program, outputs = jax.make_jaxpr(function, return_shape=True)(*arguments)
+        return Trace(program, arguments, outputs)
+
+    def _context(
+        self, stream: int, run: Population, data: PyTree, step: Array, total: Array
+    ) -> Context:
+        def key(seed: Any, stream: int) -> Array:
+            return jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), stream)
+
+        shortcuts: Mapping[str, Any] = self.task.shortcuts
+        return Context(
+            key=jax.random.fold_in(key(run.seeds, stream), step),
+            data_key=key(run.data_seeds, _DATA),
+            step=step,
+            total_steps=total if self.task.reads_total_steps else None,
+            settings={**shortcuts, **{key: jnp.asarray(x) for key, x in run.settings.items()}},
+            data=data,
+        )
+
+
+def _require_same_shapes(before: State, after: State) -> None:
+    wanted: object = jax.tree.structure(before)
+    if wanted != (found := jax.tree.structure(after)):
+        raise UsageError(
+            f"A task's step must return a State like the one it was given: {wanted}; got {found}."
+        )
+    for (path, old), new in zip(
+        jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True
+    ):
+        if old.shape != jnp.shape(new):
+            raise UsageError(
+                f"A task's step changed the shape of state{jax.tree_util.keystr(path)} "
+                f"from {old.shape} to {jnp.shape(new)}."
+            )

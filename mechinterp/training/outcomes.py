@@ -1,0 +1,33 @@
+"""What became of each run: its status, and the part of its curves that counts. No JAX is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from jaxtyping import Float, Int
+
+STATUSES = ("pending", "running", "done", "diverged", "failed")
+HEALTHY = -1
+"""In place of the step at which a run diverged."""
+
+
+def run_status(group_status: str, diverged_at: int) -> str:
+    return group_status if diverged_at == HEALTHY else "diverged"
+
+
+def curve_rows(
+    labels: pd.DataFrame,
+    steps: Int[np.ndarray, "evaluation"],
+    metrics: Mapping[str, Float[np.ndarray, "evaluation run"]],
+    diverged_at: Int[np.ndarray, "run"],
+) -> pd.DataFrame:
+    """A row for each evaluation of each run, up to the one at which it diverged."""
+    counts = (diverged_at == HEALTHY) | (steps[:, None] <= diverged_at)
+    evaluation, run = np.nonzero(counts)
+    columns = {name: values[evaluation, run] for name, values in metrics.items()}
+    return labels.iloc[run].assign(step=steps[evaluation], **columns)
