@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from mechinterp.reporting.numbers import format_estimate
+from mechinterp.reporting.provisional import mark
 
 from .markdown import cell, row, table_head
 
@@ -23,7 +24,7 @@ def render(checkout: Path) -> str:
     totals, sections = [], []
     for paper, title in PAPERS.items():
         text = (checkout / "experiments" / paper / "published.toml").read_text("utf-8")
-        published, counts = tomllib.loads(text), Counter()
+        published, counts, provisional = tomllib.loads(text), Counter(), Counter()
         sections += [
             f"\n## {title}\n",
             f"[What we make of these](../experiments/{paper}/RESULTS.md).",
@@ -31,12 +32,17 @@ def render(checkout: Path) -> str:
         for file in sorted(checkout.glob(f"figures/{paper}/*/claims.json")):
             claims = json.loads(file.read_text())
             counts.update(claim["verdict"] for claim in claims)
+            provisional.update(claim["verdict"] for claim in claims if claim["provisional"])
             sections += _study(file.parent, claims, published) if claims else []
         link = f"[{title}](#{title.lower().replace(' ', '-')})"
-        totals.append(row(link, *(counts[verdict] for verdict in _VERDICTS)))
+        totals.append(row(link, *(_tally(counts[each], provisional[each]) for each in _VERDICTS)))
     overview = [table_head("Paper", *map(str.capitalize, _VERDICTS)), *totals]
     frame = Path(__file__).with_suffix(".md").read_text("utf-8")
     return frame.format(tables="\n".join([*overview, *sections]))
+
+
+def _tally(count: int, provisional: int) -> str:
+    return f"{count} ({provisional} provisional)" if provisional else str(count)
 
 
 def _study(folder: Path, claims: list[dict], published: dict[str, dict[str, str]]) -> list[str]:
@@ -48,6 +54,7 @@ def _study(folder: Path, claims: list[dict], published: dict[str, dict[str, str]
     ]
     for claim in claims:
         verdict, why = claim["verdict"], cell(f"{claim['rule']} {claim['note']}".strip())
+        shown = f"**{verdict}**" if verdict == "fails" else verdict
         lines.append(
             row(
                 f"<details><summary>{cell(claim['statement'])}</summary>{why}</details>",
@@ -55,7 +62,7 @@ def _study(folder: Path, claims: list[dict], published: dict[str, dict[str, str]
                 format_estimate(claim["estimate"], claim["interval"]) or cell(claim["note"]),
                 sweep["scale"],
                 f"{claim['runs']:,}",
-                f"**{verdict}**" if verdict == "fails" else verdict,
+                f"{shown} (*{mark(claim)}*)" if claim["provisional"] else shown,
             )
         )
     return lines

@@ -14,6 +14,7 @@ import mechinterp as mi
 from mechinterp.evidence import NoDataError, finished, measured
 
 from . import boundaries
+from .ranges import BOUNDS
 from .selection import CIRCULARITY, HIGH, IRRELEVANCE, SYMMETRICITY, circular, pizza_labels, solved
 from .settings import DECAY, DEPTH, FRACTION, RATE, WIDTH
 
@@ -216,4 +217,4 @@ def _means(table: pd.DataFrame, keys: list[str], columns: list[str]) -> Summary:
 
 def _mean(table: pd.DataFrame, column: str) -> Summary:
     rows = table.dropna(subset=column)
-    return mi.analysis.over_seeds(rows[column], rows["seed"])._asdict()
+    return mi.analysis.over_seeds(rows[column], rows["seed"], bounds=BOUNDS.get(column))._asdict()

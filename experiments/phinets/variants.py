@@ -23,6 +23,11 @@ _SUMMED_UP = (
 )
 
 
+def bounds_of(metric: str) -> tuple[float, float] | None:
+    is_share = "accuracy" in metric or metric in ("forgetting", "spread")
+    return (0, 1) if is_share else None
+
+
 def by_variant(runs: mi.Runs) -> pd.DataFrame:
     table = finished(runs)
     return table.assign(variant=[variant(row) for row in table.to_dict("records")])
@@ -53,7 +58,7 @@ def summary(runs: mi.Runs) -> dict[str, Any]:
     settings = [
         dict(zip(keys, values, strict=True))
         | {
-            name: mi.analysis.over_seeds(rows[name], rows["seed"])._asdict()
+            name: mi.analysis.over_seeds(rows[name], rows["seed"], bounds=bounds_of(name))._asdict()
             for name in metrics
             if rows[name].notna().all()
         }

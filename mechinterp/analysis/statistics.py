@@ -5,18 +5,19 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 from scipy import special
 
 from ..errors import UsageError
+from .bounded import upper_limit, within
 
 CONFIDENCE = 0.95
 _MOST_REFITS = 1000
 
 
 class Estimate(NamedTuple):
-    """A value with its 95% interval. The interval is NaN with fewer than two seeds."""
+    """A value with its 95% interval. Without bounds, the interval is NaN below two seeds."""
 
     value: float
     low: float
@@ -28,15 +29,25 @@ def over_seeds(
     values: ArrayLike,
     seeds: ArrayLike,
     statistic: Callable[[Float[np.ndarray, "run ..."]], float] | None = None,
+    *,
+    bounds: tuple[float, float] | None = None,
 ) -> Estimate:
-    """The mean of `values` (a row a run), or another smooth statistic, with a jackknife interval.
+    """The mean of `values` (a row a run), or another smooth statistic, with an interval over seeds.
 
-    With θᵢ the statistic without seed i, of n seeds, the standard error is
-    √((n − 1)/n · Σ(θᵢ − mean θ)²) and the interval is ± Student's t with n − 1 degrees of freedom
-    (Efron and Tibshirani 1993, chapter 11). For a mean over equal groups it is the usual t
-    interval, so it keeps its coverage at four seeds, where a bootstrap does not. It does not suit
-    medians. With a `statistic` and over 1,000 seeds, they are left out in 1,000 groups.
+    Give `bounds` wherever the values have them, as (0, 1) for an accuracy. Each seed's runs are
+    then averaged first, so that every seed weighs the same, and the interval is Gaffke's (2005):
+    its upper end is the 97.5% quantile of a mean, under weights uniform on the simplex, of the
+    seeds' values and the upper bound; its lower end likewise. Each end is wrong at most 2.5% of the
+    time, for any distribution within the bounds and any number of seeds.
+
+    Otherwise it is the jackknife's. With θᵢ the statistic without seed i, of n seeds, the standard
+    error is √((n − 1)/n · Σ(θᵢ − mean θ)²) and the interval is ± Student's t with n − 1 degrees of
+    freedom (Efron and Tibshirani 1993, chapter 11). For a mean over equal groups it is the usual t
+    interval, which is too short for a few skewed or two-peaked values. It does not suit medians.
+    With a `statistic` and over 1,000 seeds, they are left out in 1,000 groups.
     """
+    if statistic and bounds is not None:
+        raise UsageError("over_seeds takes `bounds` for a mean only, and not with a `statistic`.")
     rows = np.asarray(values, np.float64)
     if np.shape(seeds) != rows.shape[:1] or rows.ndim == 0 or (rows.ndim > 1 and not statistic):
         raise UsageError(
@@ -44,6 +55,8 @@ def over_seeds(
             f"got values of shape {rows.shape} and seeds of shape {np.shape(seeds)}."
         )
     _, group = np.unique(np.asarray(seeds), return_inverse=True)
+    if bounds is not None:
+        return _bounded_mean(within(rows, bounds), group, *map(float, bounds))
     sizes = np.bincount(group)
     n = len(sizes)
     if n == 0:
@@ -62,19 +75,55 @@ def over_seeds(
     return Estimate(value, value - margin, value + margin, n)
 
 
-def share_over_seeds(flags: ArrayLike, seeds: ArrayLike) -> Estimate:
-    """The share of runs whose flag is true, with Wilson's (1927) interval.
-
-    Unlike a t interval it has width at 0 and at 1. Its sample size is the number of seeds, which is
-    cautious where a seed has several runs.
-    """
-    share, _, _, n = over_seeds(flags, seeds)
-    if n == 0:
+def _bounded_mean(
+    values: Float[np.ndarray, "run"], group: Int[np.ndarray, "run"], low: float, high: float
+) -> Estimate:
+    if not len(values):
         return Estimate(math.nan, math.nan, math.nan, 0)
-    spread = float(special.ndtri((1 + CONFIDENCE) / 2)) ** 2 / n
-    centre = (share + spread / 2) / (1 + spread)
-    margin = math.sqrt(spread * share * (1 - share) + spread**2 / 4) / (1 + spread)
-    return Estimate(share, max(centre - margin, 0), min(centre + margin, 1), n)
+    # Sums are taken in sorted order, so that the order of the rows cannot change a bit.
+    order = np.argsort(values)
+    means = np.sort(np.bincount(group[order], values[order]) / np.bincount(group)).clip(low, high)
+    value, risk = float(means.mean().clip(low, high)), (1 - CONFIDENCE) / 2
+    lower = np.clip(-upper_limit(-means, -low, risk), low, value)
+    upper = np.clip(upper_limit(means, high, risk), value, high)
+    return Estimate(value, float(lower), float(upper), len(means))
+
+
+def difference_over_seeds(
+    first: Float[np.ndarray, "seed"],
+    second: Float[np.ndarray, "seed"],
+    bounds: tuple[float, float] | None,
+) -> Estimate:
+    """The mean of first − second. `bounds` are those of each side."""
+    seeds = np.arange(len(first))
+    if bounds is None:
+        return over_seeds(first - second, seeds)
+    change = within(first, bounds) - within(second, bounds)
+    span = bounds[1] - bounds[0]
+    return over_seeds(change, seeds, bounds=(-span, span))
+
+
+def known_bounds(name: object, values: ArrayLike) -> tuple[float, float] | None:
+    """(0, 1) for flags, and for a column like `test_accuracy` unless its values say otherwise."""
+    array = np.asarray(values)
+    if all(isinstance(value, bool | np.bool_) for value in array.flat):
+        return (0, 1)
+    if str(name).rpartition("_")[2] != "accuracy":
+        return None
+    try:
+        within(array, (0, 1))
+    except UsageError:  # in per cent, say
+        return None
+    return (0, 1)
+
+
+def share_over_seeds(flags: ArrayLike, seeds: ArrayLike) -> Estimate:
+    """The share of runs whose flag is true, with an interval that is valid at any number of seeds.
+
+    It is `over_seeds` with bounds of (0, 1), so every seed weighs the same. With one run a seed,
+    that is Clopper and Pearson's (1934) interval.
+    """
+    return over_seeds(flags, seeds, bounds=(0, 1))
 
 
 def bootstrap_over_seeds(

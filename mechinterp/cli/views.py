@@ -9,6 +9,7 @@ from ..reporting.numbers import format_number
 from ..sweeps.read.status import Status
 from ..sweeps.store.files import read_json
 from ..sweeps.store.folder import Folder
+from ..reporting.provisional import mark, with_seeds
 
 if TYPE_CHECKING:
     from ..sweeps.spec.loading import StudyFile
@@ -29,9 +30,15 @@ def shard_outcome(folder: Folder, shard: str) -> str:
 
 def outcome(folder: Folder) -> str:
     claims = read_json(folder.path / "claims.json")
+    if not all("provisional" in claim for claim in claims):  # stored by an earlier release
+        from ..sweeps.runs import load
+
+        table = load(folder.path).table
+        claims = [with_seeds(claim, table) for claim in claims]
     lines = ["", Status(folder).report(), ""]
     for claim in claims:
-        lines.append(f"{claim['verdict']:<13}{claim['statement']}")
+        caution = f" ({mark(claim)})" if claim["provisional"] else ""
+        lines.append(f"{claim['verdict']:<13}{claim['statement']}{caution}")
         lines.append(f"{'':<13}{_evidence(claim)}")
     lines += [""] * bool(claims)
     lines.append(f"Table:   {folder.shown / 'runs.csv'}")

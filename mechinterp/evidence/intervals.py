@@ -9,7 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..analysis.statistics import Estimate, over_seeds, share_over_seeds
+from ..analysis.statistics import (
+    Estimate,
+    difference_over_seeds,
+    known_bounds,
+    over_seeds,
+    share_over_seeds,
+)
 from ..errors import UsageError
 from ..reporting.claims import Claim, Finding
 from ..sweeps.read.runs import Runs
@@ -50,11 +56,23 @@ def claim(
     return Claim(id, statement, rule, test)
 
 
-def mean(table: pd.DataFrame, note: str, values: str | pd.Series[Any]) -> Evidence:
-    """Of a column, or of a series over the same rows, where it is defined."""
+def mean(
+    table: pd.DataFrame,
+    note: str,
+    values: str | pd.Series[Any],
+    *,
+    bounds: tuple[float, float] | None = None,
+) -> Evidence:
+    """Of a column, or of a series over the same rows, where it is defined.
+
+    Give `bounds` wherever the values have them: see `over_seeds`. A column that is named like
+    `test_accuracy`, or holds flags, has (0, 1) by default.
+    """
     column = table[values] if isinstance(values, str) else values
     rows = table[column.notna()]
-    estimate = over_seeds(column.dropna(), rows["seed"])
+    if bounds is None and isinstance(values, str):
+        bounds = known_bounds(values, column.dropna())
+    estimate = over_seeds(column.dropna(), rows["seed"], bounds=bounds)
     return Evidence(estimate, rows["run_id"].nunique(), note)
 
 
@@ -70,13 +88,24 @@ def slope(table: pd.DataFrame, note: str, metric: str, key: str) -> Evidence:
 
 
 def paired(
-    table: pd.DataFrame, note: str, metric: str, key: str, first: Any, second: Any
+    table: pd.DataFrame,
+    note: str,
+    metric: str,
+    key: str,
+    first: Any,
+    second: Any,
+    *,
+    bounds: tuple[float, float] | None = None,
 ) -> Evidence:
-    """The metric at one value of a key minus that at another, over the seeds that have both."""
+    """The metric at one value of a key minus that at another, over the seeds that have both.
+
+    `bounds` are the metric's own. With (0, 1), the difference lies within (−1, 1).
+    """
     sides = [having(table, key, value).groupby("seed")[metric].mean() for value in (first, second)]
-    change = (sides[0] - sides[1]).dropna()
-    used = table[table["seed"].isin(change.index) & table[key].isin([first, second])]
-    return Evidence(over_seeds(change, change.index), used["run_id"].nunique(), note)
+    seeds = (sides[0] - sides[1]).dropna().index
+    a, b = (side.loc[seeds].to_numpy(float) for side in sides)
+    used = table[table["seed"].isin(seeds) & table[key].isin([first, second])]
+    return Evidence(difference_over_seeds(a, b, bounds), used["run_id"].nunique(), note)
 
 
 def _slope(rows: np.ndarray) -> float:

@@ -7,6 +7,8 @@ import pandas as pd
 from ..errors import NoDataError
 from ..sweeps.read.runs import Runs
 
+_SOME_ARE_LOST = "some runs did not finish"  # a key of a table's attrs, which selections keep
+
 
 def finished(runs: Runs) -> pd.DataFrame:
     """A row for each finished run, with a column for every config key, swept or not."""
@@ -14,7 +16,10 @@ def finished(runs: Runs) -> pd.DataFrame:
     if table.empty:
         raise NoDataError("No run has finished.")
     fixed = {k: v for k, v in runs.config.items() if k not in table and not isinstance(v, list)}
-    return table.assign(**fixed)
+    table = table.assign(**fixed)
+    if len(table) < len(runs):
+        table.attrs[_SOME_ARE_LOST] = True
+    return table
 
 
 def measured(runs: Runs, name: str) -> pd.DataFrame:
@@ -24,13 +29,21 @@ def measured(runs: Runs, name: str) -> pd.DataFrame:
         raise NoDataError(f"The measure {name} is undefined for these runs.")
     values = runs.measured(name).drop(columns=["seed", *runs.swept])
     shared = [column for column in values if column in table and column not in ("run_id", "step")]
-    return required(table.drop(columns=shared).merge(values), f"No finished run has {name}.")
+    joined = table.drop(columns=shared).merge(values)
+    joined.attrs = table.attrs
+    return required(joined, f"No finished run has {name}.")
 
 
 def filtered(table: pd.DataFrame, keep: pd.Series[bool], that: str) -> tuple[pd.DataFrame, str]:
-    """The rows to keep, and a note of their counts: "Uses the 3 of 4 runs that …"."""
+    """The rows to keep, and a note of their counts: "Uses the 3 of 4 runs that …".
+
+    Where some runs did not finish, it says "finished runs". A claim adds what became of the others.
+    """
     kept = table[keep]
-    counts = f"{kept['run_id'].nunique():,} of {table['run_id'].nunique():,}"
+    used, offered = kept["run_id"].nunique(), table["run_id"].nunique()
+    counts = f"{used:,} of {offered:,}"
+    if table.attrs.get(_SOME_ARE_LOST):
+        counts = f"{used:,} finished" if used == offered else f"{counts} finished"
     return kept, f"Uses the {counts} runs that {that}."
 
 

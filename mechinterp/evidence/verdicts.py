@@ -16,8 +16,13 @@ def all_of(id: str, statement: str, parts: Sequence[Claim]) -> Claim:
         count = max(finding.runs for finding in findings.values())
         for verdict in _WORST_FIRST:
             if ids := [key for key, finding in findings.items() if finding.verdict == verdict]:
-                return Finding(verdict, runs=count, note=f"Decided by {', '.join(ids)}.")
-        return Finding("holds", runs=count)
+                # One firm failure settles it. Any other verdict is as firm as its weakest part.
+                choose = max if verdict == "fails" else min
+                seeds = choose(findings[key].seeds or 0 for key in ids)
+                note = f"Decided by {', '.join(ids)}."
+                return Finding(verdict, runs=count, note=note, seeds=seeds)
+        seeds = min(finding.seeds or 0 for finding in findings.values())
+        return Finding("holds", runs=count, seeds=seeds)
 
     listed = ", ".join(part.id for part in parts)
     return Claim(id, statement, f"Holds if all of {listed} hold, and fails if any fails.", test)

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..analysis.statistics import over_seeds
+from ..analysis.statistics import difference_over_seeds
 from ..errors import UsageError, unknown_name
 from ..sweeps.read.runs import Runs, settings_of
+from .lost_runs import LostRuns
+from .provisional import FIRM_SEEDS
 
 
 @dataclass(frozen=True)
@@ -21,39 +23,47 @@ class Comparison:
     difference: float
     """First minus second."""
     interval: tuple[float, float]
-    """95%, for the difference. NaN with one seed."""
+    """95%, for the difference. NaN with one seed and no bounds."""
     seeds: int
     left_out: tuple[int, int]
     """The runs on each side that had no value, or no partner with their seed."""
     config_differences: dict[str, tuple[Any, Any]]
     """Each side's value, or the list of its values where it sweeps the key."""
+    lost_runs: tuple[LostRuns, LostRuns] = (LostRuns(), LostRuns())
+    """Each side's `total` of runs, and how many `diverged`, `failed` or are `unfinished`."""
 
     def __str__(self) -> str:
         low, high = self.interval
+        caution = " (provisional)" if self.seeds < FIRM_SEEDS else ""
         lines = [
             f"{self.metric}: {self.first:.4g} against {self.second:.4g}",
             f"difference {self.difference:.4g}, 95% interval {low:.4g} to {high:.4g}, "
-            f"paired over {self.seeds} seeds",
+            f"paired over {self.seeds} seeds{caution}",
             f"runs left out: {self.left_out[0]} and {self.left_out[1]}",
         ]
+        sides = zip(("first", "second"), map(str, self.lost_runs), strict=True)
+        lines += [f"{side}: {lost}" for side, lost in sides if lost]
         lines += [f"{key}: {a} against {b}" for key, (a, b) in self.config_differences.items()]
         return "\n".join(lines)
 
 
-def compare(first: Runs, second: Runs, metric: str) -> Comparison:
+def compare(
+    first: Runs, second: Runs, metric: str, *, bounds: tuple[float, float] | None = None
+) -> Comparison:
     """How the configs differ, and the difference in `metric` with an interval paired by seed.
 
-    Where one side has several runs of a seed, their mean stands for it.
+    Where one side has several runs of a seed, their mean stands for it. Give the metric's `bounds`,
+    as (0, 1) for an accuracy, for an interval that is valid whatever its distribution.
     """
     tables = [_with_values(runs, metric) for runs in (first, second)]
     means = [table.groupby("seed")[metric].mean() for table in tables]
     shared = means[0].index.intersection(means[1].index)
+    lost = (LostRuns.of(first.table), LostRuns.of(second.table))
     if shared.empty:
-        raise UsageError(
-            f"No seed has a value of {metric} on both sides, so nothing can be paired."
-        )
+        why = f"No seed has a value of {metric} on both sides, so nothing can be paired."
+        raise UsageError(" ".join(filter(None, [why, *map(str, lost)])))
     a, b = (mean[shared].to_numpy() for mean in means)
-    estimate = over_seeds(a - b, shared)
+    estimate = difference_over_seeds(a, b, bounds)
     used = [int(table["seed"].isin(shared).sum()) for table in tables]
     settings = [settings_of(runs) for runs in (first, second)]
     sides = {key: [_shown(side.get(key)) for side in settings] for key in settings[0] | settings[1]}
@@ -66,6 +76,7 @@ def compare(first: Runs, second: Runs, metric: str) -> Comparison:
         seeds=estimate.seeds,
         left_out=(len(first) - used[0], len(second) - used[1]),
         config_differences={key: (x, y) for key, (x, y) in sides.items() if x != y},
+        lost_runs=lost,
     )
 
 

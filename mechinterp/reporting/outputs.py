@@ -21,6 +21,7 @@ from ..sweeps.store.files import read_json, replacing, write_json
 from ..sweeps.store.outputs_record import OutputsRecord
 from ..training.numerics import fixed_draws
 from ..training.outcomes import STATUSES
+from .plot.lost import note_on_figure
 from .report.page import write_report
 from .report.section import progress_digest, runs_origin
 from .style import DEFAULT_WIDTH, style
@@ -157,6 +158,7 @@ def _save_figure(runs: Runs, draw: Callable[[Runs, Figure], object], width: floa
     with style():
         figure = Figure(figsize=(width, 0.6 * width), layout="constrained")
         draw(runs, figure)
+        note_on_figure(figure, runs)
         if layout := figure.get_layout_engine():  # the slow part: once, not for each format
             layout.execute(figure)
             figure.set_layout_engine(None)

@@ -11,4 +11,4 @@ def overview(runs: mi.Runs, figure: Figure) -> None:
     figure.set_figheight(0.4 * figure.get_figwidth())
     left, right = figure.subplots(1, 2)
     mi.plot.curves(runs, "test_accuracy", by=key, ax=left)
-    mi.plot.phase(runs, "relevant_share", x=key, ax=right)
+    mi.plot.phase(runs, "relevant_share", x=key, ax=right, bounds=(0, 1))

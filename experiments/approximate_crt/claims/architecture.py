@@ -23,7 +23,7 @@ def _change(runs: mi.Runs, key: str, new: Any, old: Any, fixed: dict[str, Any]) 
         having(table, key, value)
     table, note = only_solved(table[table[key].isin([new, old])])
     table = table.assign(used=table["n_clusters"] / (table[MODULUS] // 2))
-    return paired(table, note, "used", key, new, old)
+    return paired(table, note, "used", key, new, old, bounds=(0, 1))
 
 
 CLAIMS = [

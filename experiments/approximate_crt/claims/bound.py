@@ -6,14 +6,15 @@ import math
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, claim, finished, mean, required
+from mechinterp.evidence import Evidence, claim, finished, required
 
 from .. import bound
 from ..task import MODULUS
 
-MARGIN, CONFIDENCE = "bound.margin", "bound.confidence"
+MARGIN, CONFIDENCE, DRAWS = "bound.margin", "bound.confidence", "bound.draws"
 RULES = {"papers": bound.papers_count, "rigorous": bound.rigorous_count}
 
 
@@ -35,6 +36,15 @@ def success_rates(run: mi.Run) -> dict[str, float]:
     return found
 
 
+def draws(table: pd.DataFrame, rule: str) -> pd.DataFrame:
+    """A row for each random draw. They are independent, so each counts as a seed of its own."""
+    table = table.dropna(subset=f"{rule}_success").reset_index(drop=True)
+    rows = table.loc[table.index.repeat(table[DRAWS]), [MODULUS, DRAWS, f"{rule}_success"]]
+    successes = (rows[f"{rule}_success"] * rows[DRAWS]).round()
+    success = rows.groupby(level=0).cumcount() < successes
+    return rows.assign(success=success, seed=np.arange(len(rows))).reset_index(drop=True)
+
+
 def _worst(runs: mi.Runs, rule: str, most_margin: float = 1) -> Evidence:
     table = finished(runs).dropna(subset=f"{rule}_success")
     table = required(table[table[MARGIN] <= most_margin], "No point has such a margin.")
@@ -43,7 +53,16 @@ def _worst(runs: mi.Runs, rule: str, most_margin: float = 1) -> Evidence:
     worst = min(points, key=lambda rows: rows["spare"].mean())
     n, margin, confidence = worst[[MODULUS, MARGIN, CONFIDENCE]].iloc[0]
     note = f"The worst of {len(points)} points: n = {n:g}, δ = {margin:.3g}, ρ = {confidence:g}."
-    return mean(worst, note, "spare")
+    drawn = draws(worst, rule)
+    rate = mi.analysis.share_over_seeds(drawn["success"], drawn["seed"])
+    spare = mi.analysis.Estimate(
+        rate.value - confidence,
+        rate.low - confidence,
+        rate.high - confidence,
+        worst["seed"].nunique(),
+    )
+    note += f" The interval is over its seeds' {len(drawn):,} independent draws."
+    return Evidence(spare, len(worst), note)
 
 
 _SPARE = "the success rate minus ρ, at the point where that is least"

@@ -10,11 +10,13 @@ import pandas as pd
 import mechinterp as mi
 from mechinterp.evidence import Evidence, claim, finished, mean, measured, share
 
+from ..ranges import BOUNDS
 from ..selection import only_solved
 
 
 def _mean(runs: mi.Runs, column: str, table: str | None = None) -> Evidence:
-    return mean(*only_solved(measured(runs, table) if table else finished(runs)), column)
+    rows, note = only_solved(measured(runs, table) if table else finished(runs))
+    return mean(rows, note, column, bounds=BOUNDS[column])
 
 
 def _damaged(runs: mi.Runs, kind: str, amount: float) -> tuple[pd.DataFrame, str]:
@@ -32,7 +34,7 @@ def _loss_ratio(runs: mi.Runs, kind: str, amount: float) -> Evidence:
 
 def _breaks(runs: mi.Runs) -> Evidence:
     rows, note = _damaged(runs, "ablation", 1)
-    return mean(rows, note, (rows["damaged_accuracy"] < 0.99).astype(float))
+    return mean(rows, note, (rows["damaged_accuracy"] < 0.99).astype(float), bounds=(0, 1))
 
 
 def _fine_tuning(runs: mi.Runs) -> Evidence:

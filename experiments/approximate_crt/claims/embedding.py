@@ -10,6 +10,7 @@ import pandas as pd
 import mechinterp as mi
 from mechinterp.evidence import Evidence, claim, finished, mean, measured, paired, share, varying
 
+from ..ranges import BOUNDS
 from ..selection import only_solved
 from ..task import BATCH, MODULUS
 
@@ -31,11 +32,12 @@ def _small_against_large(runs: mi.Runs, metric: str) -> Evidence:
     table = varying(with_batch_sizes(_embedded(runs, "entry_counts")), BATCH)
     small, large = table[BATCH].min(), table[BATCH].max()
     table, note = only_solved(table[table[BATCH].isin([small, large])])
-    return paired(table, f"Batches of {small} and {large}. {note}", metric, BATCH, small, large)
+    note = f"Batches of {small} and {large}. {note}"
+    return paired(table, note, metric, BATCH, small, large, bounds=BOUNDS.get(metric))
 
 
 def _mean(runs: mi.Runs, metric: str) -> Evidence:
-    return mean(*only_solved(_embedded(runs, "components")), metric)
+    return mean(*only_solved(_embedded(runs, "components")), metric, bounds=BOUNDS[metric])
 
 
 def _matching(runs: mi.Runs) -> Evidence:

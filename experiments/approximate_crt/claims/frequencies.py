@@ -114,7 +114,9 @@ def _doubles_against_controls(runs: mi.Runs) -> Evidence:
 def _cosets_preferred(runs: mi.Runs) -> Evidence:
     table, modulus, note = _largest(runs, prime=False)
     rows = presence(table, modulus).melt(ignore_index=False, var_name="frequency").reset_index()
-    return paired(_with_exactness(rows, modulus), note, "value", "exact", True, False)
+    return paired(
+        _with_exactness(rows, modulus), note, "value", "exact", True, False, bounds=(0, 1)
+    )
 
 
 def _cosets_are_cheap(runs: mi.Runs) -> Evidence:

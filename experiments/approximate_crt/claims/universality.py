@@ -19,6 +19,7 @@ from mechinterp.evidence import (
     untested,
 )
 
+from ..ranges import BOUNDS
 from ..selection import only_solved
 from ..task import ARCHITECTURE, ARCHITECTURES
 from .robustness import KEPT
@@ -38,7 +39,9 @@ def released_networks(runs: mi.Runs) -> pd.DataFrame:
 
 def _mean(runs: mi.Runs, architecture: str, metric: str, output: str | None) -> Evidence:
     table = measured(runs, output) if output else finished(runs)
-    return mean(*only_solved(having(table, ARCHITECTURE, architecture)), metric)
+    return mean(
+        *only_solved(having(table, ARCHITECTURE, architecture)), metric, bounds=BOUNDS[metric]
+    )
 
 
 def _tests(architecture: str) -> list[mi.Claim]:

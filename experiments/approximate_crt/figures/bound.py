@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 import mechinterp as mi
 from mechinterp.evidence import finished, titled
 
-from ..claims.bound import CONFIDENCE, MARGIN
+from ..claims.bound import CONFIDENCE, MARGIN, draws
 from ..task import MODULUS
 
 
@@ -23,10 +23,12 @@ def success(runs: mi.Runs, figure: Figure) -> None:
         margin, confidence = rows[[MARGIN, CONFIDENCE]].iloc[0]
         for rule, name in (("papers", "the paper's bound"), ("rigorous", "the rigorous bound")):
             mi.plot.band(upper, rows, MODULUS, f"{rule}_count")
-            mi.plot.band(lower, rows, MODULUS, f"{rule}_success", label=name)
+            mi.plot.band(lower, draws(rows, rule), MODULUS, "success", share=True, label=name)
         lower.axhline(confidence, color="grey", ls="--", lw=0.8, label="promised: ρ")
         upper.set(title=f"δ = {margin:.3g}, ρ = {confidence:g}", xscale="log")
         lower.set(xlabel="modulus n", ylim=(0, 1.03))
     axes[0, 0].set(ylabel="frequencies", ylim=(0, None))
     axes[1, 0].set_ylabel("success rate")
-    mi.plot.legend_below(figure, axes[1, 0], title="Mean, with a 95% interval over seeds")
+    mi.plot.legend_below(
+        figure, axes[1, 0], title="Mean, with a 95% interval over the random draws"
+    )

@@ -9,6 +9,7 @@ import mechinterp as mi
 from mechinterp.evidence import finished, having
 
 from ..measures.mechanism import EXAMPLE_B, EXAMPLE_PAIR, SHIFT
+from ..ranges import BOUNDS
 from ..selection import solved, titled
 from ..task import MODULUS
 from .parts import first_run, neuron_row, stored
@@ -128,7 +129,8 @@ def census(runs: mi.Runs, figure: Figure) -> None:
         "substituted_accuracy": "accuracy with fitted neurons",
     }
     for ax, (metric, name) in zip(figure.subplots(1, 3), names.items(), strict=True):
-        mi.plot.phase(table, metric, x=MODULUS, legend=False, ax=ax).set_ylabel(name)
+        mi.plot.phase(table, metric, x=MODULUS, legend=False, ax=ax, bounds=BOUNDS.get(metric))
+        ax.set_ylabel(name)
         ax.margins(x=0.2)
         ax.ticklabel_format(axis="y", useOffset=False)
     mi.plot.legend_below(figure, ax)

@@ -76,7 +76,7 @@ def rotations(runs: mi.Runs, figure: Figure) -> None:
     left.set(xlabel="real", ylabel="imaginary", aspect="equal", title="eigenvalues of “add 1”")
 
     every = finished(runs).dropna(subset="rotation_r_squared").astype({MODULUS: str})
-    mi.plot.phase(every, "rotation_r_squared", x=MODULUS, legend=False, ax=middle)
+    mi.plot.phase(every, "rotation_r_squared", x=MODULUS, legend=False, ax=middle, bounds=(0, 1))
     middle.set(ylabel="R² of that linear map", title="every finished run", xmargin=0.2)
     middle.ticklabel_format(axis="y", useOffset=False)
 

@@ -56,7 +56,7 @@ def deeper_layers(runs: mi.Runs, figure: Figure) -> None:
             "color": colour,
             "label": "in a, b and a + b" if sums else "in a and b",
         }
-        mi.plot.band(left, rows, "layer", "layer_r_squared", **style)
+        mi.plot.band(left, rows, "layer", "layer_r_squared", bounds=(0, 1), **style)
         mi.plot.band(right, rows, "layer", "kept", share=True, **style)
     for ax, name in ((left, "R² of the layer"), (right, f"share of runs that keep {KEPT:.0%}")):
         ax.set(xlabel="the layer replaced", ylabel=name, ylim=(0, 1.03))

@@ -39,7 +39,9 @@ def by_width(runs: mi.Runs, figure: Figure) -> None:
     runs_and_mean(left, table, WIDTH, "n_clusters", log=True)
     fits = {"median_r_squared": "one sinusoid", "two_sine_r_squared": "two sinusoids"}
     for (metric, name), colour in zip(fits.items(), mi.plot.PALETTE[2:], strict=False):
-        mi.plot.band(right, only_solved(table)[0], WIDTH, metric, label=name, color=colour)
+        mi.plot.band(
+            right, only_solved(table)[0], WIDTH, metric, bounds=(0, 1), label=name, color=colour
+        )
     left.set(xlabel="hidden units", ylabel="clusters K")
     right.set(xlabel="hidden units", ylabel="median R² of live neurons", xscale="log")
     label_values(right, table[WIDTH])

@@ -10,6 +10,7 @@ from mechinterp.evidence import finished, measured
 
 from ..claims.universality import NAMES, released_networks
 from ..measures.mechanism import EXAMPLE_B
+from ..ranges import BOUNDS
 from ..selection import solved, titled
 from ..task import ARCHITECTURE
 from .parts import first_run, neuron_row, stored
@@ -40,7 +41,7 @@ def comparison(runs: mi.Runs, figure: Figure) -> None:
     names = _METRICS | {"coset_share": "share active on a coset"}
     names |= {"gradient_symmetricity": "gradient symmetricity"}
     for ax, (metric, name) in zip(figure.subplots(2, 3).flat, names.items(), strict=True):
-        mi.plot.phase(table, metric, x="network", legend=False, ax=ax)
+        mi.plot.phase(table, metric, x="network", legend=False, ax=ax, bounds=BOUNDS.get(metric))
         ax.set(ylabel=name, xmargin=0.2)
         ax.ticklabel_format(axis="y", useOffset=False)
     mi.plot.legend_below(figure, ax)

@@ -10,6 +10,7 @@ import pandas as pd
 import mechinterp as mi
 from mechinterp.evidence import Evidence, claim, mean, measured, paired, required
 
+from ..ranges import BOUNDS, LEAD
 from ..selection import full_attention, little_attention, only_solved
 
 End = Callable[[pd.DataFrame], pd.DataFrame]
@@ -19,13 +20,15 @@ _EARLY = 0.25  # of training
 def _pizza_over_clock(runs: mi.Runs, end: End) -> Evidence:
     table, note = only_solved(end(measured(runs, "circles")))
     main = table[table["is_key"].astype(bool)]
-    return mean(main, f"{note} They have {len(main)} key circles.", main["pizza"] - main["clock"])
+    note += f" They have {len(main)} key circles."
+    return mean(main, note, main["pizza"] - main["clock"], bounds=LEAD)
 
 
 def _companions(runs: mi.Runs) -> Evidence:
     table, note = only_solved(little_attention(measured(runs, "circles")))
     found = table[(table["accompanies"] > 0) & ~table["is_key"].astype(bool)]
-    return mean(found, f"{note} They have {len(found)} such circles.", "accompanying")
+    note += f" They have {len(found)} such circles."
+    return mean(found, note, "accompanying", bounds=BOUNDS["accompanying"])
 
 
 def _early(runs: mi.Runs, end: End) -> tuple[pd.DataFrame, str]:
@@ -36,14 +39,15 @@ def _early(runs: mi.Runs, end: End) -> tuple[pd.DataFrame, str]:
 
 def _companions_help(runs: mi.Runs) -> Evidence:
     table, note = _early(runs, little_attention)
-    return mean(table, note, table["with_companions"] - table["with_others"])
+    return mean(table, note, table["with_companions"] - table["with_others"], bounds=(-1, 1))
 
 
 def _pizza_fades(runs: mi.Runs) -> Evidence:
     early, note = _early(runs, full_attention)
     last = measured(runs, "history").query("snapshot == step").set_index("run_id")
     lead, final_lead = early["pizza"] - early["clock"], last["pizza"] - last["clock"]
-    return mean(early, note, lead - early["run_id"].map(final_lead).astype(float).clip(lower=0))
+    faded = lead - early["run_id"].map(final_lead).astype(float).clip(lower=0)
+    return mean(early, note, faded, bounds=(LEAD[0] - LEAD[1], LEAD[1]))
 
 
 def _probe(runs: mi.Runs) -> Evidence:

@@ -22,6 +22,7 @@ from mechinterp.evidence import (
     varying,
 )
 
+from ..ranges import BOUNDS
 from ..settings import DECAY, FRACTION
 
 
@@ -58,7 +59,8 @@ def _since_fit(runs: mi.Runs, metric: str, log: bool = False) -> Evidence:
     after = table[table["snapshot"] >= table["steps_to_fit"]].groupby("run_id")
     ends = pd.concat([after.head(1).assign(last=False), after.tail(1).assign(last=True)])
     values = ends[metric].clip(lower=1e-12).map(np.log10) if log else ends[metric]
-    return paired(ends.assign(value=values), note, "value", "last", True, False)
+    bounds = None if log else BOUNDS.get(metric)
+    return paired(ends.assign(value=values), note, "value", "last", True, False, bounds=bounds)
 
 
 def _restricted_leads(runs: mi.Runs) -> Evidence:

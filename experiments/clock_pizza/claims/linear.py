@@ -7,6 +7,7 @@ from functools import partial
 import mechinterp as mi
 from mechinterp.evidence import Evidence, claim, finished, having, mean, paired, required
 
+from ..ranges import BOUNDS
 from ..selection import IRRELEVANCE, only_solved
 
 
@@ -15,7 +16,9 @@ def _against_alpha(runs: mi.Runs, variant: str) -> Evidence:
     for needed in (variant, "alpha"):
         having(table, "variant", needed)
     both = table[table["variant"].isin([variant, "alpha"])]
-    return paired(*only_solved(both), IRRELEVANCE, "variant", variant, "alpha")
+    return paired(
+        *only_solved(both), IRRELEVANCE, "variant", variant, "alpha", bounds=BOUNDS[IRRELEVANCE]
+    )
 
 
 def _mean_of(runs: mi.Runs, variant: str, metric: str) -> Evidence:
@@ -23,6 +26,7 @@ def _mean_of(runs: mi.Runs, variant: str, metric: str) -> Evidence:
     return mean(
         *only_solved(required(table if metric in table else table[:0], f"No run has {metric}.")),
         metric,
+        bounds=BOUNDS[metric],
     )
 
 

@@ -27,6 +27,7 @@ from mechinterp.evidence import (
 )
 
 from .. import answers, boundaries
+from ..ranges import BOUNDS
 from ..selection import (
     CIRCULARITY,
     HIGH,
@@ -55,7 +56,7 @@ def _trend(runs: mi.Runs, metric: str, within: tuple[str, object] | None = None)
 
 
 def _at_end(runs: mi.Runs, end: Callable[[pd.DataFrame], pd.DataFrame], metric: str) -> Evidence:
-    return mean(*only_solved(end(finished(runs))), metric)
+    return mean(*only_solved(end(finished(runs))), metric, bounds=BOUNDS[metric])
 
 
 def _boundary_slope(runs: mi.Runs, metric: str) -> Evidence:
@@ -83,7 +84,7 @@ def _circularity_by_depth(runs: mi.Runs) -> Evidence:
     table = table.assign(deeper=table[DEPTH] > table[DEPTH].min())
     note = f"Uses all {len(table)} runs, solved or not, as the paper does here. "
     note += f"{len(solved(table))} are solved, so unfinished learning may add to the effect."
-    return paired(table, note, CIRCULARITY, "deeper", True, False)
+    return paired(table, note, CIRCULARITY, "deeper", True, False, bounds=BOUNDS[CIRCULARITY])
 
 
 def _with_circles(runs: mi.Runs) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 import mechinterp as mi
 from mechinterp.evidence import finished
 
+from ..ranges import BOUNDS
 from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY, solved
 from ..settings import RATE, WIDTH
 
@@ -34,7 +35,7 @@ BAND = "Lines: mean, with a 95% interval over seeds"
 
 def metric_panel(ax: Axes, table: pd.DataFrame, metric: str, x: str = RATE) -> None:
     """Every run, solved or not, with the paper's threshold."""
-    mi.plot.phase(table, metric, x=x, legend=False, ax=ax)
+    mi.plot.phase(table, metric, x=x, legend=False, ax=ax, bounds=BOUNDS[metric])
     unsolved = table[table["test_accuracy"] < 1]
     ax.scatter(
         unsolved[x], unsolved[metric], s=36, facecolors="none", edgecolors=mi.plot.PALETTE[1],

@@ -35,7 +35,9 @@ def non_circular_by_depth(runs: mi.Runs, figure: Figure) -> None:
         ylim=(0, 1.02),
     )
     for depth, rows, colour in mi.plot.coloured(table, DEPTH):
-        mi.plot.band(right, rows, "rate", CIRCULARITY, color=colour, label=f"depth {depth}")
+        mi.plot.band(
+            right, rows, "rate", CIRCULARITY, bounds=(0, 1), color=colour, label=f"depth {depth}"
+        )
     right.set(xlabel="attention rate", ylabel="circularity", ylim=(0, 1.02))
     mi.plot.legend_below(figure, right, title=BAND)
 

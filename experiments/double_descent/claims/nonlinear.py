@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
 import mechinterp as mi
@@ -91,7 +90,9 @@ def _examples_share(runs: mi.Runs) -> Evidence:
     _, table, note = _main_series(runs)
     small = table[(table[WIDTH] < table[SIZE]) & (table[SIZE] <= 100)]
     rows = required(small, "No training set is that small.")
-    return mean(rows, note, rows["median_example_dimensionality"] * rows[SIZE] / rows[WIDTH])
+    ratio = rows["median_example_dimensionality"] * rows[SIZE] / rows[WIDTH]
+    # The dimensionalities sum to at most m, and their median is at most twice their mean.
+    return mean(rows, note, ratio, bounds=(0, 2))
 
 
 def _features_emerge(runs: mi.Runs, *, narrow: bool) -> Evidence:
@@ -101,15 +102,16 @@ def _features_emerge(runs: mi.Runs, *, narrow: bool) -> Evidence:
     for key, end in ((WIDTH, max), (DECAY, min), (SIZE, max)):
         rows = having(rows, key, end(rows[key]))
     note = f"At width {rows[WIDTH].max()} and T = {rows[SIZE].max():,}."
-    return mean(rows, note, "largest_feature_dimensionality")
+    return mean(rows, note, "largest_feature_dimensionality", bounds=(0, 1))
 
 
 def _norm_follows_loss(runs: mi.Runs) -> Evidence:
     _, table, note = _main_series(runs)
     losses, _ = _peaks(table)
     norms = table.pivot_table("weight_norm", "seed", SIZE).loc[losses.index]
-    correlations = np.asarray(losses.corrwith(norms, axis=1))
-    return Evidence(mi.analysis.over_seeds(correlations, losses.index), losses.size, note)
+    correlations = losses.corrwith(norms, axis=1).dropna()
+    estimate = mi.analysis.over_seeds(correlations, correlations.index, bounds=(-1, 1))
+    return Evidence(estimate, losses.size, note)
 
 
 AUTOENCODER = [

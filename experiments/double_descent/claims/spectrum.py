@@ -32,7 +32,9 @@ def gaussian(runs: mi.Runs) -> pd.DataFrame:
 def _law(runs: mi.Runs) -> Evidence:
     table = gaussian(runs)
     large = required(table[table[[ROWS, COLUMNS]].min(axis=1) >= 100], "No matrix is that large.")
-    return mean(large, f"Uses {len(large):,} of {len(table):,} matrices.", "law_distance")
+    return mean(
+        large, f"Uses {len(large):,} of {len(table):,} matrices.", "law_distance", bounds=(0, 1)
+    )
 
 
 def _edge(runs: mi.Runs) -> Evidence:

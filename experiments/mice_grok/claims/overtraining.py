@@ -64,7 +64,8 @@ def _since_saturation(runs: mi.Runs, loss: str = "cross_entropy", **controls: An
     start = rows[rows["step"] == rows["saturation_step"]].set_index("run_id")["probe_accuracy_1"]
     end = _final(rows[rows["run_id"].isin(start.index)])
     note = f"Uses the {len(end)} of {rows['run_id'].nunique()} runs that saturated. {_target(end)}"
-    return mean(end, note, end["probe_accuracy_1"] - end["run_id"].map(start).astype(float))
+    gain = end["probe_accuracy_1"] - end["run_id"].map(start).astype(float)
+    return mean(end, note, gain, bounds=(-1, 1))
 
 
 def _order(runs: mi.Runs) -> Evidence:
@@ -80,17 +81,18 @@ def _order(runs: mi.Runs) -> Evidence:
 def _high_overlaps(runs: mi.Runs) -> Evidence:
     end = _final(select(curves(runs), "cross_entropy"))
     names = accuracy_columns(end)
-    return mean(end, _target(end), end[names[len(names) // 2 :]].mean(axis=1))
+    return mean(end, _target(end), end[names[len(names) // 2 :]].mean(axis=1), bounds=(0, 1))
 
 
 def _against_hinge(runs: mi.Runs, metric: str, *, small: bool = False) -> Evidence:
     table = _final(curves(runs))
-    table = table.assign(low=table.filter(regex="probe_accuracy_[1-4]$").mean(axis=1))
+    low_overlaps = table.filter(regex="probe_accuracy_[1-4]$")
+    table = table.assign(low_overlap_accuracy=low_overlaps.mean(axis=1))
     scale = varying(table, SCALE)[SCALE].min() if small else table[SCALE].max()
     both = pd.concat(select(table, loss, scale=scale) for loss in ("cross_entropy", "hinge"))
-    return paired(
-        both, f"At σ = {scale:g}. {_target(both)}", metric, LOSS, "cross_entropy", "hinge"
-    )
+    note = f"At σ = {scale:g}. {_target(both)}"
+    bounds = (0, 1) if metric == "low_overlap_accuracy" else None
+    return paired(both, note, metric, LOSS, "cross_entropy", "hinge", bounds=bounds)
 
 
 def _with_dropout(runs: mi.Runs) -> Evidence:
@@ -152,7 +154,7 @@ OVERTRAINING = [
             f"hinge_is_less_accurate_from_{size}_weights",
             f"From the {size} initial weights, it is also less accurate on probes.",
             "the final accuracy at overlaps 1 to 4 under cross-entropy minus that under hinge",
-            partial(_against_hinge, metric="low", small=size == "smallest"),
+            partial(_against_hinge, metric="low_overlap_accuracy", small=size == "smallest"),
             above=0,
         )
         for size in ("largest", "smallest")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -69,7 +70,7 @@ def _gap(
     )
     chosen = ", each chosen on these same accuracies" * was_chosen
     note = f"By {metric}, at a decay of {decays}{chosen}, on {images(runs)}."
-    return paired(table, note, metric, "variant", first, second)
+    return paired(table, note, metric, "variant", first, second, bounds=(0, 1))
 
 
 def _gap_claim(
@@ -93,9 +94,8 @@ def _gap_claim(
 
 def _gain(runs: mi.Runs, name: str, select: Select = _best_decay) -> Evidence:
     table = only(select(by_variant(runs)), name)
-    return mean(
-        table, f"On {images(runs)}.", table["knn_accuracy"] - table["knn_accuracy_untrained"]
-    )
+    gain = table["knn_accuracy"] - table["knn_accuracy_untrained"]
+    return mean(table, f"On {images(runs)}.", gain, bounds=(-1, 1))
 
 
 def _collapse(runs: mi.Runs) -> Evidence:
@@ -119,21 +119,23 @@ def _course(runs: mi.Runs, *, early: bool) -> Evidence:
     curves = (
         runs.curves.pivot_table("knn_accuracy", "run_id", "step").loc[table["run_id"]].to_numpy()
     )
-    falls = -np.minimum(np.diff(curves[:, : curves.shape[1] // 2 + 1]), 0).sum(axis=1)
+    early_changes = np.diff(curves[:, : curves.shape[1] // 2 + 1])
+    falls = -np.minimum(early_changes, 0).sum(axis=1)
     table = table.assign(value=falls if early else curves[:, 1:].mean(axis=1))
     if early and not falls.any():
         raise NoDataError("Neither's accuracy falls between the early evaluations.")
-    return paired(
-        table, f"Over {curves.shape[1]} evaluations.", "value", "variant", "PhiNet", "SimSiam"
-    )
+    # After falling by 1 an accuracy must rise, so at most every other change is such a fall.
+    most = math.ceil(early_changes.shape[1] / 2) if early else 1
+    note = f"Over {curves.shape[1]} evaluations."
+    return paired(table, note, "value", "variant", "PhiNet", "SimSiam", bounds=(0, most))
 
 
 def _batch_interaction(runs: mi.Runs) -> Evidence:
     table = varying(only(_lowest_decay(by_variant(runs)), "PhiNet", "PhiNet (g = I)"), BATCH)
-    signed = table[accuracy_column(table)] * np.where(table["variant"] == "PhiNet", 2, -2)
-    return paired(
-        table.assign(gap=signed), "", "gap", BATCH, table[BATCH].max(), table[BATCH].min()
-    )
+    accuracy = table.pivot_table(accuracy_column(table), ["seed", BATCH], "variant")
+    leads = (accuracy["PhiNet"] - accuracy["PhiNet (g = I)"]).rename("lead").reset_index()
+    largest, smallest = table[BATCH].max(), table[BATCH].min()
+    return paired(table.merge(leads), "", "lead", BATCH, largest, smallest, bounds=(-1, 1))
 
 
 def _ratio(runs: mi.Runs, metric: str, top: str, bottom: str) -> Evidence:

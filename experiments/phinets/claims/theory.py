@@ -69,7 +69,7 @@ def _more_modes(runs: mi.Runs, rival: str) -> Evidence:
     table = having(table, DECAY, decay := table[DECAY].min())
     for model in ("phinet", rival):
         having(table, MODEL, model)
-    return paired(table, f"At ρ = {decay:g}.", "modes_alive", MODEL, "phinet", rival)
+    return paired(table, f"At ρ = {decay:g}.", "modes_alive", MODEL, "phinet", rival, bounds=(0, 1))
 
 
 def _sink_counts(runs: mi.Runs, form: str) -> mi.Finding:
@@ -83,7 +83,8 @@ def _smaller_basin(runs: mi.Runs) -> mi.Finding:
     counts = collapse_counts(runs)
     larger = counts.index[counts["exact"] >= counts["simsiam"]]
     note = f"Not so at ρ = {', '.join(f'{decay:g}' for decay in larger)}." * bool(len(larger))
-    return mi.Finding("fails" if len(larger) else "holds", runs=len(counts), note=note)
+    seeds = finished(runs)["seed"].nunique()  # the count is exact, and the same for each
+    return mi.Finding("fails" if len(larger) else "holds", runs=len(counts), note=note, seeds=seeds)
 
 
 CLAIMS = [

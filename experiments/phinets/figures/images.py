@@ -14,7 +14,7 @@ from mechinterp.evidence import finished, measured
 
 from ..claims.images import LOW_DECAY
 from ..settings import BATCH, DECAY
-from ..variants import by_variant, images
+from ..variants import bounds_of, by_variant, images
 
 _ACCURACIES = {"knn_accuracy": "kNN accuracy", "probe_accuracy": "linear probe's accuracy"}
 _STYLES = ("-", "--", "-.", ":")
@@ -45,8 +45,10 @@ def _by_method(figure: Figure, table: pd.DataFrame, labels: dict[str, str]) -> N
     )
     for ax, (metric, label) in zip(axes, labels.items(), strict=True):
         for place, name in enumerate(names):
-            rows = table[table["variant"] == name]
-            value, _, high, _ = mi.analysis.over_seeds(rows[metric], rows["seed"])
+            rows = table[table["variant"] == name].dropna(subset=metric)
+            value, low, high, _ = mi.analysis.over_seeds(
+                rows[metric], rows["seed"], bounds=bounds_of(metric)
+            )
             ax.plot(
                 rows[metric],
                 [place] * len(rows),
@@ -59,7 +61,7 @@ def _by_method(figure: Figure, table: pd.DataFrame, labels: dict[str, str]) -> N
             ax.errorbar(
                 value,
                 place,
-                xerr=high - value,
+                xerr=[[value - low], [high - value]],
                 fmt="k|",
                 capsize=3,
                 label="mean, 95% interval over seeds",

@@ -140,7 +140,14 @@ def surviving_modes(runs: mi.Runs, figure: Figure) -> None:
         "os^", mi.plot.coloured(settled(runs), MODEL), strict=False
     ):
         mi.plot.band(
-            ax, rows, DECAY, "modes_alive", color=colour, marker=marker, label=MODELS[model]
+            ax,
+            rows,
+            DECAY,
+            "modes_alive",
+            bounds=(0, 1),
+            color=colour,
+            marker=marker,
+            label=MODELS[model],
         )
     ax.set(xscale="log", xlabel="weight decay ρ", ylabel="share of modes that survive")
     mi.plot.legend_below(figure, ax, title="Means, with 95% intervals over seeds")

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from ...analysis.statistics import over_seeds, share_over_seeds
+from ...analysis.statistics import known_bounds, over_seeds
 from ..style import colours
 
 
@@ -27,12 +27,27 @@ def legend_below(figure: Figure, *axes: Axes, columns: int = 4, title: str | Non
 
 
 def band(
-    ax: Axes, table: pd.DataFrame, x: str, y: str, *, share: bool = False, **style: Any
+    ax: Axes,
+    table: pd.DataFrame,
+    x: str,
+    y: str,
+    *,
+    share: bool = False,
+    bounds: tuple[float, float] | None = None,
+    **style: Any,
 ) -> None:
-    """The mean of y at each x, or the share of runs at which it is true, with its interval."""
-    estimate = share_over_seeds if share else over_seeds
-    groups = table.dropna(subset=y).groupby(x)
-    if points := {place: estimate(rows[y], rows["seed"])[:3] for place, rows in groups}:
+    """The mean of y at each x, or the share of runs at which it is true, with its interval.
+
+    `bounds` are y's, as in `over_seeds`. A column like `test_accuracy` has (0, 1) by default.
+    """
+    table = table.dropna(subset=y)
+    if bounds is None:
+        bounds = (0, 1) if share else known_bounds(y, table[y])
+    points = {
+        place: over_seeds(rows[y], rows["seed"], bounds=bounds)[:3]
+        for place, rows in table.groupby(x)
+    }
+    if points:
         value, low, high = np.transpose(list(points.values()))
         places = np.array(list(points))
         (line,) = ax.plot(places, value, **{"marker": ".", **style})

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ...analysis.statistics import over_seeds
+from ...analysis.statistics import known_bounds, over_seeds
 from ...errors import UsageError, unknown_name
 from ...sweeps.read.runs import Runs
 from ..style import PALETTE, colours, label, literal, new_axes, style
+from .lost import note_on_axes
 
 _MAX_GROUPS = 12
 
@@ -29,6 +30,7 @@ def curves(
 
     `runs` may also be the curves from `mechinterp.train`. There is a line for each value of `by`,
     or for each of five ranges if it has many. A positive loss gets a log axis by default.
+    Runs that diverged, failed or are unfinished are counted under the axes.
     """
     frame = _columns(runs, "curves", ["step", metric, by])
     frame = frame[frame["step"] > 0] if log_x else frame
@@ -49,6 +51,7 @@ def curves(
             title = f"{label(by)}\n" if by else ""
             names = [literal(name) for name, _ in groups]
             ax.legend(lines, names, title=f"{title}median, 10–90% of runs")
+        note_on_axes(ax, runs, metric)
     return ax
 
 
@@ -60,11 +63,14 @@ def phase(
     *,
     legend: bool = True,
     ax: Axes | None = None,
+    bounds: tuple[float, float] | None = None,
 ) -> Axes:
     """The final `metric` against the swept key `x`, which may be left out if there is only one.
 
     Each run is a dot, with the mean and its 95% interval over seeds (in up to ten ranges of `x`,
     if that has many values). With `y`, a phase diagram over both keys, coloured by the mean.
+    `bounds` are the metric's, as in `over_seeds`; a column like `test_accuracy` has (0, 1) by
+    default. Runs that diverged, failed or are unfinished are counted under the axes.
     """
     if x is None:
         swept = [key for key in runs.swept if key != y] if isinstance(runs, Runs) else []
@@ -82,13 +88,15 @@ def phase(
             ax.figure.colorbar(cells, ax=ax, label=f"{label(metric)}, mean over seeds")
             ax.margins(0.1)
         else:
-            _dots_and_means(ax, frame, x, metric)
+            bounds = known_bounds(metric, frame[metric]) if bounds is None else bounds
+            _dots_and_means(ax, frame, x, metric, bounds)
             if legend:
                 ax.legend()
         ax.set(xlabel=label(x), ylabel=label(y or metric))
         for key, set_scale in ((x, ax.set_xscale), (y, ax.set_yscale)):
             if key and _spans_decades(frame[key]):
                 set_scale("log")
+        note_on_axes(ax, runs, metric)
     return ax
 
 
@@ -130,7 +138,9 @@ def _groups(frame: pd.DataFrame, by: str | None) -> list[tuple[Any, pd.DataFrame
     return [(name.item() if isinstance(name, np.generic) else name, rows) for name, rows in groups]
 
 
-def _dots_and_means(ax: Axes, frame: pd.DataFrame, x: str, metric: str) -> None:
+def _dots_and_means(
+    ax: Axes, frame: pd.DataFrame, x: str, metric: str, bounds: tuple[float, float] | None
+) -> None:
     numeric = _is_number(frame[x])
     size = 16 if len(frame) < 300 else 5
     ax.scatter(frame[x], frame[metric], s=size, color=PALETTE[0], alpha=0.5, lw=0, label="one run")
@@ -138,11 +148,11 @@ def _dots_and_means(ax: Axes, frame: pd.DataFrame, x: str, metric: str) -> None:
     ranges = int(np.clip(len(frame.drop_duplicates(["seed", x])) // 5, 1, 10))
     bins = pd.qcut(frame[x], ranges, duplicates="drop") if many else frame[x]
     groups = [rows for _, rows in frame.groupby(bins, observed=True)]
-    means = [over_seeds(rows[metric], rows["seed"]) for rows in groups]
+    means = [over_seeds(rows[metric], rows["seed"], bounds=bounds) for rows in groups]
     ax.errorbar(
         [rows[x].mean() if numeric else rows[x].iloc[0] for rows in groups],
         [mean.value for mean in means],
-        [mean.high - mean.value for mean in means],
+        [[mean.value - mean.low for mean in means], [mean.high - mean.value for mean in means]],
         color="black", marker="_", linestyle="-" if numeric else "", linewidth=1, capsize=2,
         label="mean, 95% interval over seeds",
     )  # fmt: skip

@@ -1,11 +1,13 @@
 """How several folders differ in their settings, verdicts and metrics."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from ...analysis.statistics import Estimate, over_seeds
+from ...analysis.statistics import Estimate, known_bounds, over_seeds
 from ...errors import UsageError
 from ...sweeps.read.tables import IDENTITY_COLUMNS
 from ..comparison import Comparison, compare
@@ -47,17 +49,21 @@ def metrics(sections: Sequence[Section]) -> dict[str, list[Metric]]:
     columns = [each.runs.table.select_dtypes(["number", "bool"]).columns for each in sections]
     labels = set(IDENTITY_COLUMNS).union(*(each.runs.swept for each in sections))
     names = [name for name in columns[0] if name not in labels and all(name in c for c in columns)]
-    return {name: [_metric(each, sections[0], name) for each in sections] for name in names}
+    return {name: _metric_row(sections, name) for name in names}
 
 
-def _metric(section: Section, first: Section, name: str) -> Metric:
-    table = section.runs.table
-    rows = table[np.isfinite(table[name].astype(float))]
-    try:
-        change = None if section is first else compare(section.runs, first.runs, name)
-    except UsageError:  # no seed in common
+def _metric_row(sections: Sequence[Section], name: str) -> list[Metric]:
+    tables = [each.runs.table for each in sections]
+    tables = [table[np.isfinite(table[name].astype(float))] for table in tables]
+    bounds = known_bounds(name, pd.concat(table[name] for table in tables))
+    first, row = sections[0], []
+    for section, table in zip(sections, tables, strict=True):
         change = None
-    return Metric(over_seeds(rows[name], rows["seed"]), change)
+        if section is not first:
+            with contextlib.suppress(UsageError):  # no seed in common
+                change = compare(section.runs, first.runs, name, bounds=bounds)
+        row.append(Metric(over_seeds(table[name], table["seed"], bounds=bounds), change))
+    return row
 
 
 def _unordered(values: list[Any] | None) -> frozenset[str] | None:

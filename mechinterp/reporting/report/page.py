@@ -13,6 +13,7 @@ from ...sweeps.read.runs import Runs
 from ...sweeps.store.files import replacing
 from ...version import __version__
 from ..numbers import format_estimate, format_number
+from ..provisional import FIRM_SEEDS, mark
 from . import differences
 from .section import MOST_ROWS, Section, listing
 
@@ -47,6 +48,8 @@ def _render(sections: Sequence[Section]) -> str:
         sections=sections,
         differences=differences,
         estimate=format_estimate,
+        provisional_mark=mark,
+        firm_seeds=FIRM_SEEDS,
         most_rows=MOST_ROWS,
         version=__version__,
         script=script,

@@ -15,6 +15,8 @@ from ...sweeps.store.checksums import checksum
 from ...sweeps.store.files import read_json
 from ...sweeps.store.outputs_record import OutputsRecord
 from ...training.outcomes import STATUSES
+from ..lost_runs import LostRuns
+from ..provisional import with_seeds
 
 MOST_ROWS = 20_000
 _MOST_VALUES = 8
@@ -68,7 +70,12 @@ class Section:
 
     @cached_property
     def claims(self) -> list[dict[str, Any]]:
-        return self._entries("claims.json", _CLAIM_FIELDS)
+        table = self.runs.table
+        return [with_seeds(entry, table) for entry in self._entries("claims.json", _CLAIM_FIELDS)]
+
+    @cached_property
+    def lost_runs(self) -> str:
+        return str(LostRuns.of(self.runs.table))
 
     @cached_property
     def figures(self) -> list[dict[str, str]]:
