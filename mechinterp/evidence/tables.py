@@ -17,7 +17,7 @@ def finished(runs: Runs) -> pd.DataFrame:
         raise NoDataError("No run has finished.")
     fixed = {k: v for k, v in runs.config.items() if k not in table and not isinstance(v, list)}
     table = table.assign(**fixed)
-    if len(table) < len(runs):
+    if len(table) < len(runs.table):
         table.attrs[_SOME_ARE_LOST] = True
     return table
 

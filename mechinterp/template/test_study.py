@@ -15,7 +15,7 @@ def test_only_a_network_that_learns_finds_the_bits(
     tmp_path: Path, learning_rate: float, verdict: str
 ) -> None:
     config = {"optimizer.learning_rate": learning_rate, "optimizer.weight_decay": 1.0}
-    runs = mi.run(CONFIG, out=tmp_path, seeds=4, config=config)
+    runs = mi.run(CONFIG, out=tmp_path, seeds=16, config=config)
     inputs, labels = runs.data
     assert ((-inputs[:, :3]).prod(axis=1) == 1 - 2 * labels).all()
     (claim,) = json.loads((tmp_path / "claims.json").read_text())

@@ -25,9 +25,9 @@ def test_degenerate_outcomes():
 
 
 @pytest.mark.parametrize("count", [0, 3, 10])
-def test_a_share_has_wilsons_interval(count):
+def test_a_share_has_the_exact_interval(count):
     found = analysis.share_over_seeds(np.arange(10) < count, range(10))
-    expected = stats.binomtest(count, 10).proportion_ci(method="wilson")
+    expected = stats.binomtest(count, 10).proportion_ci(method="exact")
     assert (found.low, found.high) == pytest.approx(tuple(expected))
 
 

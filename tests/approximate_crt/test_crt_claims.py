@@ -50,13 +50,15 @@ def test_the_bound_study(tmp_path):
     runs = mi.run("approximate_crt/bound", out=tmp_path, config={"task.modulus": 4999})
     assert list(verdicts(bound.CLAIMS, runs).values()) == ["holds", "holds", "fails"]
     for rate, verdict in ((1.0, "holds"), (0.1, "fails")):
-        table = runs.table.assign(**{"task.modulus": 9}, papers_success=rate, rigorous_success=rate)
+        table = runs.table.assign(
+            **{"task.modulus": 9, "bound.draws": 100}, papers_success=rate, rigorous_success=rate
+        )
         assert set(verdicts(bound.CLAIMS, MadeUp(table)).values()) == {verdict}
 
 
 @either_way
 def test_cluster_claims_follow_the_data(true, verdict):
-    seeds, good = np.arange(400), 1.0 if true else 0.1
+    seeds, good = np.arange(4000), 1.0 if true else 0.1
     scores = dict.fromkeys(["median_r_squared", "substituted_accuracy", "coset_share"], good)
     table = pd.DataFrame({"seed": seeds, "fine_tuning_neurons": true * (seeds % 4 == 0), **scores})
     votes = {"cosine_r_squared": good, "equivariance": good, "accuracy_alone": 1.1 - good}
@@ -151,14 +153,16 @@ def test_a_small_scale_cannot_settle_the_law_out_to_4999():
 )
 def test_architecture_claims_tell_the_explanations_apart(is_sparse, expected):
     both = [True, False]
-    table = grid(model__biases=both, model__one_hot=both, model__depth=[1, 2], task__modulus=[59])
+    table = grid(
+        20, model__biases=both, model__one_hot=both, model__depth=[1, 2], task__modulus=[59]
+    )
     table["model.activation"], table["n_clusters"] = "relu", np.where(table.eval(is_sparse), 4, 29)
     assert list(verdicts(architecture.CLAIMS, MadeUp(table)).values()) == expected
 
 
 @either_way
 def test_batch_size_claims_follow_the_data(true, verdict):
-    table = grid(train__batch_size=[59, 0], task__modulus=[59], task__train_fraction=[0.9])
+    table = grid(300, train__batch_size=[59, 0], task__modulus=[59], task__train_fraction=[0.9])
     wide = 1.0 + ((table["train.batch_size"] == 59) == true)
     table = table.assign(largest_entry=wide, share_beyond_one=wide / 50)
     runs = MadeUp(table, entry_counts=for_each_run(table, entry_counts=[0]))
@@ -168,7 +172,7 @@ def test_batch_size_claims_follow_the_data(true, verdict):
 @either_way
 def test_representation_claims_follow_the_data(true, verdict):
     scores = ["rotation_r_squared", "rotation_variance", "rotations_match_clusters"]
-    table = grid().assign(**dict.fromkeys(scores, float(true)), phase_alignment=float(not true))
+    table = grid(100).assign(**dict.fromkeys(scores, float(true)), phase_alignment=float(not true))
     pairs = for_each_run(table, same_frequency=[true, not true], radius_spread=[0.0, 0.3])
     runs = MadeUp(table, components=for_each_run(table, components=[0]), component_pairs=pairs)
     assert set(verdicts(embedding.REPRESENTATIONS, runs).values()) == {verdict}
@@ -185,7 +189,7 @@ def test_robustness_claims_follow_the_data(true, verdict):
 
 @pytest.mark.parametrize("odd_one", [None, "mlp", "pizza", "clock"])
 def test_one_architecture_can_break_universality(odd_one):
-    table = grid(model__architecture=["mlp", "pizza", "clock"])
+    table = grid(400, model__architecture=["mlp", "pizza", "clock"])
     good = np.where(table["model.architecture"] == odd_one, 0.3, 1.0)
     table = table.assign(median_r_squared=good, substituted_accuracy=good)
     votes = pd.DataFrame({"run_id": table.index, "cosine_r_squared": good})

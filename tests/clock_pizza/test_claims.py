@@ -14,7 +14,7 @@ from mechinterp.experiments.clock_pizza.settings import DECAY, DEPTH, FRACTION, 
 class MadeUp:
     """As much of `Runs` as claims use. Each stored table has the same rows for every run."""
 
-    def __init__(self, axes, columns, seeds=8, **stored):
+    def __init__(self, axes, columns, seeds=200, **stored):
         points = itertools.product(range(seeds), *axes.values())
         table = pd.DataFrame(points, columns=["seed", *axes])
         table = table.assign(run_id=table.index, status="done", step=1000, test_accuracy=1.0)
@@ -51,7 +51,14 @@ def transition_runs(true, seeds=8, **axes):
 
 
 def phase(true):
-    return transition.PHASE[:8] + transition.PHASE[9:], transition_runs(true)
+    return transition.PHASE[:2] + transition.PHASE[6:8] + transition.PHASE[9:], transition_runs(
+        true
+    )
+
+
+def ends(true):
+    """A symmetricity of 0.99 is above 0.98 only once hundreds of seeds agree."""
+    return transition.PHASE[2:6], transition_runs(true, seeds=1000, **{RATE: [0, 1]})
 
 
 def correlation(true):
@@ -59,11 +66,13 @@ def correlation(true):
         SYMMETRICITY: lambda t: t[RATE] + noise(t),
         IRRELEVANCE: lambda t: abs(true - t[RATE]),
     }
-    return transition.PHASE[8:9], MadeUp({RATE: [0, 0.5, 1]}, columns)
+    return transition.PHASE[8:9], MadeUp({RATE: [0, 0.5, 1]}, columns, seeds=8)
 
 
 def depth(true):
-    return transition.BY_DEPTH, transition_runs(true, **{DEPTH: [1, 2, 3, 4]})
+    return transition.BY_DEPTH, transition_runs(
+        true, seeds=2500, **{RATE: [0, 0.5, 1], DEPTH: [1, 2, 3, 4]}
+    )
 
 
 def variants(true):
@@ -83,7 +92,7 @@ def mlps(true):
     by_name = dict(zip(("alpha", "alpha_prime", "beta", "gamma", "delta"), values, strict=True))
     columns = dict.fromkeys(["accuracy_without_second_relu", "unit_purity"], 1.0 if true else 0.5)
     columns[IRRELEVANCE] = lambda t: t["variant"].map(by_name) + noise(t)
-    return linear.CLAIMS, MadeUp({"variant": list(by_name)}, columns)
+    return linear.CLAIMS, MadeUp({"variant": list(by_name)}, columns, seeds=400)
 
 
 def mechanism(true):
@@ -126,7 +135,9 @@ def verdicts(claims, runs):
     return {claim.id: claim.finding(runs).verdict for claim in claims}
 
 
-@pytest.mark.parametrize("world", [phase, correlation, depth, variants, mlps, mechanism, delays])
+@pytest.mark.parametrize(
+    "world", [phase, ends, correlation, depth, variants, mlps, mechanism, delays]
+)
 @pytest.mark.parametrize(("true", "verdict"), [(True, "holds"), (False, "fails")])
 def test_claims_follow_the_data(world, true, verdict):
     found = verdicts(*world(true))
@@ -143,5 +154,5 @@ def test_too_little_data_decides_nothing():
     unsolved.table["test_accuracy"] = 0.99
     assert set(verdicts(transition.PHASE, unsolved).values()) == {"inconclusive"}
     assert set(verdicts(claims, transition_runs(True, seeds=3)).values()) == {"inconclusive"}
-    one_rate = verdicts(claims, transition_runs(True, **{RATE: [1.0]}))
+    one_rate = verdicts(claims, transition_runs(True, seeds=20, **{RATE: [1.0]}))
     assert list(one_rate.values()) == ["untested"] * 4 + ["holds"] * 2

@@ -80,13 +80,17 @@ def trained(seed, size, decay, effect):
 
 @pytest.mark.parametrize(("effect", "verdict"), [(True, "holds"), (False, "fails")])
 def test_claims_follow_the_data(effect, verdict):
-    seeds = range(6)
+    seeds, many = range(6), range(100)  # a claim on a bounded mean takes many
     names = [*TITLES, "cloud", "gaussian", "square"]
     several = MadeUp(repeat(seed, name, effect) for seed in seeds for name in names[:4])
-    spectra = MadeUp(repeat(seed, name, effect) for seed in seeds for name in names)
+    spectra = MadeUp(
+        repeat(seed, name, effect)
+        for name in names
+        for seed in (many if name in names[-2:] else seeds)
+    )
     one = MadeUp(repeat(seed, "", effect) for seed in seeds)
     networks = MadeUp(
-        trained(s, t, d, effect) for s in seeds for t in (20, 200, 2000) for d in (0.01, 1)
+        trained(s, t, d, effect) for s in many for t in (20, 200, 2000) for d in (0.01, 1)
     )
     cases = [
         (several, linear.ABLATIONS + linear.ATTACKS),

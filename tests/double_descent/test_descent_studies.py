@@ -25,7 +25,8 @@ def test_offline_the_missing_sets_are_reported_and_untested(
     study, holds, untested, tmp_path, capsys
 ):
     config = {"gaussian.rows": 100} if study == "spectrum" else {}
-    runs = mi.run(f"double_descent/{study}", out=tmp_path, seeds=4, config=config)
+    seeds = 150 if study == "spectrum" else 4  # its claim is on a bounded mean
+    runs = mi.run(f"double_descent/{study}", out=tmp_path, seeds=seeds, config=config)
     assert not {"who", "california"} & set(runs.table["data.name"])
     assert "--config.data.who.path=FILE" in capsys.readouterr().err
     assert (verdicts(tmp_path)[holds], verdicts(tmp_path)[untested]) == ("holds", "untested")

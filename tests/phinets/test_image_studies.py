@@ -53,24 +53,24 @@ def test_an_epoch_shows_each_of_its_tasks_images_once(stream):
     assert list(epochs[0]) != list(epochs[1])
 
 
-def made_up(effect):
+def made_up(effect, seeds=100, size=1):
     """A run of each variant, in which those that the paper favours are ahead, or behind."""
     favoured = {
-        ("phinet", "mse", "learned"): 0.01,
-        ("x_phinet", "mse", "learned"): 0.01,
-        ("x_phinet", "cosine", "learned"): 0.015,
+        ("phinet", "mse", "learned"): 0.1,
+        ("x_phinet", "mse", "learned"): 0.1,
+        ("x_phinet", "cosine", "learned"): 0.15,
     }
     variants = [(name, "mse", "learned") for name in NAMES] + [
         ("phinet", "mse", "identity"),
         ("phinet", "mse", "h"),
     ]
     variants += [("x_phinet", "cosine", g) for g in ("learned", "identity")]
-    rows, curves, sign = [], [], 1 if effect else -10
-    for seed, batch in np.ndindex(4, 2):
+    rows, curves, sign = [], [], size if effect else -size
+    for seed, batch in np.ndindex(seeds, 2):
         for kind, stop in [*((each, True) for each in variants), (variants[0], False)]:
             name, lead = (
-                f"{seed}{batch}{kind}{stop}",
-                sign * (favoured.get(kind, 0) * (1 + batch / 4) - 0.01 * (kind[0] == "rm_simsiam")),
+                f"{seed} {batch}{kind}{stop}",
+                sign * (favoured.get(kind, 0) * (1 + batch) - 0.1 * (kind[0] == "rm_simsiam")),
             )
             slow = kind[0] == "barlow_twins" and effect
             rows.append(
@@ -89,7 +89,7 @@ def made_up(effect):
                     "device": "",
                     **dict.fromkeys(("knn_accuracy", "average_accuracy"), 0.5 + lead),
                     "knn_accuracy_untrained": 0.3 if effect else 0.9,
-                    "forgetting": -lead,
+                    "forgetting": 0.5 - lead,
                     "spread": 1,
                     "images": "CIFAR-5m",
                     "effective_rank": 2 if effect and not stop else 50,
@@ -97,7 +97,7 @@ def made_up(effect):
                     "step_bytes": 1 - 2 * lead,
                 }
             )
-            curves += [(name, step, 0.5 + lead * (step > 0) - 0.001 * step) for step in range(5)]
+            curves += [(name, step, 0.5 + lead * (step > 0) - 0.05 * step) for step in range(5)]
 
     class Runs:
         config, table = {"data.path": "", "data.public": ""}, pd.DataFrame(rows)
@@ -112,5 +112,10 @@ def test_claims_follow_the_data(effect, verdict):
     everything = (
         claims.PRETRAIN + claims.WEIGHT_DECAY + claims.ONLINE + claims.CONTINUAL + claims.COST
     )
-    found = [(claim.id, claim.finding(runs).verdict) for claim in everything]
+    # To be within 2 points takes no lead at all, and more seeds.
+    level = made_up(effect, seeds=200, size=0) if effect else runs
+    found = [
+        (claim.id, claim.finding(level if "equals" in claim.id else runs).verdict)
+        for claim in everything
+    ]
     assert [each for each in found if each[1] != verdict] == [("learns_on_stl10", "untested")]

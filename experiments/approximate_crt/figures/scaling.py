@@ -39,13 +39,15 @@ def by_width(runs: mi.Runs, figure: Figure) -> None:
     runs_and_mean(left, table, WIDTH, "n_clusters", log=True)
     fits = {"median_r_squared": "one sinusoid", "two_sine_r_squared": "two sinusoids"}
     for (metric, name), colour in zip(fits.items(), mi.plot.PALETTE[2:], strict=False):
-        mi.plot.band(
-            right, only_solved(table)[0], WIDTH, metric, bounds=(0, 1), label=name, color=colour
-        )
+        by_seed = only_solved(table)[0].pivot_table(metric, "seed", WIDTH)
+        if not by_seed.empty:
+            mi.plot.quantiles(right, by_seed.columns, by_seed, marker=".", label=name, color=colour)
     left.set(xlabel="hidden units", ylabel="clusters K")
     right.set(xlabel="hidden units", ylabel="median R² of live neurons", xscale="log")
+    left.set_title("mean, with a 95% interval over seeds")
+    right.set_title("median, and 10% to 90% of seeds")
     label_values(right, table[WIDTH])
-    mi.plot.legend_below(figure, left, right, title=LEGEND)
+    mi.plot.legend_below(figure, left, right, title="Lines are of solved runs")
 
 
 @titled("Depth: the first layer's clusters, and how well sinusoids fit", aspect=0.4)

@@ -31,6 +31,7 @@ THRESHOLDS = {
 }
 GUIDE: dict[str, Any] = {"color": "grey", "linestyle": "--", "linewidth": 0.8}
 BAND = "Lines: mean, with a 95% interval over seeds"
+SPREAD = "Lines: median, in a band from 10% to 90% of seeds"
 
 
 def metric_panel(ax: Axes, table: pd.DataFrame, metric: str, x: str = RATE) -> None:
@@ -46,6 +47,13 @@ def metric_panel(ax: Axes, table: pd.DataFrame, metric: str, x: str = RATE) -> N
     ax.set(ylabel=NAMES[metric], ylim=(min(0, table[metric].min()) - 0.03, 1.05))
     if x == RATE:
         ax.set(xlim=(-0.05, 1.05), xscale="linear")
+
+
+def spread(ax: Axes, table: pd.DataFrame, x: str, y: str, **style: Any) -> None:
+    """For several lines from few seeds, whose intervals would be so wide as to hide each other."""
+    by_seed = table.dropna(subset=y).pivot_table(y, "seed", x)
+    if not by_seed.empty:
+        mi.plot.quantiles(ax, by_seed.columns, by_seed, marker=".", **style)
 
 
 def first_seed(table: pd.DataFrame) -> pd.Series[Any]:

@@ -10,20 +10,20 @@ from matplotlib.figure import Figure
 import mechinterp as mi
 from mechinterp.evidence import measured, required
 
-from ..ranges import BOUNDS
 from ..selection import IRRELEVANCE, SYMMETRICITY, solved
 from ..settings import RATE
 from .frame import (
-    BAND,
     GUIDE,
     NAMES,
+    SPREAD,
     THRESHOLDS,
     first_seed,
     spaced,
+    spread,
     titled,
 )
 
-_ON_SOLVED = f"{BAND}. Solved runs"
+_ON_SOLVED = f"{SPREAD}. Solved runs"
 
 
 @titled("A logit's gradients on the two operands, along the embedding's principal components", 0.36)
@@ -89,16 +89,7 @@ def through_training(runs: mi.Runs, figure: Figure) -> None:
     for (upper, lower), (rate, rows) in zip(axes.T, groups, strict=True):
         for (column, name), colour in zip((kept | fits).items(), mi.plot.PALETTE, strict=False):
             ax, line = upper if column in kept else lower, ":" if column == "with_others" else "-"
-            mi.plot.band(
-                ax,
-                rows,
-                "snapshot",
-                column,
-                bounds=BOUNDS[column],
-                color=colour,
-                label=name,
-                linestyle=line,
-            )
+            spread(ax, rows, "snapshot", column, color=colour, label=name, linestyle=line)
         upper.set(title=f"rate {rate:.2g}", xscale="log")
         lower.set_xlabel("step")
     axes[0, 0].set(ylabel="accuracy on all pairs")
@@ -152,4 +143,4 @@ def _solved(runs: mi.Runs, name: str) -> pd.DataFrame:
 
 def _by_rate(ax: Axes, table: pd.DataFrame, x: str, y: str) -> None:
     for rate, rows, colour in mi.plot.coloured(table, RATE):
-        mi.plot.band(ax, rows, x, y, bounds=BOUNDS[y], color=colour, label=f"rate {rate:.2g}")
+        spread(ax, rows, x, y, color=colour, label=f"rate {rate:.2g}")

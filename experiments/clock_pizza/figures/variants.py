@@ -12,7 +12,7 @@ from mechinterp.evidence import finished, measured
 from .. import answers
 from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY
 from ..settings import DEPTH, RATE
-from .frame import BAND, bare_circle, metric_panel, spaced, titled
+from .frame import bare_circle, metric_panel, spaced, spread, titled
 
 
 @titled("The metrics against the attention rate, by depth", aspect=0.7)
@@ -29,17 +29,17 @@ def non_circular_by_depth(runs: mi.Runs, figure: Figure) -> None:
     )
     mi.plot.band(left, table, DEPTH, "flag", share=True, color="black")
     left.set(
+        title="with a 95% interval over seeds",
         xlabel="depth",
         ylabel="share that is non-circular",
         xticks=table[DEPTH].unique(),
         ylim=(0, 1.02),
     )
     for depth, rows, colour in mi.plot.coloured(table, DEPTH):
-        mi.plot.band(
-            right, rows, "rate", CIRCULARITY, bounds=(0, 1), color=colour, label=f"depth {depth}"
-        )
+        spread(right, rows, "rate", CIRCULARITY, color=colour, label=f"depth {depth}")
     right.set(xlabel="attention rate", ylabel="circularity", ylim=(0, 1.02))
-    mi.plot.legend_below(figure, right, title=BAND)
+    right.set_title("median, and 10% to 90% of seeds")
+    mi.plot.legend_below(figure, right)
 
 
 @titled("The metrics against the attention rate, in variants whose embedding is learned", 0.5)

@@ -63,11 +63,18 @@ def _by_method(figure: Figure, table: pd.DataFrame, labels: dict[str, str]) -> N
                 place,
                 xerr=[[value - low], [high - value]],
                 fmt="k|",
+                ecolor="#999999",
+                elinewidth=0.8,
                 capsize=3,
-                label="mean, 95% interval over seeds",
+                label="mean, 95% interval over seeds (cut at the edges)",
             )
         _untrained(ax, table, metric, upright=True)
         ax.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
+        # From a few seeds, an accuracy's interval is so wide that it would crowd the runs together.
+        shown = table.filter([metric, f"{metric}_untrained"]).stack().dropna()
+        if len(shown):
+            margin = 0.25 * (np.ptp(shown) or 1)
+            ax.set_xlim(shown.min() - margin, shown.max() + margin)
     axes[0].set_yticks(range(len(names)), names)
     mi.plot.legend_below(figure, *axes)
 
@@ -119,17 +126,12 @@ def by_weight_decay(runs: mi.Runs, figure: Figure) -> None:
     for axes, size in zip(grid, sizes, strict=True):
         for ax, (metric, label) in zip(axes, labels.items(), strict=True):
             for index, (name, rows, colour) in enumerate(mi.plot.coloured(table, "variant")):
-                own = rows[rows[BATCH] == size]
-                mi.plot.band(
-                    ax,
-                    own,
-                    DECAY,
-                    metric,
-                    color=colour,
-                    marker="os^Dv<>"[index % 7],
-                    ms=4,
-                    label=name,
-                )
+                own = rows[rows[BATCH] == size].pivot_table(metric, "seed", DECAY)
+                if not own.empty:
+                    marker = "os^Dv<>"[index % 7]
+                    mi.plot.quantiles(
+                        ax, own.columns, own, color=colour, marker=marker, ms=4, label=name
+                    )
             _untrained(ax, table, metric if "accuracy" in metric else "")
             ax.axvline(LOW_DECAY, color="black", linewidth=0.5, label="the paper's low decays end")
             if table[DECAY].min() > 0:
@@ -137,7 +139,7 @@ def by_weight_decay(runs: mi.Runs, figure: Figure) -> None:
             else:
                 ax.set_xscale("symlog", base=2, linthresh=2.0**-20)
             ax.set(xlabel="weight decay", ylabel=label, title=f"batch {size}")
-    mi.plot.legend_below(figure, *grid.flat, title="Means, with 95% intervals over seeds")
+    mi.plot.legend_below(figure, *grid.flat, title="Medians, and 10% to 90% of seeds")
 
 
 @titled("After the last task", 0.35)

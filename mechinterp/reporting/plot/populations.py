@@ -153,6 +153,6 @@ def _dots_and_means(
         [rows[x].mean() if numeric else rows[x].iloc[0] for rows in groups],
         [mean.value for mean in means],
         [[mean.value - mean.low for mean in means], [mean.high - mean.value for mean in means]],
-        color="black", marker="_", linestyle="-" if numeric else "", linewidth=1, capsize=2,
-        label="mean, 95% interval over seeds",
+        color="black", marker="_", linestyle="-" if numeric else "", linewidth=1,
+        ecolor="#999999", elinewidth=0.8, capsize=2, label="mean, 95% interval over seeds",
     )  # fmt: skip

@@ -1,0 +1,114 @@
+"""A verdict says how few seeds it rests on, and nothing leaves out a run in silence."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import mechinterp as mi
+from mechinterp.cli import views
+from mechinterp.reporting.plot.lost import note_on_figure
+from mechinterp.sweeps.folder import Folder
+
+LOST = "Of 8 runs, 4 diverged."
+
+
+def read(path):
+    return json.loads(Path(path).read_text())
+
+
+def notes(ax):
+    return [text.get_text() for text in ax.texts]
+
+
+def test_diverged_runs_are_counted_everywhere(cli, toy):
+    study = toy.with_name("unstable.py")
+    status, printed = cli("run", study, "--out=mixed")
+    assert (status, printed.count(LOST)) == (0, 2)
+    small, own = read("mixed/claims.json")
+    assert small["note"] == f"{LOST} Uses the 4 finished runs that learned."
+    assert (own["note"], own["seeds"], own["provisional"]) == (LOST, 4, True)
+    assert own["lost_runs"] == {"total": 8, "diverged": 4, "failed": 0, "unfinished": 0}
+    captions = [entry["caption"] for entry in read("mixed/figures.json")]
+    assert captions == [f"{LOST} The loss falls.", f"Final losses. {LOST}"]
+
+    runs, axes = mi.load("mixed"), Figure().subplots(1, 5)
+    stable = runs.where({"optimizer.learning_rate": 0.1})
+    mi.plot.curves(runs, "train_loss", ax=axes[0])
+    mi.plot.phase(runs, "train_loss", ax=axes[1])
+    mi.plot.phase(runs.table, "train_loss", x="seed", y="step", ax=axes[2])
+    mi.plot.curves(runs.curves, "train_loss", ax=axes[3])
+    mi.plot.curves(stable, "train_loss", ax=axes[4])
+    early = "Of 8 runs, 4 diverged or ended early."
+    assert list(map(notes, axes)) == [[LOST], [LOST], [LOST], [early], []]
+
+    heading = axes[0].figure.suptitle("Mine", fontsize=20)
+    note_on_figure(axes[0].figure, runs)
+    assert (heading.get_text(), heading.get_fontsize(), notes(axes[0])) == (f"Mine\n{LOST}", 20, [])
+
+    comparison = mi.compare(stable, runs, "train_loss")
+    assert [side.diverged for side in comparison.lost_runs] == [0, 4]
+    assert f"second: {LOST}" in str(comparison)
+    assert "first:" not in str(comparison)
+
+    assert cli("run", study, "--out=stable", "--sweep.optimizer.learning_rate=0.1")[0] == 0
+    assert read("stable/claims.json")[0]["note"] == "Uses the 4 of 4 runs that learned."
+    assert cli("report", "stable", "mixed")[0] == 0
+    differences = Path("comparison.html").read_text().partition("</section>")[0]
+    assert f"<strong>mixed:</strong> {LOST}" in differences
+    assert differences.count("provisional: 4 seeds") == 4
+
+
+def test_failed_and_unfinished_runs_are_counted_too():
+    status = ["done", "done", "diverged", "failed", "failed", "pending", "running", "running"]
+    table = pd.DataFrame({"seed": range(8), "status": status, "x": 1, "y": 1.0})
+    ax = mi.plot.phase(table, "y", x="x", ax=Figure().subplots())
+    assert notes(ax) == ["Of 8 runs, 1 diverged, 2 failed and 3 are unfinished."]
+
+
+@pytest.mark.parametrize(("seeds", "is_provisional"), [(9, True), (10, False)])
+def test_a_verdict_from_under_ten_seeds_is_provisional(cli, toy, seeds, is_provisional):
+    printed = cli("run", toy.with_name("untrained.py"), "--out=out", f"--seeds={seeds}")[1]
+    (claim,) = read("out/claims.json")
+    assert (claim["verdict"], claim["runs"]) == ("holds", 2 * seeds)
+    assert (claim["seeds"], claim["provisional"]) == (seeds, is_provisional)
+    shown = [printed, Path("out/report.html").read_text()]
+
+    for field in ("seeds", "provisional", "lost_runs"):  # as the first release stored it
+        del claim[field]
+    Path("out/claims.json").write_text(json.dumps([claim]))
+    assert cli("report", "out", "--out=old.html")[0] == 0
+    shown += [views.outcome(Folder("out")), Path("old.html").read_text()]
+    assert [f"provisional: {seeds} seeds" in text for text in shown] == [is_provisional] * 4
+
+
+@pytest.mark.parametrize(
+    ("parts", "verdict", "seeds", "is_provisional"),
+    [
+        ([("holds", 50), ("holds", 5)], "holds", 5, True),
+        ([("holds", 50), ("holds", None)], "holds", 12, False),
+        ([("fails", 50), ("fails", 5), ("holds", 4)], "fails", 50, False),
+        ([("fails", 5), ("holds", 50)], "fails", 5, True),
+        ([("untested", None), ("holds", 5)], "untested", 0, False),
+    ],
+)
+def test_a_conjunction_is_as_firm_as_the_parts_that_decide_it(
+    toy, parts, verdict, seeds, is_provisional
+):
+    runs = mi.run(toy.with_name("untrained.py"), seeds=12)
+    findings = [mi.Finding(found, seeds=count) for found, count in parts]
+    claims = [mi.Claim(str(i), "", "", lambda _, f=f: f) for i, f in enumerate(findings)]
+    entry = mi.evidence.all_of("all", "", claims)(runs)
+    assert (entry["verdict"], entry["seeds"]) == (verdict, seeds)
+    assert entry["provisional"] is is_provisional
+
+
+def test_a_comparison_takes_the_metrics_bounds(toy):
+    runs = mi.run(toy.with_name("untrained.py"))
+    first, second = (runs.where({"mean": mean}) for mean in (20.0, 10.0))
+    found = mi.compare(first, second, "draw", bounds=(0, 30))
+    share = 0.025 ** (1 / 5)  # each of the five seeds differs by 10
+    assert found.interval == pytest.approx((-30 + 40 * share, 30 - 20 * share))
+    assert "5 seeds (provisional)" in str(found)
