@@ -58,7 +58,9 @@ def summary(runs: mi.Runs) -> dict[str, Any]:
     settings = [
         dict(zip(keys, values, strict=True))
         | {
-            name: mi.analysis.over_seeds(rows[name], rows["seed"], bounds=bounds_of(name))._asdict()
+            name: mi.analysis.over_seeds(
+                rows[name], rows["seed"], bounds=bounds_of(str(name))
+            )._asdict()
             for name in metrics
             if rows[name].notna().all()
         }

@@ -100,7 +100,7 @@ def _chance_of_positive_sum(
             for u in parts
         )
 
-    last = min(np.sum(envelope(_FREQUENCIES) > _TOLERANCE), len(_FREQUENCIES) - 1)
+    last = min(int(np.sum(envelope(_FREQUENCIES) > _TOLERANCE)), len(_FREQUENCIES) - 1)
     end, step = math.asinh(_FREQUENCIES[last]), 0.25
     at_zero = weights @ scales
     previous, integral = math.inf, step * (at_zero / 2 + total(np.arange(step, end, step)))

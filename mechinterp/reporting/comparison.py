@@ -1,6 +1,6 @@
 """Compare two populations, seed by seed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class Comparison:
     """The runs on each side that had no value, or no partner with their seed."""
     config_differences: dict[str, tuple[Any, Any]]
     """Each side's value, or the list of its values where it sweeps the key."""
-    lost_runs: tuple[LostRuns, LostRuns] = (LostRuns(), LostRuns())
+    lost_runs: tuple[LostRuns, LostRuns] = field(default_factory=lambda: (LostRuns(), LostRuns()))
     """Each side's `total` of runs, and how many `diverged`, `failed` or are `unfinished`."""
 
     def __str__(self) -> str:
