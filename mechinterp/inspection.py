@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from . import analysis
 from .data.dataset import Dataset
-from .data.modular import modular_arithmetic
+from .data.operations import modular_arithmetic
 from .errors import UsageError
 from .models.mlp import MLP
 from .models.network import Network

@@ -1,1 +1,1 @@
-"""Tasks' data and readers."""
+"""Data for tasks: labelled examples, binary operations, and public downloads."""

@@ -11,7 +11,7 @@ import pytest
 from mechinterp.experiments.double_descent import datasets
 
 import mechinterp as mi
-from mechinterp.data.images import reading
+from mechinterp.readers.images import reading
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from scipy import io
 
 import mechinterp as mi
-from mechinterp.data.recordings.session import day_numbers
+from mechinterp.readers.recordings.session import day_numbers
 
 
 def write_nwb(path, day):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mechinterp as mi
-from mechinterp.data.tables import cells, delimited
+from mechinterp.readers.tables import cells, delimited
 
 _rng = np.random.default_rng(0)
 CLEAN = pd.DataFrame(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ...data.text_files import read_text
+from ..text_files import read_text
 from ...errors import Bounds, UsageError, require_choice, require_integer
 from ...models.parts import ACTIVATIONS
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...data.dataset import Dataset
-from ...data.modular import OPERATIONS, modular_arithmetic, operation_table
+from ...data.operations import OPERATIONS, modular_arithmetic
+from ..operation_table import operation_table
 from ...errors import UsageError
 from ...models.mlp import MLP
 from ...models.network import Network

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ...data.text_files import SEPARATORS, Row, read_text, split_rows
+from ...readers.text_files import SEPARATORS, Row, read_text, split_rows
 from ...errors import UsageError
 from ...training.grids import Axis, Coerce
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ...data.downloads import download
 from ...errors import UsageError, require_choice, require_integer
-from ..downloads import download
 from .archives import read_cifar_5m, read_npz
 from .binary import read_cifar_binary, read_idx, read_stl10
 from .folders import read_class_folders

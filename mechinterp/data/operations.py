@@ -1,15 +1,10 @@
-"""Binary operations as classification problems: modular arithmetic, or a table of your own."""
-
-from os import PathLike
-from pathlib import Path
+"""Binary operations as classification problems."""
 
 import numpy as np
 from jaxtyping import Int
-from numpy.typing import ArrayLike
 
 from ..errors import require_choice, require_integer
 from .dataset import Dataset
-from .operation_file import checked_table, read_operation
 
 MAX_MODULUS = 10_000  # the table of all pairs is 1.2 GB here
 OPERATIONS: dict[str, np.ufunc] = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply}
@@ -31,28 +26,10 @@ def modular_arithmetic(
     require_choice("task.operation", operation, OPERATIONS)
     residues = np.arange(modulus, dtype=np.int32)
     table = OPERATIONS[operation].outer(residues, residues) % modulus
-    return _all_pairs(table, separate_embeddings, equals_token)
+    return all_pairs(table, separate_embeddings, equals_token)
 
 
-def operation_table(
-    table: ArrayLike | str | PathLike[str],
-    *,
-    separate_embeddings: bool = False,
-    equals_token: bool = False,
-) -> Dataset:
-    """Like `modular_arithmetic`, for any operation on n elements: `table[a, b]` is the label.
-
-    `table` is an n × n array of whole numbers below n, or the path of a .npy or CSV file. A CSV
-    file may name its elements in a header row and a first column; they are numbered in that order.
-    """
-    if isinstance(table, str | PathLike):
-        labels = read_operation(Path(table).expanduser())
-    else:
-        labels = checked_table(table, "The table")
-    return _all_pairs(labels, separate_embeddings, equals_token)
-
-
-def _all_pairs(
+def all_pairs(
     table: Int[np.ndarray, "a b"], separate_embeddings: bool, equals_token: bool
 ) -> Dataset:
     elements = np.arange(len(table), dtype=np.int32)

@@ -1,29 +1,50 @@
-"""Read the table of a binary operation from a .npy or CSV file."""
+"""A binary operation of your own, from an array or from a .npy or CSV file."""
 
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Int
 from numpy.typing import ArrayLike
 
+from ..data.dataset import Dataset
+from ..data.operations import all_pairs
 from ..errors import UsageError
 from .text_files import SEPARATORS, Row, read_text, split_rows
 
 MAX_ELEMENTS = 3000
 
 
-def read_operation(path: Path) -> Int[np.ndarray, "a b"]:
+def operation_table(
+    table: ArrayLike | str | PathLike[str],
+    *,
+    separate_embeddings: bool = False,
+    equals_token: bool = False,
+) -> Dataset:
+    """Like `modular_arithmetic`, for any operation on n elements: `table[a, b]` is the label.
+
+    `table` is an n × n array of whole numbers below n, or the path of a .npy or CSV file. A CSV
+    file may name its elements in a header row and a first column; they are numbered in that order.
+    """
+    if isinstance(table, str | PathLike):
+        labels = _read(Path(table).expanduser())
+    else:
+        labels = _checked(table, "The table")
+    return all_pairs(labels, separate_embeddings, equals_token)
+
+
+def _read(path: Path) -> Int[np.ndarray, "a b"]:
     if path.suffix.lower() != ".npy":
-        return checked_table(_from_rows(path, _grid(path)), str(path))
+        return _checked(_from_rows(path, _grid(path)), str(path))
     try:
-        return checked_table(np.load(path, mmap_mode="r", allow_pickle=False), str(path))
+        return _checked(np.load(path, mmap_mode="r", allow_pickle=False), str(path))
     except UsageError:
         raise
     except (OSError, ValueError, EOFError) as error:
         raise UsageError(f"Cannot read {path} as an array of numbers: {error}") from error
 
 
-def checked_table(table: ArrayLike, source: str) -> Int[np.ndarray, "a b"]:
+def _checked(table: ArrayLike, source: str) -> Int[np.ndarray, "a b"]:
     try:
         array = np.asarray(table)
     except ValueError as error:

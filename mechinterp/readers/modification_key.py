@@ -10,7 +10,7 @@ _MOST_ENTRIES = 10_000
 def file_stamp(path: str | PathLike[str]) -> int:
     """For a cache's key: a number that changes when a file or a folder does.
 
-    It sees a folder's first 10,000 entries. An empty or missing path has a stamp too, so that
+    It sees a folder's first 10,000 entries. An empty or missing path has a key too, so that
     its reader can report it.
     """
     place = Path(path).expanduser()
