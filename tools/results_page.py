@@ -5,8 +5,8 @@ import tomllib
 from collections import Counter
 from pathlib import Path
 
+from mechinterp.evidence.provisional import mark
 from mechinterp.reporting.numbers import format_estimate
-from mechinterp.reporting.provisional import mark
 
 from .markdown import cell, row, table_head
 

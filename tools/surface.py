@@ -11,8 +11,8 @@ import flax.linen as nn
 
 import mechinterp as mi
 from mechinterp.cli.parser import parsers
+from mechinterp.evidence.comparison import Comparison
 from mechinterp.inspection import Inspection
-from mechinterp.reporting.comparison import Comparison
 from mechinterp.sweeps.spec.catalog import SCALES, built_in_studies
 from mechinterp.sweeps.spec.config import StudyConfig
 from mechinterp.sweeps.spec.loading import load_study

@@ -1,6 +1,5 @@
 """What each command does. Each imports what it needs, so the quick ones stay quick."""
 
-import warnings
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -74,14 +73,15 @@ def merge(arguments: Namespace) -> None:
 
 def analyze(arguments: Namespace) -> None:
     from ..sweeps.read import measuring
-    from ..sweeps.read.runs import load, results_of
+    from ..sweeps.read.results import Results
     from ..sweeps.read.tables import write_runs_csv
-    from ..sweeps.spec.loading import describe, import_user_file
+    from ..sweeps.spec.loading import describe, import_user_file, load_study
     from ..sweeps.spec.measure import as_measure
-    from ..sweeps.store.measure_versions import record_unchanged
+    from ..sweeps.store.measure_versions import record_unchanged, require_renewable
     from .views import plot_command
 
-    results = results_of(load(arguments.folder, arguments.study))
+    file = None if arguments.study is None else load_study(arguments.study)
+    results = Results(Folder(arguments.folder), file)
     with_study = results.has_study or not arguments.measure
     measures = results.file.study.named_measures if with_study else []
     study_names = [measure.name for measure in measures]
@@ -96,7 +96,8 @@ def analyze(arguments: Namespace) -> None:
         results.require_not_built_in(measures[-1])
     if with_study:
         results.folder.set_study_measures(study_names)
-        record_unchanged(results.folder, results.sweep, results.file)
+        record_unchanged(results, results.file)
+        require_renewable(results, results.file)
     try:
         count = measuring.analyze(results, measures, results.specs, show_progress=True)
     except (UsageError, RunError):
@@ -115,17 +116,16 @@ def plot(arguments: Namespace) -> None:
     from ..reporting.outputs import write_outputs
     from ..reporting.style import DEFAULT_WIDTH
     from ..sweeps.read.runs import load, results_of
-    from ..sweeps.store.measure_versions import outdated_measures
     from .views import outcome
 
     runs = load(arguments.folder, arguments.study)
     width = DEFAULT_WIDTH if arguments.width is None else arguments.width
     results = results_of(runs)
-    study = results.file.study
-    for name in outdated_measures(results.folder, results.sweep, results.file):
-        advice = "`mechinterp analyze` computes it again."
-        warnings.warn(f"The measure {name} has changed. {advice}", stacklevel=1)
-    write_outputs(runs, study, figure=arguments.figure, width=width, show_progress=True)
+    if arguments.study is None:  # else `load` has
+        results.warn_of_outdated_measures()
+    write_outputs(
+        runs, results.file.study, figure=arguments.figure, width=width, show_progress=True
+    )
     print(outcome(results.folder))
 
 
@@ -139,11 +139,13 @@ def export(arguments: Namespace) -> None:
     from ..reporting.report.page import write_report
     from ..sweeps.read.runs import load
     from ..sweeps.store import export as stage
+    from .reporting import warn_if_verdicts_lag
 
     destination = Folder(arguments.destination)
     stage.export(Folder(arguments.folder), destination)
     _finish_copy(destination)
     write_report([load(destination.path)], destination.path / "report.html")
+    warn_if_verdicts_lag(load(arguments.folder))
     print(f"Exported to {arguments.destination}")
 
 

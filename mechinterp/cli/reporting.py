@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import UsageError
 from ..reporting.report.page import is_report, write_report
 from ..reporting.report.section import Section
-from ..sweeps.read.runs import load, results_of
+from ..sweeps.read.runs import Runs, load, results_of
 from .views import plot_command
 
 
@@ -25,9 +25,11 @@ def report(arguments: Namespace) -> None:
         raise UsageError(f"{out} exists and is not a report. Choose another file with --out.")
     write_report(folders, out)
     for runs in folders:
-        if not Section("", runs).is_current:
-            command = plot_command(results_of(runs).folder)
-            warnings.warn(
-                f"The verdicts lag behind the runs. `{command}` remakes them.", stacklevel=1
-            )
+        warn_if_verdicts_lag(runs)
     print(f"Report:  {out}")
+
+
+def warn_if_verdicts_lag(runs: Runs) -> None:
+    if not Section("", runs).is_current:
+        command = plot_command(results_of(runs).folder)
+        warnings.warn(f"The verdicts lag behind the runs. `{command}` remakes them.", stacklevel=1)

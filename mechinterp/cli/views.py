@@ -5,11 +5,11 @@ from __future__ import annotations
 import shlex
 from typing import TYPE_CHECKING, Any
 
+from ..evidence.provisional import mark, with_seeds
 from ..reporting.numbers import format_number
 from ..sweeps.read.status import Status
 from ..sweeps.store.files import read_json
 from ..sweeps.store.folder import Folder
-from ..reporting.provisional import mark, with_seeds
 
 if TYPE_CHECKING:
     from ..sweeps.spec.loading import StudyFile
@@ -31,7 +31,7 @@ def shard_outcome(folder: Folder, shard: str) -> str:
 def outcome(folder: Folder) -> str:
     claims = read_json(folder.path / "claims.json")
     if not all("provisional" in claim for claim in claims):  # stored by an earlier release
-        from ..sweeps.runs import load
+        from ..sweeps.read.runs import load
 
         table = load(folder.path).table
         claims = [with_seeds(claim, table) for claim in claims]

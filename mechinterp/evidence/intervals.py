@@ -17,8 +17,8 @@ from ..analysis.statistics import (
     share_over_seeds,
 )
 from ..errors import UsageError
-from ..reporting.claims import Claim, Finding
 from ..sweeps.read.runs import Runs
+from .claims import Claim, Finding
 from .tables import having
 
 

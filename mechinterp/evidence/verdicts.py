@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..reporting.claims import Claim, Finding, Verdict
 from ..sweeps.read.runs import Runs
+from .claims import Claim, Finding, Verdict
 
 _WORST_FIRST: tuple[Verdict, ...] = ("fails", "untested", "inconclusive")
 

@@ -54,6 +54,7 @@ def write_outputs(
     require_whole_results(folder, results_of(runs).counted)  # or a claim gets the blame
 
     record, of_runs = OutputsRecord(folder), runs_origin(runs)
+    results_of(runs).makes_outputs = True
     of_claims = _with_code(of_runs, [study.claims, study.summary])
     of_figures = {name: _with_code(of_runs, draw) for name, draw in figures.items()}
     verdict_files = dict.fromkeys(("claims.json", "summary.json"), of_claims)
@@ -77,6 +78,10 @@ def write_outputs(
         finally:
             bar.advance(1)
 
+    def redraw(name: str) -> str:
+        with record.writing(dict.fromkeys(_files_of(name), of_figures[name])):
+            return _save_figure(runs, figures[name], width)
+
     with folder.lock(), bar:
         write_runs_csv(folder)
         if judges:
@@ -84,7 +89,18 @@ def write_outputs(
             summary = {"runs": len(runs)} | {status: counts.get(status, 0) for status in STATUSES}
             if study.summary:
                 summary |= attempt("The summary", _summary, study.summary, runs) or {}
-            tried = [attempt(f"The claim {getattr(c, 'id', c)}", c, runs) for c in study.claims]
+            # One that cannot be judged here, as in an export without weights, may still be current.
+            is_current = record.is_current("claims.json", of_claims)
+            stored = (
+                {each["id"]: each for each in read_json(folder.path / "claims.json")}
+                if is_current
+                else {}
+            )
+            ids = [getattr(claim, "id", claim) for claim in study.claims]
+            tried = [
+                attempt(f"The claim {name}", claim, runs) or stored.get(name)
+                for name, claim in zip(ids, study.claims, strict=True)
+            ]
             with record.writing(verdict_files):
                 write_json(folder.path / "claims.json", [claim for claim in tried if claim])
                 write_json(
@@ -92,17 +108,18 @@ def write_outputs(
                 )
         captions = _stored_captions(record, folder.path)
         for name in chosen:
-            with record.writing(dict.fromkeys(_files_of(name), of_figures[name])):
-                _remove_figure(folder.path, name)  # if it now fails, the old one must not stay
-                draw = figures[name]
-                captions[name] = attempt(f"The figure {name}", _save_figure, runs, draw, width)
+            if (caption := attempt(f"The figure {name}", redraw, name)) is not None:
+                captions[name] = caption
         for name in captions.keys() - figures.keys():
             with record.writing({file: {} for file in _files_of(name)}):
-                _remove_figure(folder.path, name)
+                for file in _files_of(name):
+                    (folder.path / file).unlink(missing_ok=True)
         _list_figures(record, folder.path, captions, of_figures)
         write_report([runs], folder.path / "report.html")
     if failures:
         lines = [f"{what} failed: {describe(error)}" for what, error in failures]
+        if not (runs.table["status"] == "done").any():
+            lines.append("No run has finished, which may be the cause.")
         raise RunError("\n".join(lines)) from failures[0][1]
 
 
@@ -119,11 +136,6 @@ def _with_code(origin: Origin, code: object) -> Origin:
 
 def _files_of(figure: str) -> list[str]:
     return [f"figures/{figure}.png", f"figures/{figure}.pdf"]
-
-
-def _remove_figure(folder: Path, name: str) -> None:
-    for file in _files_of(name):
-        (folder / file).unlink(missing_ok=True)
 
 
 def _list_figures(

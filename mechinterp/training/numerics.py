@@ -48,6 +48,19 @@ def fixed_numerics(precision: str = "highest", *, float64: bool = False) -> Iter
         yield
 
 
+def overruled_settings() -> list[str]:
+    """Those that someone has set, and that `fixed_draws` sets back."""
+    import jax
+
+    return [f"jax_{k}" for k, v in _FIXED.items() if hasattr(jax, k) and getattr(jax, k).value != v]
+
+
+def is_x64_from_the_environment() -> bool:
+    import jax
+
+    return "JAX_ENABLE_X64" in os.environ and bool(jax.enable_x64.value)
+
+
 def _refuse_other_settings() -> None:
     import jax
 

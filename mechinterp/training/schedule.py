@@ -11,7 +11,7 @@ from ..errors import require_integer
 class Schedule:
     """Step n is the state after n updates. Step 0, snapshots and the last step are evaluated.
 
-    With `eval_per_decade` above 0 evaluations are spaced logarithmically and `eval_every` is unused.
+    With `eval_per_decade` above 0, evaluations are spaced logarithmically, not by `eval_every`.
     No interval depends on `steps`, so an extended run keeps to the same ones.
     """
 

@@ -12,11 +12,11 @@ from jaxtyping import Bool, Float, Int, PyTree
 
 from . import loop, stacks
 from .devices.executor import Executor
+from .devices.streaming import Blocks
 from .loop import Carry
 from .one_run import OneRun, Population, RunSettings
 from .outcomes import HEALTHY, curve_rows
 from .schedule import Schedule
-from .streaming import Blocks
 from .task import State, Task, Update
 
 FIRST_STEPS = 4

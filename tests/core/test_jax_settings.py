@@ -45,7 +45,7 @@ def setting(**values):
 @pytest.mark.parametrize(
     "values",
     [
-        {"jax_threefry_partitionable": False, "jax_enable_x64": True},
+        {"jax_threefry_partitionable": False},
         {"jax_default_prng_impl": "rbg", "jax_softmax_custom_jvp": True},
     ],
 )
@@ -71,3 +71,16 @@ def test_fast_math_is_refused(monkeypatch):
     monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_enable_fast_math=true")
     with pytest.raises(mi.UsageError, match="hides diverged runs"):
         mi.train(task, seeds=1, steps=1)
+
+
+def test_64_bit_types_from_the_environment_are_refused_if_they_change_the_data(
+    tmp_path, monkeypatch
+):
+    (study := tmp_path / "study.py").write_text(STUDY.replace("(12, 3))", "(12, 3), 'float32')"))
+    usual = mi.run(study, out=tmp_path / "usual").table
+    monkeypatch.setenv("JAX_ENABLE_X64", "1")
+    with setting(jax_enable_x64=True):
+        pd.testing.assert_frame_equal(mi.run(study, out=tmp_path / "other").table, usual)
+        study.write_text(STUDY)
+        with pytest.raises(mi.UsageError, match="JAX_ENABLE_X64 changes this task's data"):
+            mi.run(study, out=tmp_path / "refused")

@@ -130,3 +130,22 @@ def test_a_damaged_verdict_is_not_reported(cli, toy):
     Path("out/claims.json").write_text(json.dumps([claim | {"estimate": 14.0}]))
     status, printed = cli("report", "out")
     assert (status, "claims.json is damaged" in printed) == (2, True)
+
+
+@pytest.mark.parametrize("pattern", ["batches/*", "manifests"])
+def test_a_lost_folder_is_named(cli, toy, pattern):
+    cli("run", toy, "--out=out")
+    shutil.rmtree(lost := next(Path("out").glob(pattern)))
+    assert f"{name_of(lost)} is missing" in cli("status", "out")[1]
+    assert "4 done" in cli("run", toy, "--out=out")[1]
+    assert "missing" not in cli("status", "out")[1]
+
+
+def test_values_whose_weights_are_gone_are_trained_again(cli, toy):
+    words = "run", toy, "--out=out", "--config.train.keep_checkpoints=0"
+    cli(*words)
+    table = mi.load("out").table
+    next(Path("out").glob("batches/*/measures/weight.npz")).unlink()
+    assert cli("analyze", "out", "--study", toy)[0] == 2
+    assert cli(*words)[0] == 0
+    assert mi.load("out").table.equals(table)

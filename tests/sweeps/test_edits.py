@@ -302,3 +302,67 @@ def test_any_swept_key_that_nothing_reads_is_named(cli, toy):
     assert notes(untrained) == []
     replace_in(untrained, "run.config.mean", "0")
     assert "mean has no effect" in notes(untrained)[0]
+
+
+def test_a_metric_that_was_never_logged_may_still_change(cli, lab):
+    assert cli("run", write_lab("lab", "added metric"), "--out=out")[0] == 0
+    replace_in(lab, "y.max(-1)", "y.min(-1)")
+    assert cli("run", lab, "--out=out", LONGER)[0] == 0
+
+
+def test_a_folder_in_which_nothing_was_trained_takes_any_edit(cli, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("mechinterp.training.trainer.Trainer.train", lambda *_: 1 / 0)
+        assert cli("run", write_lab("lab"), "--out=out")[0] == 1
+    assert cli("run", write_lab("lab", "activation", "data"), "--out=out")[0] == 0
+    assert cli("run", write_lab("lab", "data"), "--out=out")[0] == 2
+
+
+def test_without_weights_an_edited_measure_costs_no_value(cli):
+    def run(*flags):
+        return cli("run", lab, "--out=out", "--config.train.keep_checkpoints=0", *flags)
+
+    lab = write_lab("lab")
+    run()
+    before = mi.load("out").table
+    replace_in(lab, "[norm, ", "[")
+    assert run()[0] == 0
+    write_lab("lab")
+    assert run()[0] == 0
+    replace_in(lab, "weights", "sizes")
+    status, printed = run("--seeds=3")
+    assert (status, "The measure norm has changed" in printed) == (2, True)
+    assert run("--seeds=3", ALLOW)[0] == run("--seeds=3")[0] == 0
+    assert mi.load("out").table[:2].equals(before)
+
+
+def test_a_claim_or_a_figure_that_cannot_be_made_again_is_kept(cli, lab):
+    def reading_weights(*edits):
+        write_lab("lab", *edits)
+        logit = "mean_logit(next(iter(runs)))"
+        replace_in(lab, 'runs.table["train_loss"].mean()', logit)
+        replace_in(lab, 'runs.table["train_loss"]', logit)
+
+    reading_weights()
+    assert cli("plot", "out", "--study", lab)[0] == cli("export", "out", "small")[0] == 0
+    kept = {name: Path("out", name).read_bytes() for name in ("claims.json", "figures/losses.png")}
+    assert cli("plot", "small", "--study", lab)[0] == 1
+    assert {name: Path("small", name).read_bytes() for name in kept} == kept
+    reading_weights("activation")
+    status, printed = cli("plot", "out", "--study", lab)
+    assert (status, "The model or the data of lab.py has changed" in printed) == (1, True)
+    assert "The claim learns failed" in printed
+
+
+def test_a_measure_follows_a_data_file_that_it_names(toy):
+    study = toy.with_name("untrained.py")
+    replace_in(study, "normal(run.config.mean)", "normal(np.load('x.npy'), 0)")
+    for value, seeds in ((1.0, 2), (100.0, 3)):
+        np.save("x.npy", value)
+        assert set(mi.run(study, out="out", seeds=seeds).table["draw"]) == {value}
+
+
+def test_folders_of_different_data_do_not_merge_even_with_no_program_in_common(cli):
+    cli("run", write_lab("lab"), "--out=a", "--sweep.optimizer.name=adamw")
+    cli("run", write_lab("lab", "data"), "--out=b", "--sweep.optimizer.name=sgd")
+    assert "the task's data at inputs differs" in cli("merge", "all", "a", "b")[1]

@@ -5,6 +5,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,6 +88,11 @@ def test_a_users_folder_plots_resumes_extends_and_is_guarded_from_then_on(cli, o
         assert cli("run", write_lab("lab", "comment"), f"--out={folder}", *more)[0] == 0
     assert_like("old", "fresh")
     assert cli("run", write_lab("lab", "data"), "--out=old", *more)[0] == 2
+
+
+def test_it_is_refused_under_a_setting_that_it_may_have_followed(cli, own):
+    with jax.threefry_partitionable(False):
+        assert "jax_threefry_partitionable" in cli("run", own, "--out=old", "--seeds=3")[1]
 
 
 def test_values_that_cannot_be_measured_again_are_kept(cli, own):

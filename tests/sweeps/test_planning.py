@@ -90,6 +90,8 @@ def test_a_builder_that_reads_the_step_count_makes_it_part_of_the_name(toy):
         source.read_text().replace("(config):\n", "(config):\n    config.train.steps\n")
     )
     assert set(ids(toy)).isdisjoint(ids(toy, config={"train.steps": 99}))
+    assert "builder reads train.steps" in summarize(plan(toy))
+    assert "builder reads" not in summarize(plan(toy, config={"optimizer.decays": True}))
 
 
 def test_data_enters_a_name_by_content(toy, tmp_path):

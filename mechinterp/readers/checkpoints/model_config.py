@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..text_files import read_text
 from ...errors import Bounds, UsageError, require_choice, require_integer
 from ...models.parts import ACTIVATIONS
+from ..text_files import read_text
 
 # Each setting's names, ours first. Any other key, such as a learning rate, changes no output.
 _NAMES = {

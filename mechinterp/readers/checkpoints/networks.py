@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from ...data.dataset import Dataset
 from ...data.operations import OPERATIONS, modular_arithmetic
-from ..operation_table import operation_table
 from ...errors import UsageError
 from ...models.mlp import MLP
 from ...models.network import Network
 from ...models.transformer import Transformer
+from ..operation_table import operation_table
 from . import layouts
 from .model_config import ModelConfig, read_config
 from .weight_files import Weights, as_weights, read_weights

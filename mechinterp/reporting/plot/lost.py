@@ -6,8 +6,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...sweeps.runs import Runs
-from ..lost_runs import LostRuns
+from ...evidence.lost_runs import LostRuns
+from ...sweeps.read.runs import Runs
 from ..style import PALETTE
 
 _NOTE_ID = "lost runs"

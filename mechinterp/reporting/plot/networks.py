@@ -9,7 +9,7 @@ from matplotlib.figure import FigureBase
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from ...analysis.adder import Circle
+from ...analysis.modular.adder import Circle
 from ...errors import UsageError
 from ..style import GREY, PALETTE, literal, new_axes, style
 

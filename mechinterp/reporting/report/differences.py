@@ -9,8 +9,8 @@ import pandas as pd
 
 from ...analysis.statistics import Estimate, known_bounds, over_seeds
 from ...errors import UsageError
+from ...evidence.comparison import Comparison, compare
 from ...sweeps.read.tables import IDENTITY_COLUMNS
-from ..comparison import Comparison, compare
 from .section import Section
 
 

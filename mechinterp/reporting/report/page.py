@@ -9,11 +9,11 @@ from pathlib import Path
 import jinja2
 
 from ...errors import UsageError
+from ...evidence.provisional import FIRM_SEEDS, mark
 from ...sweeps.read.runs import Runs
 from ...sweeps.store.files import replacing
 from ...version import __version__
 from ..numbers import format_estimate, format_number
-from ..provisional import FIRM_SEEDS, mark
 from . import differences
 from .section import MOST_ROWS, Section, listing
 

@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from ...errors import UsageError
+from ...evidence.lost_runs import LostRuns
+from ...evidence.provisional import with_seeds
 from ...sweeps.origins.digests import digest
 from ...sweeps.origins.origin import Origin, changes
 from ...sweeps.read.runs import Runs, results_of, settings_of
@@ -15,8 +17,6 @@ from ...sweeps.store.checksums import checksum
 from ...sweeps.store.files import read_json
 from ...sweeps.store.outputs_record import OutputsRecord
 from ...training.outcomes import STATUSES
-from ..lost_runs import LostRuns
-from ..provisional import with_seeds
 
 MOST_ROWS = 20_000
 _MOST_VALUES = 8

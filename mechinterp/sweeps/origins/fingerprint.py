@@ -1,7 +1,7 @@
 """What a task computes and what it is given, read from its traces. Nothing here compiles."""
 
 import functools
-import itertools
+import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from .digests import digest, exact_digest, rounded_digest
 from .origin import DATA, EXACTLY, METRIC, TRAINING, Origin, libraries
 from .source import source_of
 
+_STREAM = "the code of the stream"
 _MOST_BLOCKS, _MOST_BLOCK_BYTES = 64, 256_000_000
 
 
@@ -44,15 +45,14 @@ def fingerprint(one_run: OneRun, config_keys: Collection[str]) -> Fingerprint:
         "settings": {k: float(v) for k, v in task.settings.items() if k not in config_keys},
         "phases": [(each.start, bool(each.enter), bool(each.step)) for each in task.phases],
         "shortcuts": dict(task.shortcuts),
-        "stream": task.stream and (task.stream.steps, source_of(task.stream.load).text),
+        "stream": task.stream and task.stream.steps,
     }
     computed = [{path: value.digest for path, value in each.items()} for each in training]
     way = f"{EXACTLY}, traced by {libraries()} on {_machine()}"
     origin = {TRAINING: {way: [digest([computed, untraced])]}}
     origin |= {METRIC + name: {way: [value.digest]} for name, value in metrics.items()}
     with one_run.numerics():
-        for path, leaf in by_path(task.data).items():
-            origin[f"{DATA} at {path}" if path else DATA] = _of_arrays([leaf])
+        origin |= data_origin(task)
 
     values = [value for outputs in (*training, metrics) for value in outputs.values()]
     inputs = {path.partition("/")[2] for value in values for path in value.inputs}
@@ -62,18 +62,24 @@ def fingerprint(one_run: OneRun, config_keys: Collection[str]) -> Fingerprint:
     return Fingerprint(origin, frozenset(used))
 
 
+def data_origin(task: Task) -> dict[str, dict[str, list[str]]]:
+    leaves = by_path(task.data).items()
+    return {f"{DATA} at {path}" if path else DATA: _of_arrays([leaf]) for path, leaf in leaves}
+
+
 def stream_origin(task: Task, steps: int) -> Origin:
-    """Of a stream's first blocks. All of them may be far too much to read before training."""
+    """Of a stream's blocks. Where they are too much to read, its code stands for the rest."""
     if (stream := task.stream) is None:
         return {}
     origin, size = {}, 0
-    for block in itertools.islice(range(-(-steps // stream.steps)), _MOST_BLOCKS):
+    for block in range(math.ceil(steps / stream.steps)):
+        if block == _MOST_BLOCKS or size > _MOST_BLOCK_BYTES:
+            origin[_STREAM] = {f"source, with {libraries()}": [source_of(stream.load).text]}
+            break
         with fixed_numerics():
             leaves = jax.tree.leaves(dict(stream.load(block)))
             origin[f"{DATA} in block {block} of its stream"] = _of_arrays(leaves)
         size += sum(np.asarray(leaf).nbytes for leaf in leaves)
-        if size > _MOST_BLOCK_BYTES:
-            break
     return origin
 
 

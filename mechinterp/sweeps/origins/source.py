@@ -14,7 +14,7 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -33,6 +33,7 @@ from .source_text import (
     text_of,
 )
 
+_DATA_ENDINGS = (".npy", ".npz", ".csv", ".tsv", ".parquet", ".mat", ".h5", ".pt", ".safetensors")
 _CONTAINERS = (list, dict, set, collections.deque)
 _NAMES_OF_CODE_WITHOUT_TEXT: weakref.WeakKeyDictionary[CodeType, str] = weakref.WeakKeyDictionary()
 
@@ -45,6 +46,8 @@ class Source:
     words: frozenset[str]
     """The attributes and strings in the code that it reaches."""
     is_built_in: bool
+    data_files: tuple[Path, ...]
+    """Those that its text names outright, in the working folder or beside its module."""
 
 
 def source_of(value: object, array_digest: Callable[[Any], str] = exact_digest) -> Source:
@@ -54,7 +57,10 @@ def source_of(value: object, array_digest: Callable[[Any], str] = exact_digest) 
         pending += reversed(list(walk.visit(pending.pop())))
     text = digest([walk.texts, _whole_texts(walk.modules - {walk.home})])
     is_built_in = walk.home is not None and walk.home.package.startswith(PACKAGE)
-    return Source(text, digest([text, walk.data]), frozenset(walk.words), is_built_in)
+    names = sorted(word for word in walk.words if word.endswith(_DATA_ENDINGS))
+    folders = [Path(), *sorted({Path(module.file).parent for module in walk.modules})]
+    files = tuple(file for name in names for each in folders if os.path.isfile(file := each / name))  # noqa: PTH113 (never raises)
+    return Source(text, digest([text, walk.data]), frozenset(walk.words), is_built_in, files)
 
 
 class _Walk:
@@ -140,6 +146,7 @@ class _Walk:
             is_of_objects = getattr(value.dtype, "hasobject", False)
             yield value.tolist() if is_of_objects else self._array_digest(value)
         elif isinstance(value, PurePath):  # a study's folder may move
+            self.words.add(str(value))
             home = self.home if value.is_absolute() else None
             yield os.path.relpath(value, home.file) if home else str(value)
         elif kind in (list, set):
@@ -224,12 +231,14 @@ def _only_those_read(definition: Definition, names: Mapping[str, Any]) -> dict[s
 
 
 def _words(definition: Definition) -> Iterator[str]:
-    """Strings, and attributes that end a chain, as `width` does in `config.model.width`."""
+    """Strings, and attributes that end a chain and are not called. `config.model` stays whole."""
     nodes = list(ast.walk(definition))
     inner = {node.value for node in nodes if isinstance(node, ast.Attribute)}
+    inner |= {node.func for node in nodes if isinstance(node, ast.Call)}
     for node in nodes:
         if isinstance(node, ast.Attribute) and node not in inner:
             yield node.attr
+            yield ".".join(ast.unparse(node).split(".")[-2:])
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
             yield node.value
 

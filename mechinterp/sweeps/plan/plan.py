@@ -13,10 +13,11 @@ from ..spec.loading import StudyFile
 from ..spec.sweep import KEEP_CHECKPOINTS, STEPS, Config, RunSpec, Sweep
 from ..spec.training_check import TrainingCheck
 from ..store.contents import Contents, rows_of
+from ..store.curves import read_curves
 from ..store.damage import needs_repair, repair_folder
 from ..store.folder import Folder
 from ..store.group import GroupProgress, RunGroup
-from ..store.measure_versions import record_unchanged
+from ..store.measure_versions import record_unchanged, require_renewable
 from .branching import require_same_shapes
 from .packing import pack, runs_by_shard
 from .provenance import provenance
@@ -82,7 +83,7 @@ class Plan:
             self._compare_with_folder()  # another process may have come first
             if self._stored:
                 repair_folder(self.folder)
-                record_unchanged(self.folder, self._stored, self.file)
+                record_unchanged(Contents(self.folder), self.file, self._allow_changed_source)
             if self.sweep != self._stored:
                 entry = provenance(self.request.command(self.file.name)) | {"notes": self.notes}
                 if self._stored is None:
@@ -133,14 +134,26 @@ class Plan:
             raise UsageError(f"{path} is an export, which has no checkpoints.")
         fewest = max((each.fewest_steps for each in contents.progress.values()), default=0)
         sweep = extended(stored.with_keys(self.file.study.added_keys), self.wanted, path, fewest)
+        if not any(
+            saved.step or saved.snapshots or saved.running for saved in contents.progress.values()
+        ):
+            # There is nothing to differ from, as when the very first step failed.
+            return dataclasses.replace(sweep, origins=self._training_check.origins(sweep))
+
+        def logged() -> set[str]:
+            return {name for each in contents.progress.items() for name in read_curves(*each)}
+
         first_steps = {
             group.run_ids[0]: saved.first_steps
             for group, saved in contents.progress.items()
             if saved.first_steps
         }
+        allow = self._allow_changed_source
         origins = self._training_check.updated(
-            stored, sweep, first_steps, path, allow_changed_source=self._allow_changed_source
+            stored, sweep, first_steps, logged, path, allow_changed_source=allow
         )
+        if not allow:
+            require_renewable(contents, self.file)
         return dataclasses.replace(sweep, origins=origins)
 
     def _jobs(self, progress: Mapping[RunGroup, GroupProgress]) -> list[Job]:

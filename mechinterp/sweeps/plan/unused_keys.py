@@ -45,7 +45,7 @@ def _with_derived(file: StudyFile, scale: str, key: str, two_values: list[object
 
 def _is_mentioned(key: str, words: frozenset[str]) -> bool:
     """By its name, or as part of a section that is passed on whole."""
-    return not words.isdisjoint([key, *key.split(".")])
+    return not words.isdisjoint([key, key.rpartition(".")[2], f"config.{key.partition('.')[0]}"])
 
 
 def _differing_only_in(key: str, configs: list[Config], swept: list[str]) -> list[list[Config]]:

@@ -123,7 +123,8 @@ def measure_group(
 def _repair(results: Results, group: RunGroup) -> None:
     """A measure that read lost curves would be wrong, and only training can make those again."""
     if results.group_status(group) != "running":
-        if not results.sweep.exported:
+        progress = results.progress[group]
+        if not results.sweep.exported and (progress.sizes or not progress.step):  # it has weights
             with group.lock():
                 repair_group(group)
             results.refresh(group)

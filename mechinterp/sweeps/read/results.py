@@ -17,7 +17,7 @@ from ..store.contents import Contents
 from ..store.folder import Folder
 from ..store.group import RunGroup
 from ..store.measure_files import Records, current_records
-from ..store.measure_versions import current_version
+from ..store.measure_versions import current_version, outdated_measures
 from . import tables
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ class Results(Contents):
         if file and file.name != self.sweep.study:
             raise UsageError(f"{folder.shown} holds runs of {self.sweep.study}, not {file.name}.")
         self._file, self._checked = file, checked
+        self.makes_outputs = False
+        """Whether what is computed from any of its runs will be stored."""
         self._task_changes: dict[CompileGroup | None, list[str]] = {}
         self._logged: tuple[RunGroup, dict[str, pd.DataFrame]] | None = None
         self._states: dict[tuple[RunGroup, int], State] = {}
@@ -73,10 +75,10 @@ class Results(Contents):
             self._task_changes[compile_group] = self._training_check.changes_in(self.sweep, run)
         if not (changed := self._task_changes[compile_group]):
             return
-        if is_stored and is_another_model(changed):
+        if (is_stored or self.makes_outputs) and is_another_model(changed):
             raise UsageError(
                 f"The model or the data of {self.sweep.study} has changed since the runs in "
-                f"{self.folder.shown} were trained, so a measure would be wrong. Undo the edit. "
+                f"{self.folder.shown} were trained, so this would be wrong. Undo the edit. "
                 "If it cannot affect those runs, `run` them once with --allow-changed-source."
             )
         warnings.warn(
@@ -106,6 +108,11 @@ class Results(Contents):
         for own in self.file.study.named_measures if self.has_study else ():
             if own.name == measure.name and own.stored_version != measure.stored_version:
                 raise UsageError(f"The study has a measure called {own.name}. Choose another name.")
+
+    def warn_of_outdated_measures(self) -> None:
+        for name in outdated_measures(self, self.file):
+            advice = "`mechinterp analyze` computes it again."
+            warnings.warn(f"The measure {name} has changed. {advice}", stacklevel=1)
 
     def records_of(self, measure: Measure) -> Records:
         """The stored values of one measure, at the steps that it asks for."""

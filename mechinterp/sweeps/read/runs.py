@@ -40,6 +40,8 @@ def load(folder: str | Path, study: str | Path | None = None) -> Runs:
     results = Results(Folder(folder), None if study is None else load_study(study))
     for line in damaged_files(results.folder, results.counted):
         warnings.warn(f"In {results.folder.shown}, {line}", stacklevel=2)
+    if study is not None:
+        results.warn_of_outdated_measures()
     return Runs(results)
 
 
@@ -171,7 +173,8 @@ class Runs:
 
     def networks(self, step: int | Literal["all"] | None = None) -> Network:
         """Model, weights and per-run model settings, ready for `jax.vmap`."""
-        module = self._representative()._task.model
+        compiled = self._results.compile_group(self._results.specs[self._representative().id])
+        module = compiled.task.model if compiled else None  # without one, `run.network` explains
         indices = {spec.id: index for index, spec in enumerate(self._specs)}
         networks: Network = self._stack(
             lambda run: run.network.replace(module=module, index=indices[run.id]), step

@@ -5,17 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-import jax
-
 from ...errors import UsageError, require_integer
 from ...training.devices.costs import Cost, estimate_cost, product_flops
-from ...training.numerics import fixed_numerics
+from ...training.numerics import fixed_numerics, is_x64_from_the_environment
 from ...training.schedule import Schedule
 from ...training.seeds import MAX_SEED
 from ...training.task import DATA_SEED, State, Task
 from ...training.trainer import Trainer
 from ..origins.digests import digest
-from ..origins.fingerprint import Fingerprint, fingerprint
+from ..origins.fingerprint import Fingerprint, data_origin, fingerprint
 from .config import nested
 from .loading import users_code
 from .study import Study
@@ -146,10 +144,14 @@ class CompileGroups:
         read: set[str] = set()
         given = nested(_without(config, BOOKKEEPING_KEYS.__contains__), read)
         with users_code("Building the task"):
-            with fixed_numerics():  # 64-bit types would change what a builder draws
-                task = self._build_task(given)
-            if isinstance(task, Task) and task.float64 and jax.enable_x64.value:
-                task = self._build_task(given)  # they were switched on for the sake of its data
+            task = self._build_task(given)
+            if is_x64_from_the_environment() and isinstance(task, Task) and not task.float64:
+                with fixed_numerics():
+                    if data_origin(task) != data_origin(self._build_task(given)):
+                        raise UsageError(
+                            "JAX_ENABLE_X64 changes this task's data, so the same seeds would give "
+                            "other results. Unset it, or switch 64-bit types on in the study itself."
+                        )
         if not isinstance(task, Task):
             raise UsageError(f"A study's task function must return a Task; got {type(task)}.")
         for key in task.settings.keys() & config.keys():

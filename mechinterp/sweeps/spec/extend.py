@@ -96,6 +96,8 @@ def conflicts(stored: Sweep, wanted: Sweep, fewest_steps: float = math.inf) -> l
         elif key == _SNAPSHOTS and before is not None and after is not None:
             if any(step < old[STEPS] for step in set(before) ^ set(after)):
                 lines.append(line(key, before, after))
+        elif key not in old:
+            lines.append(line(key, before, after, " (for a new key, see Study's added_keys)"))
         elif is_path_key(key):
             lines.append(
                 line(key, stored.config.get(key), wanted.config.get(key), " (other content)")

@@ -57,7 +57,7 @@ def load_study(reference: str | Path) -> StudyFile:
         raise UsageError(f"{name} must define get_config(scale) and STUDY = mechinterp.Study(...).")
     file = StudyFile(name, study, get_config, source)
     if source:  # now, before a file is edited, a cache fills or another study takes a module's name
-        _ = file.task_source, [measure.source for measure in study.named_measures]
+        _ = file.task_source, [measure.stored_version for measure in study.named_measures]
     return file
 
 

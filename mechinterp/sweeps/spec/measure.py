@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ...errors import UsageError, require_integer
+from ..origins.digests import content_digest, digest
 from ..origins.source import Source, source_of
 
 _Run = Any  # a `Run`, which is defined above this layer
@@ -50,9 +51,12 @@ class Measure:
             for step in np.atleast_1d(self.steps).tolist():
                 require_integer("Each step to measure", step, 0)
 
-    @property
+    @functools.cached_property
     def stored_version(self) -> str:
-        return self.source.text_and_data if self.version is None else str(self.version)
+        if self.version is not None:
+            return str(self.version)
+        contents = sorted(set(map(content_digest, self.source.data_files)))
+        return digest([self.source.text_and_data, contents])
 
     @functools.cached_property
     def source(self) -> Source:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ...readers.text_files import SEPARATORS, Row, read_text, split_rows
 from ...errors import UsageError
+from ...readers.text_files import SEPARATORS, Row, read_text, split_rows
 from ...training.grids import Axis, Coerce
 
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")

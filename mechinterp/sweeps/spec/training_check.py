@@ -4,10 +4,11 @@
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ...errors import UsageError
+from ...training.numerics import overruled_settings
 from ..origins.digests import digest
 from ..origins.fingerprint import stream_origin
 from ..origins.origin import DATA, METRIC, TRAINING, Origin, changes, joined, libraries
@@ -43,6 +44,7 @@ class TrainingCheck:
         stored: Sweep,
         sweep: Sweep,
         first_steps: Mapping[str, list[float]],
+        logged: Callable[[], set[str]],
         path: Path,
         *,
         allow_changed_source: bool,
@@ -50,6 +52,7 @@ class TrainingCheck:
         """The origins of `sweep`, which extends `stored`. Refuse it if its runs would differ.
 
         `first_steps` has, by run id, what `replay.FirstSteps` noted of some stored runs.
+        `logged` gives the names of the metrics that any has values of.
         """
         specs = {run.id: run for run in sweep.runs}
         origins, changed = self.origins(sweep), []
@@ -62,10 +65,17 @@ class TrainingCheck:
                 f"Since the runs in {path} began, {data[0]} has changed. Put the old data back, "
                 "or use another --out."
             )
+        if any(subject.startswith(METRIC) for subject in changed):
+            stored_metrics = {METRIC + name for name in logged()}
+            changed = [
+                each for each in changed if not each.startswith(METRIC) or each in stored_metrics
+            ]
         if allow_changed_source:
             return origins
         if not changed and not self._replays_alike(stored, sweep, specs, first_steps):
             changed = [_FIRST_STEPS]
+        if not stored.origins and (settings := overruled_settings()):
+            changed = [f"the effect of {settings[0]}, which is now held at its default,"]
         if self._is_unverified(stored):
             changed = [f"{sweep.study}, or a file that it imports,"]
         if changed:

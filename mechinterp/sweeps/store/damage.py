@@ -23,7 +23,8 @@ def damaged_records(folder: Folder, groups: Iterable[RunGroup]) -> list[str]:
     """A line for each small file that is damaged. Its spare is read meanwhile."""
     records = [*folder.records(), OutputsRecord(folder).file]
     records += [group.progress_file for group in groups]
-    return [line for record in records for line in _of_record(folder.path, record)]
+    lines = [line for record in records for line in _of_record(folder.path, record)]
+    return lines + [f"{_named(folder.path, lost)}: {_RUN_AGAIN}." for lost in folder.lost_folders()]
 
 
 def damaged_results(folder: Folder, progress: Mapping[RunGroup, GroupProgress]) -> list[str]:

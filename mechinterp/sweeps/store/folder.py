@@ -68,6 +68,14 @@ class Folder:
             self.read_sweep()  # explains, if the format is a newer one
             raise DamageError(f"A manifest in {self.shown} is damaged.") from error
 
+    def lost_folders(self) -> list[Path]:
+        """Of groups that a manifest lists; and the manifests' own, if a group is in none."""
+        entries = [entry for manifest in self._manifests() for entry in manifest.read()]
+        made = [self.path / "batches" / each["batch"] for each in entries if "has_folder" in each]
+        begun = {file.parent.name for file in self.path.glob("batches/*/progress.json")}
+        lost = [path for path in made if not path.exists()]
+        return [*lost, self.path / "manifests"] if begun and not entries else lost
+
     def _manifests(self) -> list[CheckedJson]:
         files = (self.path / "manifests").glob("[!.]*.json*")
         names = {file.name.removesuffix(".spare") for file in files}
@@ -82,7 +90,12 @@ class Folder:
 
     def add_groups(self, groups: Sequence[RunGroup]) -> None:
         """One file for all, so that a kill cannot leave half of a packing behind."""
-        entries = [{"batch": b.name, "width": b.size, "runs": b.run_ids} for b in groups]
+        for group in groups:  # first, so that one which is missing later must have been lost
+            group.path.mkdir(parents=True, exist_ok=True)
+        entries = [
+            {"batch": each.name, "width": each.size, "runs": each.run_ids, "has_folder": True}
+            for each in groups
+        ]
         CheckedJson(self.path / "manifests" / f"m{digest(entries, 12)}.json").write(entries)
 
     def measure_versions(self) -> dict[str, str]:
@@ -105,13 +118,15 @@ class Folder:
         return list(self._read_measures()["study"])
 
     def set_study_measures(self, names: list[str]) -> None:
-        """A measure that the study has dropped or renamed leaves the tables. Its files stay."""
+        """A measure that the study has dropped or renamed leaves the tables, until it returns."""
         if self.study_measures() != names:
             with self.lock():
                 measures = self._read_measures()
-                for dropped in set(measures["study"]) - set(names):
-                    measures["versions"].pop(dropped, None)
-                    measures["origins"].pop(dropped, None)
+                versions, dropped = measures["versions"], measures["dropped"]
+                for name in (set(measures["study"]) - set(names)) & versions.keys():
+                    dropped[name] = versions.pop(name)
+                for name in dropped.keys() & set(names):
+                    versions.setdefault(name, dropped.pop(name))
                 self._write_measures(measures | {"study": names})
 
     def _read_measures(self) -> dict[str, Any]:
@@ -120,7 +135,7 @@ class Folder:
             stored = self._measures_file.read()
         except DamageError:
             stored = {}
-        return {"versions": {}, "study": [], "origins": {}} | dict(stored)
+        return {"versions": {}, "study": [], "origins": {}, "dropped": {}} | dict(stored)
 
     def _write_measures(self, measures: dict[str, Any]) -> None:
         if measures != self._read_measures():

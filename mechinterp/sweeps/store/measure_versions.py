@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ...errors import UsageError
 from ..origins.origin import Origin, changes, joined, libraries
 from ..spec.loading import StudyFile
 from ..spec.measure import Measure
-from ..spec.sweep import KEEP_CHECKPOINTS, Sweep
+from ..spec.sweep import KEEP_CHECKPOINTS
+from .contents import Contents
 from .folder import Folder
 from .group import GroupProgress
 
@@ -37,7 +39,7 @@ def current_version(folder: Folder, measure: Measure) -> str:
         version = folder.measure_versions().get(measure.name)
         stored = {_VERSION: {"as given": [version or ""]}}
     changed = changes(stored, code_origin(measure))
-    if not changed:
+    if not changed and measure.name in folder.measure_versions():
         return folder.measure_versions()[measure.name]
     if changed == [_CODE]:
         return f"{measure.stored_version}-{measure.source.text_and_data}"
@@ -52,37 +54,51 @@ def record_version(folder: Folder, measure: Measure, version: str) -> None:
         folder.set_measure_version(measure.name, version, origin)
 
 
-def record_unchanged(folder: Folder, sweep: Sweep, file: StudyFile) -> None:
+def record_unchanged(contents: Contents, file: StudyFile, keep_edited: bool = False) -> None:
     """Note that the study's code as it is now stands for the stored values, where that is so.
 
-    Later edits can then be seen, also in a folder that other libraries filled.
+    Later edits can then be seen, also in a folder that other libraries filled. With `keep_edited`,
+    an edited measure keeps its values too, if there are no weights to compute them from.
     """
-    has_weights = not sweep.exported and sweep.config.get(KEEP_CHECKPOINTS) != 0
+    folder, is_final = contents.folder, _has_values_without_weights(contents)
+    outdated = outdated_measures(contents, file)
     for measure in file.study.named_measures:
         if (version := folder.measure_versions().get(measure.name)) is None:
             continue
-        is_kept = not has_weights and _is_from_the_same_files(folder, sweep, file, measure)
+        is_kept = is_final and (keep_edited or measure.name not in outdated)
         if is_kept or version == current_version(folder, measure):
             record_version(folder, measure, version)
 
 
-def outdated_measures(folder: Folder, sweep: Sweep, file: StudyFile) -> list[str]:
+def outdated_measures(contents: Contents, file: StudyFile) -> list[str]:
     """Those of the study that have been edited since their values were stored."""
-    versions = folder.measure_versions()
-    return [
-        measure.name
-        for measure in file.study.named_measures
-        if versions.get(measure.name) not in (None, current_version(folder, measure))
-        and not _is_from_the_same_files(folder, sweep, file, measure)
-    ]
+    folder, outdated = contents.folder, []
+    for measure in file.study.named_measures:
+        # The first release named a version after bytecode, so only the files can be compared.
+        is_unrecorded = measure.version is None and measure.name not in folder.measure_origins()
+        if is_unrecorded and contents.sweep.source == file.source:
+            continue
+        if folder.measure_versions().get(measure.name) not in (
+            None,
+            current_version(folder, measure),
+        ):
+            outdated.append(measure.name)
+    return outdated
 
 
-def _is_from_the_same_files(
-    folder: Folder, sweep: Sweep, file: StudyFile, measure: Measure
-) -> bool:
-    """The first release named a version after bytecode. All that can be compared is the files."""
-    is_unrecorded = measure.version is None and measure.name not in folder.measure_origins()
-    return is_unrecorded and sweep.source == file.source
+def require_renewable(contents: Contents, file: StudyFile) -> None:
+    """New values would take the place of old ones that can never be computed again."""
+    if _has_values_without_weights(contents) and (names := outdated_measures(contents, file)):
+        raise UsageError(
+            f"The measure {names[0]} has changed, and the weights in {contents.folder.shown} were "
+            f"removed, as {KEEP_CHECKPOINTS} = 0 asks. Undo the edit, or use another --out. If it "
+            "cannot affect the values, pass --allow-changed-source to `run`, and they are kept."
+        )
+
+
+def _has_values_without_weights(contents: Contents) -> bool:
+    trained = [saved for saved in contents.progress.values() if saved.step]
+    return contents.sweep.exported or any(not saved.sizes for saved in trained)
 
 
 def group_origin(progress: GroupProgress, steps: int | None) -> Origin:

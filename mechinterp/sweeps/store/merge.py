@@ -4,15 +4,17 @@ import dataclasses
 import functools
 import shutil
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import UsageError
 from ...progress import Progress
 from ..origins import origin
+from ..origins.digests import digest
 from ..origins.origin import Origin
 from ..spec.extend import conflicts, joined
-from ..spec.sweep import STEPS, Sweep, TrainingOrigin
+from ..spec.sweep import STEPS, Sweep, TrainingOrigin, by_content
 from .contents import rows_of
 from .damage import damaged_records
 from .files import replacing
@@ -131,7 +133,21 @@ def _code_differences(first: Sweep, second: Sweep) -> list[str]:
         pairs = [(first.origins[name]["origin"], second.origins[name]["origin"]) for name in shared]
     else:
         pairs = [(_source_alone(first), _source_alone(second))]
+    ours, theirs = _data_by_settings(first), _data_by_settings(second)
+    pairs += [(ours[name], theirs[name]) for name in ours.keys() & theirs.keys()]
     return list(dict.fromkeys(subject for pair in pairs for subject in origin.changes(*pair)))
+
+
+def _data_by_settings(sweep: Sweep) -> dict[str, Origin]:
+    """Data is taken not to depend on the model or the optimiser, unless this sweep shows it to."""
+    specs, found = {run.id: run for run in sweep.runs}, defaultdict(list)
+    for entry in sweep.origins.values():
+        config = by_content(sweep.config_of(specs[entry["run"]]), sweep.inputs)
+        name = digest(
+            {k: v for k, v in config.items() if not k.startswith(("model.", "optimizer."))}
+        )
+        found[name].append({k: v for k, v in entry["origin"].items() if k.startswith(origin.DATA)})
+    return {name: each[0] for name, each in found.items() if each.count(each[0]) == len(each)}
 
 
 def _source_alone(sweep: Sweep) -> Origin:

@@ -24,7 +24,11 @@ class OutputsRecord:
             others = {name: entry for name, entry in entries.items() if name not in origins}
             if others != entries:
                 self.file.write({"files": others})
-            yield
+            try:
+                yield
+            except Exception:  # any that was replaced meanwhile will show as damaged
+                self.file.write({"files": entries})
+                raise
             written = {
                 name: {"content": checksum(self._folder.path / name), "origin": origin}
                 for name, origin in origins.items()

@@ -5,8 +5,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import jax
 from jaxtyping import PyTree
 
-from .numerics import fixed_numerics
-from .task import Stream
+from ..numerics import fixed_numerics
+from ..task import Stream
 
 
 class Blocks:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from ..errors import UsageError, require_choice, require_integer
+from ...errors import UsageError, require_choice, require_integer
 from .separation import Activity, Labels, two_classes
 
 NULLS = ("permuted", "poisson", "gaussian")

@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .adder import Adder
-from .circles import circularity
-from .cyclic import cyclic_order
-from .modular_addition import (
+from .addition import (
     correct_logits,
     distance_irrelevance,
     gradient_symmetricity,
@@ -19,10 +17,12 @@ from .modular_addition import (
     share_correct,
     top_wrong_logits,
 )
+from .circles import circularity
+from .cyclic import cyclic_order
 
 if TYPE_CHECKING:
-    from ..data.dataset import Dataset
-    from ..models.network import Network
+    from ...data.dataset import Dataset
+    from ...models.network import Network
 
 PIZZA_SYMMETRICITY = 0.98
 PIZZA_DISTANCE_IRRELEVANCE = 0.6  # drawn from the wrong-logit variant
@@ -81,7 +81,7 @@ def diagnose(network: Network, data: Dataset) -> Diagnosis:
     The verdict uses `operand_circularity`. It is "undefined" for a solved operation that has no
     `cyclic_order`.
     """
-    from .embedded import embed, logits_of  # here, so that figures and claims need no JAX
+    from .embedded_inputs import embed, logits_of  # here, so that figures and claims need no JAX
 
     inputs = np.asarray(data.inputs)
     require_all_pairs(inputs)

@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from ..errors import UsageError
+from ...errors import UsageError
 
 # As text, since jaxtyping cannot evaluate NumPy's ArrayLike from version 2.5 on.
 Activity: TypeAlias = "Float[ArrayLike, 'trial unit']"

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from ..errors import UsageError, require_integer
+from ...errors import UsageError, require_integer
+from .addition import share_correct
 from .cosets import is_approximate_coset
-from .modular_addition import share_correct
 from .neurons import NeuronFits, Tables, fit_neurons, waves_at
 
 if TYPE_CHECKING:
-    from ..data.dataset import Dataset
-    from ..models.network import Network
+    from ...data.dataset import Dataset
+    from ...models.network import Network
 
 _DEAD = 0.01  # the paper's limit on a neuron's largest preactivation
 _FAINT = 0.01  # of the largest importance: our addition

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from ..data.dataset import Dataset
-from ..errors import UsageError, require_integer
-from ..models.mlp import MLP
-from ..models.network import Network
-from ..models.parts import ACTIVATIONS
-from ..models.transformer import Transformer
+from ...data.dataset import Dataset
+from ...errors import UsageError, require_integer
+from ...models.mlp import MLP
+from ...models.network import Network
+from ...models.parts import ACTIVATIONS
+from ...models.transformer import Transformer
 from .neurons import Tables
 
 Pairs = Int[np.ndarray, "pair 2"]

@@ -8,7 +8,7 @@ from jaxtyping import Float
 from numpy import cos, sin
 from numpy.typing import ArrayLike
 
-from ..errors import UsageError, require_choice, require_integer
+from ...errors import UsageError, require_choice, require_integer
 
 Angles = Float[np.ndarray, "#a #b #c"]
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Complex, Float, Int
 from numpy.typing import ArrayLike
 
-from ..errors import UsageError
+from ...errors import UsageError
 
 SIMPLE = 0.9  # the least R² of a simple neuron: our threshold
 

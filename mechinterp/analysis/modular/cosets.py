@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from ..errors import require_integer
+from ...errors import require_integer
 
 
 def step_size(modulus: int, frequency: int) -> int:

@@ -10,12 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jaxtyping import Float
 
-from ..errors import UsageError, require_choice, require_integer
+from ...errors import UsageError, require_choice, require_integer
 from . import fourier
-from .circles import Components, embedding_components
-from .cyclic import cyclic_order
-from .formulas import FORMULAS, formula_logits, variance_explained
-from .modular_addition import (
+from .addition import (
     by_pair,
     correct_logits,
     distance_irrelevance,
@@ -23,10 +20,13 @@ from .modular_addition import (
     require_all_pairs,
     share_correct,
 )
+from .circles import Components, embedding_components
+from .cyclic import cyclic_order
+from .formulas import FORMULAS, formula_logits, variance_explained
 
 if TYPE_CHECKING:
-    from ..data.dataset import Dataset
-    from ..models.network import Network
+    from ...data.dataset import Dataset
+    from ...models.network import Network
 
 Embeddings = Float[np.ndarray, "operand residue width"]
 
@@ -56,7 +56,7 @@ class Adder:
     """
 
     def __init__(self, network: Network, data: Dataset) -> None:
-        from .embedded import embed  # here, so that figures and claims need no JAX
+        from .embedded_inputs import embed  # here, so that figures and claims need no JAX
 
         require_all_pairs(data.inputs)
         if (order := cyclic_order(data.labels)) is None:
@@ -76,7 +76,7 @@ class Adder:
 
     def logits(self, embeddings: Embeddings | None = None) -> Float[np.ndarray, "pair class"]:
         """With other embeddings of the two operands, or its own. Every other weight stays."""
-        from .embedded import KEEP, logits_from
+        from .embedded_inputs import KEEP, logits_from
 
         operands, pairs = self.embeddings, np.full(len(self._all_inputs), KEEP)
         if embeddings is not None:

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from ..errors import UsageError
+from ...errors import UsageError
 
 
 class Components(NamedTuple):

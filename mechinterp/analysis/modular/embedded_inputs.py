@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from ..models.network import Network
-from .chunks import map_examples
-from .interventions import outputs
+from ...models.network import Network
+from ..chunks import map_examples
+from ..interventions import outputs
 
 _CHUNK = 8192
 KEEP = -1

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from ..errors import Bounds, require_integer
+from ...errors import Bounds, require_integer
 from .separation import Activity, Labels, two_classes, zscore
 
 _SHRINKAGE_WHEN_CROWDED = 0.1

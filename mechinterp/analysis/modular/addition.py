@@ -13,12 +13,12 @@ import numpy as np
 from jaxtyping import Float, Num
 from numpy.typing import ArrayLike
 
-from ..errors import UsageError
+from ...errors import UsageError
 
 if TYPE_CHECKING:
     from jaxtyping import Array
 
-    from ..models.network import Network
+    from ...models.network import Network
 
 _ROUNDING = 1e-5
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Int
 from numpy.typing import ArrayLike
 
-from .modular_addition import modulus_of
+from .addition import modulus_of
 
 
 class CyclicOrder(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from ..errors import UsageError
+from ...errors import UsageError
 
 
 class Decomposition(NamedTuple):

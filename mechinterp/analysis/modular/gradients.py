@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from ..models.network import Network
-from .independence import treats_rows_apart
+from ...models.network import Network
+from ..independence import treats_rows_apart
 
 _TRIPLES = 100
 _LARGEST_SHUFFLED_MODULUS = 128

@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from ..errors import UsageError, require_integer
-from .modular_addition import by_pair
+from ...errors import UsageError, require_integer
+from .addition import by_pair
 
 
 def fourier_basis(modulus: int) -> tuple[Float[np.ndarray, "wave p"], Int[np.ndarray, "wave"]]:

@@ -1,0 +1,1 @@
+"""Least squares, and the parts of its test error."""

@@ -1,0 +1,1 @@
+"""Networks that add modulo n: frequencies, circles, clusters and which algorithm they use."""

@@ -1,0 +1,1 @@
+"""What a population of units represents: separation, decoding, rank, and their controls."""
