@@ -114,7 +114,7 @@ def _axis(keys: str | tuple[str, ...], values: Iterable[Any], coerce: Coerce) ->
         raise UsageError(f"The axis {keys} must be a list of values; got {values!r}.")
     listed = list(itertools.islice(values, MAX_RUNS + 1))
     if not 0 < len(listed) <= MAX_RUNS:
-        raise UsageError(f"The axis {keys} must have from 1 to {MAX_RUNS:,} values.")
+        raise UsageError(f"The axis {keys} must be a list of 1 to {MAX_RUNS:,} values.")
     if isinstance(keys, str):
         keys, listed = (keys,), [(value,) for value in listed]
     for row in listed:

@@ -6,11 +6,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from mechinterp.sweeps.folder import Folder
 
 import mechinterp as mi
 from mechinterp.cli import views
 from mechinterp.reporting.plot.lost import note_on_figure
+from mechinterp.sweeps.store.folder import Folder
 
 LOST = "Of 8 runs, 4 diverged."
 

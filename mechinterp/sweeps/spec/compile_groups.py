@@ -150,7 +150,7 @@ class CompileGroups:
                     if data_origin(task) != data_origin(self._build_task(given)):
                         raise UsageError(
                             "JAX_ENABLE_X64 changes this task's data, so the same seeds would give "
-                            "other results. Unset it, or switch 64-bit types on in the study itself."
+                            "other results. Unset it, or switch 64-bit types on in the study."
                         )
         if not isinstance(task, Task):
             raise UsageError(f"A study's task function must return a Task; got {type(task)}.")
