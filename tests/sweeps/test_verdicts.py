@@ -79,6 +79,7 @@ def test_a_verdict_from_under_ten_seeds_is_provisional(cli, toy, seeds, is_provi
     for field in ("seeds", "provisional", "lost_runs"):  # as the first release stored it
         del claim[field]
     Path("out/claims.json").write_text(json.dumps([claim]))
+    Path("out/outputs.json").unlink()  # nor had it checksums
     assert cli("report", "out", "--out=old.html")[0] == 0
     shown += [views.outcome(Folder("out")), Path("old.html").read_text()]
     assert [f"provisional: {seeds} seeds" in text for text in shown] == [is_provisional] * 4
