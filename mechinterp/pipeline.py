@@ -57,7 +57,7 @@ def run(
             parent's seed, settings and weights, and begins at step 0 with a fresh optimiser.
         shard: "I/N", to do and return only part I of N, counting from 0. It draws no figures.
         callback: called as training goes with the new rows of `curves`, one step at a time.
-        memory_gb: the budget for each device.
+        memory_gb: the memory limit of each device.
         runs_per_batch: the most runs in one vmapped group.
         allow_changed_source: resume although an edit has changed the training or a metric.
         progress: show the plan and the progress on standard error.

@@ -39,9 +39,10 @@ def _on_slurm(arguments: Namespace) -> None:
     plan = planned(load_study(arguments.study), arguments, limit=None)
     for note in plan.notes:
         print(note)
-    own_study = [f"--study={Path(arguments.study).expanduser()}"] * (plan.file.source is not None)
     run_words = [*_run_words(arguments), f"--out={plan.folder.path}"]
-    plot_words = [str(plan.folder.path), *own_study]
+    plot_words = [str(plan.folder.path)]
+    if plan.file.source is not None:
+        plot_words.append(f"--study={Path(arguments.study).expanduser()}")
     slurm.launch(options, plan, run_words, plot_words, dry_run=arguments.dry_run)
 
 
@@ -52,4 +53,6 @@ def _run_words(arguments: Namespace) -> list[str]:
     for kind in ("config", "sweep"):
         flags |= {f"{kind}.{key}": value for key, value in getattr(arguments, kind).items()}
     words = [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
-    return [arguments.study, *words, *["--allow-changed-source"] * arguments.allow_changed_source]
+    if arguments.allow_changed_source:
+        words.append("--allow-changed-source")
+    return [arguments.study, *words]

@@ -124,9 +124,9 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         flag("--seeds", metavar="N|A:B", help="seeds 0 to N-1, or A to B-1")
         flag("--points", metavar="FILE.csv", help="a column a key, a row a point")
         flag("--dry-run", action="store_true", help="show the plan and write nothing")
-        flag("--memory-gb", type=float, metavar="GB", help="the budget for each device")
+        flag("--memory-gb", type=float, metavar="GB", help="the memory limit of each device")
         flag("--runs-per-batch", type=int, metavar="N", help="the most runs in one vmapped group")
-        flag("--tensorboard", metavar="DIR", help="mirror the curves there as they come")
+        flag("--tensorboard", metavar="DIR", help="write the curves there as they come")
         flag("--allow-changed-source", action="store_true", help="resume though training changed")
     run.add_argument("--shard", metavar="I/N", help="do only part I of N, counting from 0")
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def plot_command(folder: Folder) -> str:
-    own_study = " --study=PATH" * (folder.read_sweep().source is not None)
+    own_study = "" if folder.read_sweep().source is None else " --study=PATH"
     return f"mechinterp plot {shlex.quote(str(folder.shown))}{own_study}"
 
 
@@ -40,7 +40,8 @@ def outcome(folder: Folder) -> str:
         caution = f" ({mark(claim)})" if claim["provisional"] else ""
         lines.append(f"{claim['verdict']:<13}{claim['statement']}{caution}")
         lines.append(f"{'':<13}{_evidence(claim)}")
-    lines += [""] * bool(claims)
+    if claims:
+        lines.append("")
     lines.append(f"Table:   {folder.shown / 'runs.csv'}")
     figures = read_json(folder.path / "figures.json")
     lines += [f"Figure:  {folder.shown / 'figures' / each['name']}.png" for each in figures]
@@ -57,7 +58,7 @@ def study_keys(file: StudyFile, scale: str) -> str:
     for grid in config.sweep:
         for axis in Grid.parse(grid, lambda _, value: value).axes:
             shown = [row[0] if len(row) == 1 else row for row in axis.rows[:12]]
-            more = f" and {len(axis.rows) - 12:,} more" * (len(axis.rows) > 12)
+            more = f" and {len(axis.rows) - 12:,} more" if len(axis.rows) > 12 else ""
             lines.append(f"sweep {', '.join(axis.keys)} over {shown}{more}")
     return "\n".join(lines + [f"{key} = {value!r}" for key, value in config.values().items()])
 

@@ -102,7 +102,7 @@ def require_slurm(slurm: Slurm) -> None:
         _ask("sbatch", "--test-only", *_flags(slurm.resources(closing=True)), "--wrap=true")
     except UsageError as error:
         raise UsageError(
-            f"{error}\nThat is about the closing job, which has no GPU. Give it a place with "
+            f"{error}\nThat is about the closing job, which has no GPU. Give it a partition with "
             "--slurm.closing_partition=NAME."
         ) from error
     if slurm.gpus and not metadata.entry_points(group="jax_plugins"):
@@ -116,10 +116,8 @@ def launch(
     logs = folder.path.with_name(f"{folder.path.name}.slurm")  # outside, as it holds pickles
     if "%" in str(logs) or not str(logs).isprintable():
         raise UsageError(f"Slurm cannot log to {str(logs)!r}. Choose a plainer path for --out.")
-    shares = plan.runs_by_shard(count := min(slurm.jobs, len(plan.wanted.runs)))
-    names = [
-        digest([plan.wanted.steps_of(share[0]), *(run.id for run in share)]) for share in shares
-    ]
+    shards = plan.runs_by_shard(count := min(slurm.jobs, len(plan.wanted.runs)))
+    names = [digest([plan.wanted.steps_of(runs[0]), *(run.id for run in runs)]) for runs in shards]
     size = _array_limit()
     if others := [
         job for name, job in _still_queued(logs).items() if name not in (*names, _CLOSING)
@@ -133,7 +131,7 @@ def launch(
         """The shards to submit, and the earlier jobs that are still in the queue."""
         queued, status = _still_queued(logs), Status(folder, plan.sweep)
         unfinished = [
-            n for n, share in enumerate(shares) if not all(status.is_finished(r.id) for r in share)
+            n for n, runs in enumerate(shards) if not all(status.is_finished(r.id) for r in runs)
         ]
         due = [number for number in unfinished if names[number] not in queued]
         print(
@@ -209,7 +207,7 @@ def _array_limit() -> int:
 
 
 def _still_queued(logs: Path) -> dict[str, str]:
-    """The job of each share that an earlier launch submitted, if it is waiting or running."""
+    """The job of each shard that an earlier launch submitted, if it is waiting or running."""
     if not (logs / "jobs.json").exists():
         return {}
     alive = set(_ask("squeue", "--noheader", "--array", "--all", "--format=%i").split())

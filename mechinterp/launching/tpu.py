@@ -51,7 +51,7 @@ class Tpu:
         return tpu
 
     def gcloud(self, verb: str, *words: str) -> list[str]:
-        project = [f"--project={self.project}"] * bool(self.project)
+        project = [f"--project={self.project}"] if self.project else []
         return [
             "gcloud",
             "compute",
@@ -113,7 +113,7 @@ def _script(tpu: Tpu, run_words: Sequence[str], out: str, host: int, hosts: int)
 
 
 def _mechinterp(tpu: Tpu) -> str:
-    home = "~/" * tpu.python.startswith("~/")
+    home = "~/" if tpu.python.startswith("~/") else ""
     return f"{home}{shlex.quote(tpu.python.removeprefix('~/'))} -m mechinterp"
 
 
@@ -147,7 +147,7 @@ def _afterwards(tpu: Tpu, study: str, out: str, hosts: int) -> str:
             for host, copy in enumerate(copies)
         ),
         ["mechinterp", "merge", name, *(f"{copy}/{name}" for copy in copies)],
-        ["mechinterp", "plot", name, *[f"--study={study}"] * study.endswith(".py")],
+        ["mechinterp", "plot", name, *([f"--study={study}"] if study.endswith(".py") else [])],
     ]
     lines = [
         f"# Each host fills a folder of its own, and logs to {out + '.log'!r}. To see them all:",

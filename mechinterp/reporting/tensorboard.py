@@ -1,4 +1,4 @@
-"""Mirror curves to TensorBoard, through the metrics callback."""
+"""Write curves to TensorBoard, through the metrics callback."""
 
 import re
 import time
@@ -27,7 +27,7 @@ def tensorboard(directory: str | Path) -> Callable[[pd.DataFrame], None]:
     # TensorBoard reads a run's files in the order of their names, so a resume comes last.
     file_name = f"events.out.tfevents.{int(time.time())}.{uuid.uuid4().hex[:8]}"
 
-    def mirror(rows: pd.DataFrame) -> None:
+    def write(rows: pd.DataFrame) -> None:
         columns = list(rows.columns)
         labels, metrics = columns[: columns.index("step")], columns[columns.index("step") + 1 :]
         for row in rows.to_dict("records"):
@@ -42,7 +42,7 @@ def tensorboard(directory: str | Path) -> Callable[[pd.DataFrame], None]:
                     )
                 RecordWriter(stream).write(event.SerializeToString())
 
-    return mirror
+    return write
 
 
 def _name(labels: dict[str, Any]) -> str:

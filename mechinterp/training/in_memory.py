@@ -110,7 +110,7 @@ def train(
         snapshot_steps: steps at which to keep the weights.
         callback: called as training goes with the new rows of `curves`, one step at a time.
         precision: of float32 matmuls on accelerators: "highest", "high" or "default".
-        memory_gb: the budget for each device.
+        memory_gb: the memory limit of each device.
         runs_per_batch: the most runs in one vmapped group.
         progress: show progress on standard error.
     """

@@ -91,8 +91,8 @@ def supervised(
         raise UsageError("The name 'loss' is taken: pass that function as `loss=`, or rename it.")
 
     fields = dict.fromkeys(vmappable, Bounds()) | getattr(model, "VMAPPABLE", {})
-    for name in fields.keys() - vars(model).keys():
-        raise unknown_name("model field", name, model.__dataclass_fields__)
+    if unknown := sorted(fields.keys() - vars(model).keys()):
+        raise unknown_name("model field", unknown[0], model.__dataclass_fields__)
     has_fast_form = fast and hasattr(type(model), "fast_form")
     shortcuts = getattr(model, "SHORTCUTS", {}) if has_fast_form else {}
     scores = {"loss": loss, **metrics}

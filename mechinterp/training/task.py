@@ -81,6 +81,7 @@ class Task:
         evaluate: returns scalar metrics by name.
         settings: the settings that change no shape, with their default values. They arrive as
             arrays in `Context.settings`, so runs that differ only in these share one program.
+            This is the one place that says what vmaps.
         bounds: the values that each of those settings may take.
         data: arrays that all runs share.
         model: the Flax module that analyses use. A setting `model.NAME` sets its field NAME.

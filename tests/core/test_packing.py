@@ -57,7 +57,7 @@ def test_batches_are_as_few_and_as_even_as_the_budget_allows(monkeypatch):
 
 
 def test_a_run_that_cannot_fit_is_refused_with_both_sizes():
-    with pytest.raises(mi.UsageError, match=r"needs about 3 GB .* budget is 2 GB"):
+    with pytest.raises(mi.UsageError, match=r"needs about 3 GB .* limit is 2 GB"):
         MemoryLimit(2.0).group_size(Cost(10**9, 0, 2 * 10**9, None), 1)
 
 

@@ -42,7 +42,9 @@ def curves(
             at_step = rows.groupby("step")[metric]
             low, median, high = (at_step.quantile(share) for share in (0.1, 0.5, 0.9))
             ax.fill_between(median.index, low, high, color=colour, alpha=0.2, linewidth=0)
-            lines += ax.plot(median.index, median, color=colour, marker="o" * (len(median) < 8))
+            lines += ax.plot(
+                median.index, median, color=colour, marker="o" if len(median) < 8 else ""
+            )
         if log_y is None:
             log_y = metric.endswith("loss") and len(frame) > 0 and bool(frame[metric].min() > 0)
         ax.set(xlabel="step", ylabel=label(metric))

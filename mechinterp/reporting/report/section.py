@@ -153,4 +153,5 @@ def listing(values: list[Any] | None) -> str:
     if len(values) > _MOST_VALUES and is_numeric:
         return f"{len(values):,} values from {ordered[0]} to {ordered[-1]}"
     texts = [v if isinstance(v, str) and v else json.dumps(v) for v in ordered[:_MOST_VALUES]]
-    return ", ".join(texts) + f" and {len(values) - len(texts):,} more" * (len(values) > len(texts))
+    more = len(values) - len(texts)
+    return f"{', '.join(texts)} and {more:,} more" if more else ", ".join(texts)

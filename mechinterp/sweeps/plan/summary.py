@@ -30,7 +30,7 @@ def summarize(plan: Plan) -> str:
         memory = max(_device_bytes(plan, compiled, size) for compiled, size in programs)
         lines["memory"] = (
             f"about {format_bytes(memory)} a device for the largest group, "
-            f"of a budget of {format_bytes(plan.limit.bytes)}"
+            f"of a limit of {format_bytes(plan.limit.bytes)}"
         )
         lines["runs per group"] = f"up to {max(size for _, size in programs):,}"
         lines["disk"] = _disk(plan, trained)

@@ -108,7 +108,7 @@ def import_user_file(path: Path) -> tuple[ModuleType, str]:
 
 @contextlib.contextmanager
 def users_code(action: str) -> Iterator[None]:
-    """Report an exception in a study's own code as the user's mistake, with its place."""
+    """Report an exception in a study's own code as the user's mistake, with its line."""
     try:
         with fixed_draws():
             yield
@@ -119,12 +119,12 @@ def users_code(action: str) -> Iterator[None]:
 
 
 def describe(error: BaseException) -> str:
-    """An exception in a line or two, with the last place outside any library that it passed."""
+    """An exception in a line or two, with the last line outside any library that it passed."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not is_library(frame.filename)]
-    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
     message = "\n".join(str(error).splitlines()[:3])
-    return f"{type(error).__name__}: {message}{place}"
+    return f"{type(error).__name__}: {message}{where}"
 
 
 def _home(value: object) -> str:

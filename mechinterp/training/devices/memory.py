@@ -40,8 +40,8 @@ class MemoryLimit:
         if fits < 1:
             raise UsageError(
                 f"One run needs about {format_bytes(cost.group_bytes(1))} of memory, and the "
-                f"budget is {format_bytes(self.bytes)}. Make the model or the data smaller, or "
-                "raise the budget with --memory-gb."
+                f"limit is {format_bytes(self.bytes)}. Make the model or the data smaller, or "
+                "raise the limit with --memory-gb."
             )
         return fits
 
