@@ -42,7 +42,7 @@ def rough_figures(request):
 
     with pytest.MonkeyPatch.context() as patch:
         if request.path.name != "test_reporting.py":
-            patch.setattr("mechinterp.reporting.outputs._METADATA", {"png": {}})
+            patch.setattr("mechinterp.reporting.figure_files._METADATA", {"png": {}})
         if request.path.name not in ("test_reporting.py", "test_gallery.py", "test_phase_study.py"):
             patch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: 0)
             patch.setitem(style._STYLE, "savefig.dpi", 40)

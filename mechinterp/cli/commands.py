@@ -56,7 +56,6 @@ def launch(arguments: Namespace) -> None:
 
 
 def status(arguments: Namespace) -> None:
-
     print(Status(Folder(arguments.folder)).report())
 
 
@@ -82,6 +81,7 @@ def analyze(arguments: Namespace) -> None:
 
     file = None if arguments.study is None else load_study(arguments.study)
     results = Results(Folder(arguments.folder), file)
+    results.warn_of_damage()
     with_study = results.has_study or not arguments.measure
     measures = results.file.study.named_measures if with_study else []
     study_names = [measure.name for measure in measures]

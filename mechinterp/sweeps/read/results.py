@@ -14,6 +14,7 @@ from ..spec.loading import StudyFile, load_study
 from ..spec.measure import Measure
 from ..spec.sweep import KEEP_CHECKPOINTS, RunSpec
 from ..store.contents import Contents
+from ..store.damage import damaged_files
 from ..store.folder import Folder
 from ..store.group import RunGroup
 from ..store.measure_files import Records, current_records
@@ -108,6 +109,10 @@ class Results(Contents):
         for own in self.file.study.named_measures if self.has_study else ():
             if own.name == measure.name and own.stored_version != measure.stored_version:
                 raise UsageError(f"The study has a measure called {own.name}. Choose another name.")
+
+    def warn_of_damage(self) -> None:
+        for line in damaged_files(self.folder, self.counted):
+            warnings.warn(f"In {self.folder.shown}, {line}", stacklevel=3)
 
     def warn_of_outdated_measures(self) -> None:
         for name in outdated_measures(self, self.file):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,7 +15,6 @@ from ...errors import UsageError, unknown_name
 from ..spec.loading import load_study
 from ..spec.measure import Measure, Steps, as_measure
 from ..spec.sweep import RunSpec
-from ..store.damage import damaged_files
 from ..store.folder import Folder
 from ..store.measure_files import Records
 from . import tables
@@ -38,8 +36,7 @@ def load(folder: str | Path, study: str | Path | None = None) -> Runs:
     path of its config file as `study`; tables and weights need none.
     """
     results = Results(Folder(folder), None if study is None else load_study(study))
-    for line in damaged_files(results.folder, results.counted):
-        warnings.warn(f"In {results.folder.shown}, {line}", stacklevel=2)
+    results.warn_of_damage()
     if study is not None:
         results.warn_of_outdated_measures()
     return Runs(results)

@@ -29,11 +29,11 @@ class TrainingCheck:
         self._replays: dict[str, bool] = {}
 
     def origins(self, sweep: Sweep) -> dict[str, TrainingOrigin]:
-        """Of each of its programs."""
+        """Of each of its compile groups."""
         found = {}
         for run in {run.point: run for run in reversed(sweep.runs)}.values():
-            if compile_group := self._compile_group(sweep, run):
-                found[self._name(sweep, compile_group)] = run
+            if compiled := self._compile_group(sweep, run):
+                found[self._name(sweep, compiled)] = run
         return {
             name: {"run": run.id, "origin": self._present(sweep, run)}
             for name, run in sorted(found.items())
@@ -83,27 +83,22 @@ class TrainingCheck:
         return origins
 
     def changes_in(self, sweep: Sweep, run: RunSpec) -> list[str]:
-        """What has changed for the program of one run."""
+        """What has changed for the compile group of one run."""
         if self._is_unverified(sweep):
             return [f"{sweep.study}, or a file that it imports,"]
-        compile_group = self._compile_group(sweep, run)
-        entry = sweep.origins.get(self._name(sweep, compile_group)) if compile_group else None
-        if entry is None:  # the program may have had another name
-            specs = {each.id: each for each in sweep.runs}
-            entries = sweep.origins.values()
-            entry = next(
-                (
-                    e
-                    for e in entries
-                    if self._compile_group(sweep, specs[e["run"]]) is compile_group
-                ),
-                None,
-            )
-        return changes(entry["origin"], self._present(sweep, run)) if entry else []
+        if (compiled := self._compile_group(sweep, run)) is None:
+            return []
+        entry = sweep.origins.get(self._name(sweep, compiled))
+        specs = {each.id: each for each in sweep.runs}
+        # It has another name if a setting has since become vmappable, or stopped being so.
+        for each in [entry] if entry else sweep.origins.values():
+            if self._compile_group(sweep, specs[each["run"]]) is compiled:
+                return changes(each["origin"], self._present(sweep, run))
+        return []
 
-    def _name(self, sweep: Sweep, compile_group: CompileGroup) -> str:
+    def _name(self, sweep: Sweep, compiled: CompileGroup) -> str:
         """After the settings that it is compiled for."""
-        static = by_content(compile_group.static, sweep.inputs)
+        static = by_content(compiled.static, sweep.inputs)
         return digest(difference(static, dict(self._file.study.added_keys)))
 
     def _is_unverified(self, sweep: Sweep) -> bool:
@@ -115,12 +110,10 @@ class TrainingCheck:
         # A paper is upgraded along with mechinterp, so only then may its text differ.
         way = "source" if self._file.source else f"source, with {libraries()}"
         origin: Origin = {TRAINING: {way: [self._file.task_source]}}
-        if compile_group := self._compile_group(sweep, run):
-            origin = joined(compile_group.fingerprint.origin, origin)
+        if compiled := self._compile_group(sweep, run):
+            origin = joined(compiled.fingerprint.origin, origin)
             with users_code("Reading the task's stream"):
-                origin = joined(
-                    origin, self._stream_origin(compile_group.task, sweep.steps_of(run))
-                )
+                origin = joined(origin, self._stream_origin(compiled.task, sweep.steps_of(run)))
         return origin
 
     def _compile_group(self, sweep: Sweep, run: RunSpec) -> CompileGroup | None:
@@ -139,21 +132,21 @@ class TrainingCheck:
         specs: Mapping[str, RunSpec],
         first_steps: Mapping[str, list[float]],
     ) -> bool:
-        """After an upgrade, one group of each program is begun again."""
+        """After an upgrade, one run of each compile group is begun again."""
         ways = [way for entry in stored.origins.values() for way in entry["origin"][TRAINING]]
         if any(libraries() in way for way in ways):
             return True
         tried = set()
         for name, summary in first_steps.items():
             run = specs[name]
-            compile_group = self._compile_group(sweep, run)
-            if compile_group is None or compile_group in tried:
+            compiled = self._compile_group(sweep, run)
+            if compiled is None or compiled in tried:
                 continue
-            tried.add(compile_group)
+            tried.add(compiled)
             if run.id not in self._replays:
                 config, steps = self._config(sweep, run), sweep.steps_of(run)
                 self._replays[run.id] = moves_alike(
-                    compile_group.trainer, run.seed, config, steps, summary
+                    compiled.trainer, run.seed, config, steps, summary
                 )
         return all(self._replays.values())
 

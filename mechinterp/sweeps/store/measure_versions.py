@@ -88,7 +88,8 @@ def outdated_measures(contents: Contents, file: StudyFile) -> list[str]:
 
 def require_renewable(contents: Contents, file: StudyFile) -> None:
     """New values would take the place of old ones that can never be computed again."""
-    if _has_values_without_weights(contents) and (names := outdated_measures(contents, file)):
+    is_final = _has_values_without_weights(contents) and not contents.sweep.exported
+    if is_final and (names := outdated_measures(contents, file)):
         raise UsageError(
             f"The measure {names[0]} has changed, and the weights in {contents.folder.shown} were "
             f"removed, as {KEEP_CHECKPOINTS} = 0 asks. Undo the edit, or use another --out. If it "

@@ -5,8 +5,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..origins.origin import Origin, changes
+from ..origins.source import source_of
 from .checksums import CheckedJson, DamageError, checksum
 from .folder import Folder
+
+
+def with_code(of_runs: Origin, code: object) -> Origin:
+    """The origin of an output that these functions make from the runs."""
+    return {**of_runs, "the code": {"source": [source_of(code).text_and_data]}}
 
 
 class OutputsRecord:

@@ -87,7 +87,8 @@ class _Worker:
         repair_group(group)
         progress = group.read_progress()
         progress.running, progress.error = True, None
-        progress.snapshots = progress.snapshots if job.compile_group else [0]
+        if not job.compile_group:
+            progress.snapshots = [0]  # so that there is a step to measure
         group.write_progress(progress)
         with self.recording_failure(job):
             if job.compile_group:
@@ -113,10 +114,9 @@ class _Worker:
     def measure(self, job: Job, label: str, lock: contextlib.ExitStack) -> None:
         group, results, measures = job.group, self._results, self._plan.file.study.named_measures
 
-        def on_each() -> None:  # with nothing to train, the measures are what the bar counts
-            self._bar.advance(
-                0 if job.compile_group else 1 / len(measures), "" if job.compile_group else label
-            )
+        def on_each() -> None:
+            if not job.compile_group:  # with nothing to train, the bar counts the measures
+                self._bar.advance(1 / len(measures), label)
 
         with lock, self.recording_failure(job):
             lock.callback(results.forget_states)  # so that memory does not grow with the groups
