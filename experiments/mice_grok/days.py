@@ -39,6 +39,7 @@ class Options:
     missing: tuple[str, ...] = ()
     decimal: str = ""
     sheet: str = ""
+    trials: str = ""
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,7 @@ def _read(options: Options, _: object) -> Days:
         day=options.day,
         neurons=[str(pattern) for pattern in options.neurons],
         not_neurons=[options.label, *named],
+        trials=options.trials,
         missing=options.missing,
         decimal=options.decimal,
         sheet=options.sheet,

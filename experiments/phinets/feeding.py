@@ -23,12 +23,19 @@ _MOST_BLOCK_STEPS = 100
 def image_set(data: ConfigDict) -> mi.ImageSet:
     if data.path and data.public:
         raise mi.UsageError("Set data.path or data.public, not both.")
-    return _image_set(data.path, data.public, data.stored_side or None, mi.file_stamp(data.path))
+    side, modified = data.stored_side or None, mi.file_stamp(data.path)
+    return _image_set(data.path, data.public, side, data.label, data.set, modified)
 
 
 @functools.lru_cache(1)
-def _image_set(path: str, public: str, side: int | None, _: int) -> mi.ImageSet:
-    return mi.read_images(path, side=side) if path else mi.public_images(public or "digits")
+def _image_set(
+    path: str, public: str, side: int | None, label: str, name: str, _: int
+) -> mi.ImageSet:
+    if path:
+        return mi.read_images(path, side=side, label=label, name=name)
+    if label or name:
+        raise mi.UsageError("data.label and data.set are for your own images: set data.path too.")
+    return mi.public_images(public or "digits")
 
 
 def describe(config: ConfigDict) -> str:

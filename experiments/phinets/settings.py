@@ -10,6 +10,8 @@ from ml_collections import ConfigDict
 METHOD, G, SIMILARITY, STOP = "method.name", "method.g", "method.similarity", "method.stop_gradient"
 DECAY, RATE, BATCH = "optimizer.weight_decay", "optimizer.learning_rate", "train.batch_size"
 
+ADDED_KEYS = {"data.label": "", "data.set": ""}
+
 NAMES = {
     "simsiam": "SimSiam",
     "phinet": "PhiNet",
@@ -40,6 +42,8 @@ def image_settings(scale: str) -> ConfigDict:
     config.data = {
         "path": "",
         "public": "",
+        "set": "",  # which, if the path has several
+        "label": "",  # the column of labels, in a table of images
         "augmentation": "",  # by default "digits" for the digits, and otherwise "photos"
         "side": 0,  # of a view; by default that of the images
         "stored_side": 0,  # at which a folder's pictures are read

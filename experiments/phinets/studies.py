@@ -12,6 +12,7 @@ import mechinterp as mi
 from .feeding import describe
 from .measures import diagnostics
 from .probing import linear_probe
+from .settings import ADDED_KEYS
 from .task import pretraining_task
 from .variants import summary
 
@@ -33,5 +34,6 @@ def image_study(
         figures=figures,
         claims=claims,
         summary=summary,
+        added_keys=ADDED_KEYS,
         check=_check,
     )

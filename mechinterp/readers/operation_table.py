@@ -1,5 +1,7 @@
 """A binary operation of your own, from an array or from a .npy or CSV file."""
 
+import functools
+import unicodedata
 from os import PathLike
 from pathlib import Path
 
@@ -10,7 +12,8 @@ from numpy.typing import ArrayLike
 from ..data.dataset import Dataset
 from ..data.operations import all_pairs
 from ..errors import UsageError
-from .text_files import SEPARATORS, Row, read_text, split_rows
+from .tables.cells import number
+from .tables.rows import Line, read_rows
 
 MAX_ELEMENTS = 3000
 
@@ -65,24 +68,20 @@ def _checked(table: ArrayLike, source: str) -> Int[np.ndarray, "a b"]:
     return array.astype(np.int32)
 
 
-def _grid(path: Path) -> list[Row]:
+def _grid(path: Path) -> list[Line]:
     """The rows of the table itself, without titles above it and without empty columns."""
-    text = read_text(path, "operation table")
-    for separator in sorted(SEPARATORS, key=lambda each: each in ", "):  # these also occur in cells
-        rows = split_rows(path, text, separator)
-        if 2 * sum(_filled(row) > 1 for row in rows) > len(rows):
-            break
-    while rows and _filled(rows[0]) == 1:
+    _, rows = read_rows(path, "operation table")
+    while rows and sum(map(bool, rows[0].cells)) == 1:
         rows = rows[1:]
     if not rows:
         raise UsageError(
             f"{path} holds no table. It needs a row for each a, with a cell for each b."
         )
     used = sorted({i for _, cells in rows for i, cell in enumerate(cells) if cell})
-    return [(line, [cells[i] for i in used if i < len(cells)]) for line, cells in rows]
+    return [Line(line, [cells[i] for i in used if i < len(cells)]) for line, cells in rows]
 
 
-def _from_rows(path: Path, rows: list[Row]) -> list[list[float]]:
+def _from_rows(path: Path, rows: list[Line]) -> list[list[float]]:
     (_, first), body = rows[0], rows[1:]
     if body and len(first) == len(body[0][1]) - 1:  # R leaves out the header's corner
         first = ["", *first]
@@ -99,9 +98,9 @@ def _from_rows(path: Path, rows: list[Row]) -> list[list[float]]:
     return _by_names(path, first, body)
 
 
-def _by_names(path: Path, header: list[str], body: list[Row]) -> list[list[float]]:
+def _by_names(path: Path, header: list[str], body: list[Line]) -> list[list[float]]:
     why = f"Its corner, {header[0]!r}, is no number, so its first row and column are headers."
-    index = {_name(cell): number for number, cell in enumerate(header[1:])}
+    index = {_name(cell): place for place, cell in enumerate(header[1:])}
     by_name = {_name(cells[0]): (line, cells[1:]) for line, cells in body}
     if not len(index) == len(body) == len(header) - 1 or by_name.keys() != index.keys():
         odd = sorted(map(str, by_name.keys() ^ index.keys()))[:5]
@@ -116,24 +115,20 @@ def _by_names(path: Path, header: list[str], body: list[Row]) -> list[list[float
     return [[index[_name(cell)] for cell in by_name[name][1]] for name in index]
 
 
-def _filled(row: Row) -> int:
-    return sum(map(bool, row[1]))
-
-
 def _is_number(cell: str) -> bool:
     return isinstance(_name(cell), float)
 
 
+@functools.lru_cache(4 * MAX_ELEMENTS)
 def _name(cell: str) -> str | float:
-    """3, 3.0 and 3,0 name the same element."""
-    try:
-        number = float(cell.replace(",", "."))
-    except ValueError:
-        return cell
-    return number if np.isfinite(number) else cell
+    """3, 3.0 and 3,0 name the same element. "(12)" is a cycle, and no accountant's −12."""
+    value = number(cell, "," if "," in cell else ".")
+    if value is None or not np.isfinite(value) or cell.isalpha() or cell.startswith("("):
+        return unicodedata.normalize("NFC", cell)
+    return value
 
 
 def _number(path: Path, line: int, cell: str) -> float:
-    if isinstance(number := _name(cell), str):
+    if isinstance(value := _name(cell), str):
         raise UsageError(f"{path}, line {line}: {cell!r} is not a number.")
-    return number
+    return value

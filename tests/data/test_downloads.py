@@ -5,6 +5,8 @@ import http.server
 import tarfile
 import threading
 from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -57,3 +59,29 @@ def test_california_housing(serve, monkeypatch):
     monkeypatch.setattr(datasets, "CALIFORNIA_SHA256", checksum)
     path = datasets.download_california.__wrapped__()
     assert datasets.california(path).targets == pytest.approx([4.526] * 3)
+
+
+def test_an_interrupted_unpacking_leaves_no_file_cut_short(serve, tmp_path, monkeypatch):
+    url, checksum = serve({"a.bin": bytes(100)})
+
+    def cut_short(self, source, target):
+        Path(target).write_bytes(bytes(40))
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(tarfile.TarFile, "makefile", cut_short)
+        with pytest.raises(KeyboardInterrupt):
+            mi.download(url, checksum, "a")
+    assert not (tmp_path / "mechinterp/data/a.files").exists()
+    file = mi.download(url, checksum, "a") / "a.bin"
+    assert file.stat().st_size == 100
+    file.write_bytes(bytes(40))  # as an earlier release could leave it
+    assert (mi.download(url, checksum, "a") / "a.bin").stat().st_size == 100
+
+
+def test_an_archive_larger_than_the_free_disk_is_not_unpacked(serve, tmp_path, monkeypatch):
+    url, checksum = serve({"a.bin": bytes(6000), "b.bin": bytes(6000)})
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=10_000))
+    with pytest.raises(mi.UsageError, match="over the limit of 10 kB"):
+        mi.download(url, checksum, "a")
+    assert not list(tmp_path.rglob("a.bin"))

@@ -7,6 +7,7 @@ import struct
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -182,3 +183,103 @@ def test_debians_fashion_mnist():
     assert (len(found.train), len(found.test), found.train.shape) == (60_000, 10_000, (28, 28, 1))
     assert list(np.bincount(found.train.labels)) == [6_000] * 10
     assert found.train.read().mean() / 255 == pytest.approx(0.286, abs=1e-3)  # the usual mean
+
+
+GREY = PIXELS[:, :8, :8, :1]
+FLAT = pd.DataFrame(GREY.reshape(10, 64)).add_prefix("pixel")
+LABEL_FIRST = pd.concat([pd.Series(LABELS, name="kind"), FLAT], axis=1)
+FLAT_SAVINGS = {
+    "first.csv": (lambda file: LABEL_FIRST.to_csv(file, index=False), ""),
+    "bare.csv.gz": (lambda file: LABEL_FIRST.to_csv(file, index=False, header=False), ""),
+    "usual.csv": (lambda file: FLAT.assign(Label=LABELS).to_csv(file, sep=";"), ""),
+    "named.parquet": (lambda file: FLAT.assign(kind=LABELS).to_parquet(file), "kind"),
+    "rows.npz": (lambda file: np.savez(file, X=FLAT.to_numpy(float), y=LABELS), ""),
+    "named.npz": (lambda file: np.savez(file, X=FLAT, kind=LABELS), "kind"),
+    "last.npz": (lambda file: np.savez(file, FLAT.assign(kind=LABELS)), "-1"),
+}
+
+
+@pytest.mark.parametrize("name", FLAT_SAVINGS)
+def test_a_row_an_image(name, tmp_path):
+    save, label = FLAT_SAVINGS[name]
+    save(tmp_path / name)
+    found = mi.read_images(tmp_path / name, label=label)
+    assert np.array_equal(found.train.read(), GREY[:8])
+    assert (list(found.train.labels), list(found.test.labels)) == (list(LABELS[:8]), [3, 1])
+
+
+def test_tables_for_training_and_testing_share_their_classes(tmp_path):
+    FLAT.assign(label=["cat", "ant"] * 5).to_csv(tmp_path / "pets_train.csv", index=False)
+    FLAT[:2].assign(label="cat").to_csv(tmp_path / "pets_test.csv", index=False)
+    found = mi.read_images(tmp_path)
+    assert (list(found.train.labels), list(found.test.labels)) == ([1, 0] * 5, [1, 1])
+    FLAT.to_csv(tmp_path / "pets_test.csv", index=False)
+    assert len(mi.read_images(tmp_path).train) == 8
+
+
+@pytest.mark.parametrize(
+    ("frame", "cause"),
+    [
+        (LABEL_FIRST.assign(extra=1), "square grey image"),
+        (LABEL_FIRST.assign(kind=0), "one class.*data.label"),
+        (LABEL_FIRST.assign(pixel3=[1, None] * 5), "lacks a pixel in row 3"),
+    ],
+)
+def test_a_table_that_is_no_image_set(frame, cause, tmp_path):
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    with pytest.raises(mi.UsageError, match=cause):
+        mi.read_images(tmp_path / "t.csv")
+
+
+def two_idx_sets(folder):
+    for name, labels in (("digits", LABELS), ("letters", LABELS + 1)):
+        for split in ("train", "test"):
+            stem = f"{name}-{split}"
+            content = struct.pack(">4I", 0x803, 10, 8, 8) + GREY.tobytes()
+            (folder / f"{stem}-images-idx3-ubyte").write_bytes(content)
+            content = struct.pack(">2I", 0x801, 10) + labels.tobytes()
+            (folder / f"{stem}-labels-idx1-ubyte").write_bytes(content)
+    return folder, "letters"
+
+
+def two_files(folder):
+    np.savez(folder / "digits.npz", x=GREY, y=LABELS)
+    FLAT.assign(label=LABELS + 1).to_parquet(folder / "letters.parquet")
+    return folder, "letters.parquet"
+
+
+def two_in_one_file(folder):
+    arrays = {"digits_x": GREY, "digits_y": LABELS, "letters_x": GREY, "letters_y": LABELS + 1}
+    np.savez(folder / "sets.npz", **arrays)
+    return folder / "sets.npz", "letters"
+
+
+def two_folders_of_pictures(folder):
+    for name, classes in (("digits", "01"), ("letters", "abcde")):
+        for split in ("train", "test"):
+            for label in classes:
+                (place := folder / name / split / label).mkdir(parents=True)
+                Image.fromarray(PIXELS[0]).save(place / "0.png")
+    return folder, "letters"
+
+
+@pytest.mark.parametrize(
+    "write", [two_idx_sets, two_files, two_in_one_file, two_folders_of_pictures]
+)
+def test_several_sets_are_named_and_one_is_chosen(write, tmp_path):
+    path, name = write(tmp_path)
+    with pytest.raises(mi.UsageError, match=r"data\.set.*digits.*letters"):
+        mi.read_images(path)
+    assert mi.read_images(path, name=name).classes == 5
+
+
+def test_deep_pictures_share_one_scale(tmp_path):
+    for name, value in (("a dim", 4000), ("b bright", 42000)):
+        (tmp_path / name).mkdir()
+        for index in range(5):
+            Image.fromarray(np.full((8, 8), value, np.uint16)).save(
+                tmp_path / name / f"{index}.png"
+            )
+    found = mi.read_images(tmp_path)
+    assert found.test.read([0]).max() == 15  # although no bright picture is read with it
+    assert found.train.read([7]).max() == 163

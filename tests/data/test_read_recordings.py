@@ -130,3 +130,101 @@ def test_days_that_cannot_be_told_apart_or_ordered(days):
 
 def test_days_before_zero():
     assert list(day_numbers(["day -2", "day-1", "2.5"]).values()) == [-2, 1, 2.5]
+
+
+def odor_session(path, tables=("trials",), invalid=(), observed=((0.0, 99.0),)):
+    """In each table, trials of 1 s at 0, 10, 20 and 30 s, later by 1 s than in the one before."""
+    nwb = pynwb.NWBFile("test", path.name, datetime(2024, 3, 1, tzinfo=UTC))
+    device = nwb.create_device("probe")
+    group = nwb.create_electrode_group("shank", "shank", "piriform", device)
+    for shift, name in enumerate(tables):
+        table = pynwb.epoch.TimeIntervals(name=name, description=name)
+        table.add_column("odor", "odor")
+        table.add_column("shank", "a reference")
+        for start, odor in zip(np.arange(0.0, 40, 10) + shift, "abcd", strict=True):
+            table.add_row(start_time=start, stop_time=start + 1, odor=odor, shank=group)
+        if name == "trials":
+            nwb.trials = table
+        else:
+            nwb.add_time_intervals(table)
+    for span in invalid:
+        nwb.add_invalid_time_interval(*span)
+    spikes = [0.2, 10.2, 10.3, 31.2]
+    nwb.add_unit(spike_times=spikes, obs_intervals=list(observed), electrode_group=group)
+    with pynwb.NWBHDF5IO(path, "w") as file:
+        file.write(nwb)
+    return path
+
+
+def counted(path, **options):
+    (session,) = mi.read_recordings(path, event="start_time", **options).sessions
+    return dict(zip(session.labels("odor"), session.activity[:, 0], strict=True))
+
+
+def test_columns_of_references_are_passed_over(tmp_path):
+    assert counted(odor_session(tmp_path / "a.nwb")) == {"a": 1, "b": 2, "c": 0, "d": 0}
+
+
+def test_trials_or_windows_in_invalid_times_are_left_out(tmp_path):
+    file = odor_session(tmp_path / "a.nwb", invalid=[(1.0, 10.0), (20.8, 22.0), (31.5, 32.0)])
+    assert list(counted(file)) == ["a", "b", "d"]
+    assert list(counted(file, window=(0, 2))) == ["b"]
+    assert any("1 trials that reach into" in note for note in mi.read_recordings(file).notes)
+
+
+def test_a_window_may_cross_observed_spans_that_abut(tmp_path):
+    file = odor_session(tmp_path / "a.nwb", observed=[(10.25, 25.0), (0.0, 10.25)])
+    assert counted(file) == {"a": 1, "b": 2, "c": 0}
+
+
+def test_any_table_of_intervals_may_hold_the_trials(tmp_path):
+    assert counted(odor_session(tmp_path / "a.nwb", ["odors"], [(90.0, 91.0)]))["b"] == 2
+    file = odor_session(tmp_path / "b.nwb", ["odors", "tones"])
+    with pytest.raises(mi.UsageError, match=r"data\.trials.*odors, tones"):
+        counted(file)
+    assert counted(file, trials="Tones") == {"a": 0, "b": 0, "c": 0, "d": 1}
+
+
+def test_a_folder_of_tables_names_them(tmp_path):
+    (tmp_path / "a.csv").write_text("session,n1\nlate,1\nlate,2\n")
+    (tmp_path / "b.csv").write_text("session,n1\nlate,3\nlate,4\n")
+    with pytest.raises(mi.UsageError, match=r"data\.trials: a\.csv, b\.csv"):
+        mi.read_recordings(tmp_path)
+    (session,) = mi.read_recordings(tmp_path, trials="b.csv").sessions
+    assert (session.day, session.activity.tolist()) == (1, [[3], [4]])
+
+
+def write_ones(path, **site):
+    labels = {"odor": np.array(["a", "b"], object)}
+    site = {"alignment_event_time": 31, **site}
+    content = {"raster_data": np.ones((2, 700)), "raster_labels": labels, "raster_site_info": site}
+    io.savemat(path, content)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("site", "bins"),
+    [
+        ({"sampling_frequency_in_hz": 30}, 15),
+        ({"frameRate": "10 Hz"}, 5),
+        ({"bin_width_ms": 20, "sampling_rate": 500}, 25),
+        ({"bin_size_s": 0.05}, 10),
+        ({"sampling_rate": 30_000}, 500),
+    ],
+)
+def test_a_raster_says_how_wide_its_bins_are(site, bins, tmp_path):
+    (session,) = mi.read_recordings(write_ones(tmp_path / "1.mat", day=1, **site)).sessions
+    assert session.activity.tolist() == [[bins], [bins]]
+
+
+def test_a_bin_width_without_a_unit_is_not_guessed(tmp_path):
+    with pytest.raises(mi.UsageError, match="bin_width has no unit"):
+        mi.read_recordings(write_ones(tmp_path / "1.mat", day=1, bin_width=2))
+
+
+def test_only_several_sessions_need_an_order(tmp_path):
+    write_ones(tmp_path / "1.mat", session_id=123456789)
+    assert [session.day for session in mi.read_recordings(tmp_path).sessions] == [1]
+    write_ones(tmp_path / "2.mat", session_id=987654321)
+    with pytest.raises(mi.UsageError, match="Cannot order"):
+        mi.read_recordings(tmp_path)

@@ -248,3 +248,41 @@ def test_any_number_survives_any_spelling(value, form, with_comma):
     spelt = form.format(value)
     swapped = spelt.translate({44: ".", 46: ","}) if with_comma else spelt
     assert cells.number(swapped, ",."[not with_comma]) == float(spelt.replace(",", ""))
+
+
+@pytest.mark.parametrize("name", ["T (°C)", "Größe", "año", "µg/m³"])
+def test_a_lone_western_letter_among_numbers(name, tmp_path):
+    content = f"{name},y\n" + "1.5,2.25\n" * 300
+    assert list(read(tmp_path, content.encode("cp1252")).frame) == [name, "y"]
+
+
+@pytest.mark.parametrize(("name", "page"), [("价格", "gbk"), ("długość", "cp1250")])
+def test_an_expected_name_decides_the_code_page(name, page, tmp_path):
+    content = f"{name},y\n" + "1.5,2.25\n" * 300
+    assert list(read(tmp_path, content.encode(page), expected=[name]).frame) == [name, "y"]
+
+
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        ("1,5 2,5\n3,5 4,5\n", [1.5, 2.5]),
+        ("1,5\n3,5\n", [1, 5]),
+        ("69,62; 43\n27,65; 32\n85,1; 27\n5,1; 7\nSource: us, page 4\n", [69.62, 43]),
+        ("Sales report 2020\na, b, c\n1, 2, 3\n4, 5, 6\n7, 8, 9\n", [1, 2, 3]),
+        ("# made by us, v 2\n5\n1\n4\n", [5]),
+        ("my name,y\nSample 0,8\nSample 1,5\n", ["Sample 0", 8]),
+    ],
+)
+def test_separators_that_compete(content, first, tmp_path):
+    assert list(read(tmp_path, content).frame.iloc[0]) == first
+
+
+def test_a_far_value_that_recurs_is_pointed_out_and_kept(tmp_path):
+    frame = pd.DataFrame(_rng.normal(10, size=(40, 3)).round(2), columns=[*"abc"])
+    assert "data.missing" not in read(tmp_path, text(frame.clip(9, 11))).description
+    frame.iloc[[3, 9], :] = -200
+    table = read(tmp_path, text(frame))
+    assert "-200 recurs in every column" in table.description
+    assert "data.missing=-200" in table.description
+    assert table.frame["a"].min() == -200
+    assert "data.missing" not in read(tmp_path, text(frame), missing=[-200]).description

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -41,6 +43,8 @@ def test_every_ordinary_saving_gives_the_same_points(content):
         ("model.width,task.noise\n2,\n", "line 2: task.noise must be"),
         ("model.width,task.noise\n2,0,5\n", "line 2: it has a value in a column with no name"),
         ("model.width;task.noise\n2;1,500\n", "ambiguous"),
+        ("model.width;task.noise\n20.000;1\n", "'20.000' may have.*ambiguous"),
+        ("model.width\n20.000\n", "'20.000' may have.*ambiguous"),
         ("model.width,model.width\n2,3\n", "twice"),
         (b"PK\x03\x04\0\0", "not a text file"),
     ],
@@ -54,3 +58,28 @@ def test_points_replace_the_studys_sweep_and_may_bring_seeds(toy):
     Path("points.csv").write_text("seed,task.noise\n7,0.5\n9,0.25\n")
     table = mi.run(toy, points="points.csv").table
     assert table[["seed", "task.noise"]].to_numpy().tolist() == [[7, 0.5], [9, 0.25]]
+
+
+@pytest.mark.parametrize(
+    ("row", "point"),
+    [
+        ("20.000;0,001", (20_000, 0.001)),
+        ("20,000;0.001", (20_000, 0.001)),
+        ("20.000;0.001", (20, 0.001)),
+        ("20\xa0000;1", (20_000, 1)),
+    ],
+)
+def test_other_cells_say_what_groups_thousands(row, point):
+    assert read(f"model.width;task.noise\n{row}\n")[1] == [point]
+
+
+def test_a_list_of_numbers_shows_no_decimal_mark():
+    Path("points.csv").write_text('widths,noise\n"16,32",1.125\n')
+    types = {"widths": str, "noise": float}
+    axis = read_points(Path("points.csv"), types, lambda k, v: coerce_scalar(k, v, types[k]))
+    assert axis.rows == [("16,32", 1.125)]
+
+
+def test_reading_points_loads_no_pandas():
+    script = "import sys, mechinterp.sweeps.points_file; sys.exit('pandas' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -29,6 +29,7 @@ STUDY = mi.Study(
     figures=recordings.ALL,
     claims=RECORDINGS,
     summary=summary,
+    added_keys={"data.trials": ""},
     check=days.check,
 )
 

@@ -16,7 +16,7 @@ import mechinterp as mi
 from ..claims.images import COST
 from ..costs import step_cost
 from ..figures.images import step_costs
-from ..settings import METHOD, G, image_settings
+from ..settings import ADDED_KEYS, METHOD, G, image_settings
 from ..task import learner_for
 
 
@@ -26,7 +26,11 @@ def _check(config: ConfigDict) -> None:
 
 
 STUDY = mi.Study(
-    measures=[mi.Measure(step_cost, version=1)], figures=[step_costs], claims=COST, check=_check
+    measures=[mi.Measure(step_cost, version=1)],
+    figures=[step_costs],
+    claims=COST,
+    added_keys=ADDED_KEYS,
+    check=_check,
 )
 
 

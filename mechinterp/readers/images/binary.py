@@ -43,7 +43,7 @@ def read_stl10(folder: Path) -> ImageSet:
                 )
         return Images(parts, np.concatenate(labels))
 
-    extra = ["unlabeled"] * (folder / "unlabeled_X.bin").exists()
+    extra = ["unlabeled"] if (folder / "unlabeled_X.bin").exists() else []
     return ImageSet("STL-10", images("train", *extra), images("test"))
 
 

@@ -1,6 +1,9 @@
 """A folder for each class, as ImageNet has. Files are decoded when they are read."""
 
-from collections.abc import Sequence
+import contextlib
+import re
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,35 +13,39 @@ from PIL import Image, ImageOps
 from ...errors import UsageError
 from .sets import Images, ImageSet, split_for_testing
 
-_SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".bmp",
-    ".webp",
-    ".tif",
-    ".tiff",
-    ".gif",
-    ".ppm",
-    ".pgm",
-}
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
+_SUFFIX = re.compile(r"\.(jpe?g|jfif|png|bmp|webp|tiff?|gif|ppm|pgm)", re.IGNORECASE)
+_MAX_PIXELS = 120_000_000  # the largest photos of a phone have 108 million
 _LARGEST_DEFAULT_SIDE = 256
 _CLASSES_SIZED = 15
+
+
+class _White:
+    """The value of white in a set's pictures of over 8 bits. It takes reading them all, once."""
+
+    def __init__(self, files: Sequence[Path]) -> None:
+        self._files, self._lock, self._value = files, threading.Lock(), 0
+
+    def __call__(self) -> int:
+        with self._lock:
+            if not self._value:
+                peak = max(map(_deep_peak, self._files))
+                self._value = next((top for top in (1, 255, 4095) if peak <= top), 65535)
+        return self._value
 
 
 class _Files:
     """Each is cut to its central square, and resized."""
 
-    def __init__(self, files: Sequence[Path], side: int) -> None:
-        self._files, self.shape = files, (len(files), side, side, 3)
+    def __init__(self, files: Sequence[Path], side: int, white: _White) -> None:
+        self._files, self._white, self.shape = files, white, (len(files), side, side, 3)
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         with ThreadPoolExecutor() as pool:
             return np.stack(list(pool.map(self._decoded, rows)))
 
     def _decoded(self, row: int) -> np.ndarray:
-        return np.asarray(ImageOps.fit(_opened(self._files[row]), self.shape[1:3]))
+        return np.asarray(ImageOps.fit(_in_rgb(self._files[row], self._white), self.shape[1:3]))
 
 
 def read_class_folders(folder: Path, side: int | None) -> ImageSet | None:
@@ -52,14 +59,18 @@ def read_class_folders(folder: Path, side: int | None) -> ImageSet | None:
         if not (inner := read_class_folders(only, side)):
             raise UsageError(f"{only} is the only class. Each class needs a folder of its own.")
         return inner
-    sides = [min(_opened(own[0]).size) for own in list(train.values())[:_CLASSES_SIZED]]
+    sides = [_shorter_side(own[0]) for own in list(train.values())[:_CLASSES_SIZED]]
     side, names = side or int(np.clip(np.median(sides), 4, _LARGEST_DEFAULT_SIDE)), sorted(train)
-    kind = f"folder of the classes {', '.join(names[:5])}{' and others' * (len(names) > 5)}"
+    kind = f"folder of the classes {', '.join(names[:5])}"
+    if len(names) > 5:
+        kind += " and others"
+    splits = [train, testing[1]] if testing else [train]
+    white = _White([file for split in splits for own in split.values() for file in own])
 
     def images(by_class: dict[str, list[Path]]) -> Images:
         files = [file for own in by_class.values() for file in own]
         labels = [np.full(len(own), names.index(name)) for name, own in by_class.items()]
-        return Images([_Files(files, side)], np.concatenate(labels))
+        return Images([_Files(files, side, white)], np.concatenate(labels))
 
     if not testing:
         return split_for_testing(kind, images(train))
@@ -67,6 +78,14 @@ def read_class_folders(folder: Path, side: int | None) -> ImageSet | None:
     if not test.keys() <= train.keys():
         raise UsageError(f"{test_folder} has classes that {train_folder} lacks.")
     return ImageSet(f"{kind}, tested on {test_folder.name}", images(train), images(test))
+
+
+def folders_of_splits(folder: Path) -> list[Path]:
+    """The subfolders that each hold a set, in that they have a folder for training."""
+    inner = [each for each in _visible(folder) if each.is_dir()]
+    if any("train" in each.name.lower() for each in inner):
+        return []
+    return [each for each in inner if _split(each, "train")]
 
 
 def _split(folder: Path, word: str) -> tuple[Path, dict[str, list[Path]]] | None:
@@ -90,22 +109,51 @@ def _by_class(folder: Path) -> dict[str, list[Path]]:
 
 
 def _pictures(place: Path) -> list[Path]:
-    if place.suffix.lower() in _SUFFIXES:
+    if _SUFFIX.fullmatch(place.suffix):
         return [place]
     return [file for each in _visible(place) for file in _pictures(each)] if place.is_dir() else []
 
 
-def _opened(file: Path) -> Image.Image:
+@contextlib.contextmanager
+def _opened(file: Path) -> Iterator[Image.Image]:
+    """Only its header is read, until its pixels are used."""
+    too_large = f"{file} is over the limit of {_MAX_PIXELS:,} pixels for a picture."
     try:
-        with Image.open(
-            file, formats=["JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM"]
-        ) as image:
-            upright = ImageOps.exif_transpose(image)
-            if upright.mode[0] in "IF":  # more than 8 bits, which a plain conversion would clip
-                values = np.asarray(upright, float)
-                full = next((top for top in (1, 255, 4095) if values.max() <= top), 65535)
-                upright = Image.fromarray(np.clip(values * 255 / full, 0, 255).astype(np.uint8))
-            white = Image.new("RGBA", upright.size, "white")
-            return Image.alpha_composite(white, upright.convert("RGBA")).convert("RGB")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        with Image.open(file, formats=_FORMATS) as image:
+            if image.width * image.height > _MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError as error:
+        raise UsageError(too_large) from error
+    except UsageError:
+        raise
+    except (OSError, ValueError, SyntaxError) as error:
+        if "MAX_TEXT" in str(error):
+            raise UsageError(f"{file} has metadata that unpacks to over the limit.") from error
         raise UsageError(f"{file} is truncated or is not an image: {error}.") from error
+
+
+def _shorter_side(file: Path) -> int:
+    with _opened(file) as image:
+        image.load()  # so that a folder of damaged pictures is refused before training
+        return min(image.size)
+
+
+def _is_deep(image: Image.Image) -> bool:
+    """More than 8 bits, which a plain conversion would clip."""
+    return image.mode[0] in "IF"
+
+
+def _deep_peak(file: Path) -> float:
+    with _opened(file) as image:
+        return float(np.nanmax(np.asarray(image))) if _is_deep(image) else 0.0
+
+
+def _in_rgb(file: Path, white: Callable[[], int]) -> Image.Image:
+    with _opened(file) as image:
+        upright = ImageOps.exif_transpose(image)
+        if _is_deep(upright):
+            values = np.asarray(upright, float) * 255 / white()
+            upright = Image.fromarray(np.clip(values, 0, 255).astype(np.uint8))
+        background = Image.new("RGBA", upright.size, "white")
+        return Image.alpha_composite(background, upright.convert("RGBA")).convert("RGB")

@@ -39,9 +39,9 @@ class _Unpickler(pickle.Unpickler):
 def read_cifar_python(files: Sequence[Path], classes: int) -> Images:
     parts, labels = [], []
     for file in files:
+        if file.stat().st_size > _MAX_BYTES:
+            raise UsageError(f"{file} is over the limit of 1 GB for a CIFAR batch.")
         try:
-            if file.stat().st_size > _MAX_BYTES:
-                raise UsageError("it is over the limit of 1 GB")
             with file.open("rb") as stream:
                 content = _Unpickler(stream, encoding="bytes").load()
             fields = {

@@ -1,5 +1,6 @@
 """What every reader of images gives."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from ...errors import UsageError
 UNLABELED = -1
 MAX_SIDE = 1024
 _TEST_EVERY = 5
+_BLOCK_PIXELS = 10_000_000
 _SLACK = 0.2  # that resizing can add beyond 0 and 1
 
 
@@ -87,9 +89,22 @@ def split_for_testing(kind: str, images: Images) -> ImageSet:
     return ImageSet(kind, images.subset(~is_test), images.subset(is_test), note)
 
 
+def published(name: str, is_whole: bool, train: Images, test: Images) -> ImageSet:
+    """A set with fewer images than the published one is called a part of it."""
+    return ImageSet(name if is_whole else f"part of {name}", train, test)
+
+
 def checked_pixels(array: np.ndarray, name: str) -> np.ndarray:
     """As bytes, by image, height, width and channel. A memory map of bytes stays one."""
     shape = array.shape
+    if array.ndim == 2:
+        side = math.isqrt(shape[1])
+        if side**2 != shape[1]:
+            raise UsageError(
+                f"{name} has the shape {shape}. A row must be the pixels of a square grey image, "
+                "as 784 are of 28 × 28. Save others as an .npz of images by height by width."
+            )
+        array = array.reshape(len(array), side, side)
     array = array[..., None] if array.ndim == 3 else array
     if array.ndim == 4 and array.shape[1] in (1, 3) and array.shape[3] not in (1, 3):
         array = array.transpose(0, 2, 3, 1)
@@ -107,7 +122,10 @@ def checked_pixels(array: np.ndarray, name: str) -> np.ndarray:
     if array.dtype.kind not in "biuf" or not -_SLACK <= array.min() <= array.max() < 255.5:
         raise UsageError(f"{name} must hold pixels from 0 to 255, or from 0 to 1.")
     scale = 255.0 if array.max() <= 1 + _SLACK else 1.0
-    return np.asarray(np.rint(np.clip(array * scale, 0, 255)), np.uint8)
+    pixels, step = np.empty(array.shape, np.uint8), _BLOCK_PIXELS // array[0].size
+    for start in range(0, len(array), step):  # as floats, all of it could be eight times as large
+        pixels[start : start + step] = np.rint(np.clip(array[start : start + step] * scale, 0, 255))
+    return pixels
 
 
 def checked_labels(array: ArrayLike, count: int, name: str, classes: int = 100_000) -> np.ndarray:

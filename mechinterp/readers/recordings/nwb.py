@@ -1,6 +1,7 @@
 """NWB files: a session each, with spike times in `units` and a table of `trials`."""
 
 import dataclasses
+import math
 import os
 import re
 import warnings
@@ -10,10 +11,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from ...errors import UsageError
 from ...progress import Progress
+from ..names import choose, find_name
 from .session import (
     UNNAMED,
     USUAL_WINDOW,
@@ -21,11 +23,12 @@ from .session import (
     Session,
     Settings,
     as_text,
-    find_name,
     require_size,
 )
 
-_START = "start_time"
+_START, _STOP = "start_time", "stop_time"
+_BYTES_A_VALUE = 8
+_ROUNDING_SECONDS = 1e-6
 _SPIKES_THAT_SHOW_THE_ENDS = 200
 
 
@@ -37,7 +40,7 @@ def read_nwb(files: Sequence[Path], settings: Settings) -> Recordings:
             'NWB files need an extra: pip install ".[nwb]", or pynwb itself.'
         ) from error
 
-    found, seen = Recordings(), dict[object, str]()
+    found, seen = Recordings(), dict[object, Path]()
     root = Path(os.path.commonpath([file.parent for file in files]))
     with Progress("Reading", len(files)) as bar:
         for file in files:
@@ -46,9 +49,8 @@ def read_nwb(files: Sequence[Path], settings: Settings) -> Recordings:
                 # Old files draw warnings about their schema that a reader can do nothing about.
                 with warnings.catch_warnings(action="ignore"), pynwb.NWBHDF5IO(file, "r") as io:
                     nwb = io.read()
-                    if (
-                        first := seen.setdefault((nwb.object_id, nwb.identifier), str(name))
-                    ) != str(name):
+                    first = seen.setdefault((nwb.object_id, nwb.identifier), name)
+                    if first != name:
                         raise UsageError(f"It is a copy of {first}.")
                     found.sessions.append(_session(nwb, name, settings, found))
             except UsageError as error:
@@ -64,16 +66,22 @@ def read_nwb(files: Sequence[Path], settings: Settings) -> Recordings:
 
 
 def _session(nwb: Any, name: Path, settings: Settings, found: Recordings) -> Session:
-    if nwb.trials is None:
-        raise UsageError("It has no table of trials.")
+    table = _trial_table(nwb, settings.trials, found)
     if nwb.units is None or "spike_times" not in nwb.units.colnames:
         raise UsageError("It has no units with spike times.")
-    require_size(len(nwb.trials), len(nwb.units))
-    trials, units, activity = _frame(nwb.trials), _chosen_units(nwb.units, settings, found), None
+    require_size(len(table) * len(nwb.units), "Its trials by its units")
+    trials, units, activity = _frame(table), _chosen_units(nwb.units, settings, found), None
+    edges = trials[[_START, _STOP]].to_numpy(float)
     if settings.event:
         window = settings.window or USUAL_WINDOW
         found.note(f"Spikes are counted from {window[0]:g} to {window[1]:g} s after the event.")
         edges = np.add.outer(_event_times(trials, settings.event, found), window)
+    if (invalid := _is_invalid(nwb.invalid_times, trials, edges)).any():
+        found.note(f"{name}: left out are {invalid.sum():,} trials that reach into invalid_times.")
+        if invalid.all():
+            raise UsageError("All its trials reach into its invalid_times.")
+        trials, edges = trials[~invalid], edges[~invalid]
+    if settings.event:
         counts = _counts(nwb.units, units, edges)
         kept = np.isnan(counts).mean(axis=1) < 0.5
         whole = ~np.isnan(counts[kept]).any(axis=0)
@@ -89,11 +97,54 @@ def _session(nwb: Any, name: Path, settings: Settings, found: Recordings) -> Ses
     return Session(str(name), str(subject), nwb.session_start_time.toordinal(), trials, activity)
 
 
+def _trial_table(nwb: Any, wanted: str, found: Recordings) -> Any:
+    """Any table of intervals may hold the trials, such as one of stimulus presentations."""
+    tables = dict(nwb.intervals or {}) | {"trials": nwb.trials, "epochs": nwb.epochs}
+    names = [name for name in tables if tables[name] is not None and name != "invalid_times"]
+    if not names:
+        raise UsageError("It has no table of trials.")
+    if not wanted and "trials" in names:
+        wanted = "trials"
+    chosen = choose(wanted, names, "table of trials", "data.trials")
+    if others := ", ".join(name for name in names if name != chosen):
+        found.note(f"The trials are the table {chosen}, and not {others} (see data.trials).")
+    elif chosen != "trials":
+        found.note(f"The trials are the table {chosen}.")
+    return tables[chosen]
+
+
 def _frame(table: Any) -> pd.DataFrame:
-    plain = [column for column in table.colnames if _is_plain(table[column])]
-    return pd.DataFrame(
-        {column: list(table[column].data[:]) for column in plain}, range(len(table))
-    )
+    plain = {name: table[name].data for name in table.colnames if _is_plain(table[name])}
+    widths = [math.ceil(data.dtype.itemsize / _BYTES_A_VALUE) for data in plain.values()]
+    require_size(len(table) * sum(widths), f"The columns of {table.name}")
+    return pd.DataFrame({name: list(data[:]) for name, data in plain.items()}, range(len(table)))
+
+
+def _is_invalid(
+    invalid_times: Any, trials: pd.DataFrame, edges: Float[np.ndarray, "trial 2"]
+) -> Bool[np.ndarray, "trial"]:
+    """Whether a trial, or the window in which its spikes are counted, overlaps such a time."""
+    invalid = np.zeros(len(trials), bool)
+    if invalid_times is None:
+        return invalid
+    own_start = trials[_START].to_numpy(float)
+    own_stop = np.fmax(own_start, trials[_STOP].to_numpy(float))  # it may be NaN
+    for start, stop in _merged(_frame(invalid_times)[[_START, _STOP]].to_numpy(float)):
+        invalid |= (own_start < stop) & ((own_stop > start) | (own_start >= start))
+        invalid |= (edges[:, 0] < stop) & (edges[:, 1] > start)
+    return invalid
+
+
+def _merged(spans: Float[np.ndarray, "span 2"]) -> Float[np.ndarray, "merged 2"]:
+    """In order, with those that overlap or abut as one. A span with no stop has no end."""
+    merged: list[list[float]] = []
+    for start, stop in sorted(spans[~np.isnan(spans[:, 0])].tolist()):
+        end = math.inf if math.isnan(stop) else stop
+        if merged and start <= merged[-1][1] + _ROUNDING_SECONDS:
+            merged[-1][1] = max(merged[-1][1], end)
+        else:
+            merged.append([start, end])
+    return np.reshape(merged, (-1, 2))
 
 
 def _chosen_units(units: Any, settings: Settings, found: Recordings) -> list[int]:
@@ -117,20 +168,19 @@ def _counts(
 ) -> Float[np.ndarray, "trial unit"]:
     """NaN where no spikes means no data: outside a unit's `obs_intervals`, or the recording."""
     counts, total, first, last = np.zeros((len(edges), len(chosen))), 0, np.inf, -np.inf
+    lists = [name for name in ("spike_times", "obs_intervals") if name in units.colnames]
+    for name in lists:  # they are read a unit at a time
+        lengths = np.diff(units[name].data[:].astype(np.int64), prepend=0)
+        require_size(int(lengths.max(initial=0)), f"A unit's {name}")
     for column, unit in enumerate(chosen):
         spikes = np.sort(units["spike_times"][unit])  # real files are not always in order
         counts[:, column] = np.diff(np.searchsorted(spikes, edges))[:, 0]
-        total, first, last = (
-            total + len(spikes),
-            spikes.min(initial=first),
-            spikes.max(initial=last),
-        )
-        spans = np.reshape(
-            units["obs_intervals"][unit] if "obs_intervals" in units.colnames else [], (-1, 2)
-        )
-        if len(spans):
-            inside = (spans[:, :1] <= edges[:, 0]) & ~(spans[:, 1:] < edges[:, 1])
-            counts[~inside.any(axis=0), column] = np.nan
+        total += len(spikes)
+        first, last = spikes.min(initial=first), spikes.max(initial=last)
+        observed = units["obs_intervals"][unit] if "obs_intervals" in lists else []
+        if len(spans := _merged(np.reshape(observed, (-1, 2)))):
+            begun = np.searchsorted(spans[:, 0], edges[:, 0], side="right") - 1
+            counts[(begun < 0) | (spans[begun, 1] < edges[:, 1]), column] = np.nan
     if total >= _SPIKES_THAT_SHOW_THE_ENDS:
         counts[(edges[:, 1] < first) | (edges[:, 0] > last)] = np.nan
     counts[np.isnan(edges[:, 0])] = np.nan
@@ -139,7 +189,12 @@ def _counts(
 
 def _is_plain(column: Any) -> bool:
     """One number or text for each trial, and not a list or a reference."""
-    return not hasattr(column, "target") and column.data.ndim == 1 and column.data.dtype.kind != "V"
+    import h5py
+
+    data = getattr(column.data, "dataset", column.data)  # hdmf wraps texts and references
+    if hasattr(column, "target") or len(data.shape) != 1:
+        return False
+    return data.dtype.kind != "V" and not h5py.check_ref_dtype(data.dtype)
 
 
 def _event_times(trials: pd.DataFrame, event: str, found: Recordings) -> Float[np.ndarray, "trial"]:

@@ -1,6 +1,8 @@
-"""MAT files of one neuron each: `raster_data` in bins of 1 ms, and `raster_labels`."""
+"""MAT files of one neuron each: `raster_data` of trials by bins, and `raster_labels`."""
 
 import hashlib
+import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +13,9 @@ import pandas as pd
 
 from ...errors import UsageError
 from ...progress import Progress
+from ..names import find_name
+from ..tables import cells
+from .mat_files import read_mat, require_bytes
 from .session import (
     UNNAMED,
     USUAL_WINDOW,
@@ -19,11 +24,17 @@ from .session import (
     Settings,
     as_text,
     day_numbers,
-    find_name,
+    subject_days,
     usual_name,
 )
 
 _BERNERS_LEE_BINS, _BERNERS_LEE_ONSET = 17_000, 5_000
+_USUAL_RATE = 1000.0
+_RATE = re.compile(r"(sampl(e|ing)|frame)_?(rate|freq(uency)?)_?(in)?_?(hz)?|fs|fps", re.IGNORECASE)
+_BIN_WIDTH = re.compile(r"bin_?(?:size|width)_?(?:in)?_?(ms|s|sec|seconds|)", re.IGNORECASE)
+_VARIABLES = re.compile(
+    f"raster_(data|labels|site_info)|{_RATE.pattern}|{_BIN_WIDTH.pattern}", re.IGNORECASE
+)
 
 
 class _Neuron(NamedTuple):
@@ -49,7 +60,10 @@ def read_rasters(files: Sequence[Path], settings: Settings) -> Recordings:
         for day in days:
             name = f"{subject}, day {day}"
             try:
-                number = day_numbers(usable if day in usable else [day])[day]
+                if len(days) == 1:
+                    number = subject_days(days)[day]
+                else:
+                    number = day_numbers(usable if day in usable else [day])[day]
                 trials, activity = _joined(groups[subject, day], found)
                 found.sessions.append(Session(name, subject, number, trials, activity))
             except UsageError as error:
@@ -58,20 +72,17 @@ def read_rasters(files: Sequence[Path], settings: Settings) -> Recordings:
 
 
 def _read(file: Path, settings: Settings, found: Recordings) -> tuple[tuple[str, str], _Neuron]:
-    from scipy import io
-
-    try:
-        content = io.loadmat(file, simplify_cells=True)
-    except NotImplementedError as error:
-        raise UsageError("It is a MAT file of version 7.3. Save it with -v7.") from error
-    except Exception as error:  # a damaged file raises all kinds
-        raise UsageError(f"It is not a readable MAT file: {str(error)[:150]}") from error
-    raster, labels = content.get("raster_data", ()), content.get("raster_labels")
-    raster = raster.toarray() if hasattr(raster, "toarray") else np.asarray(raster)
+    content = read_mat(file, _VARIABLES)
+    raster, labels = content.pop("raster_data", ()), content.pop("raster_labels", None)
+    if hasattr(raster, "toarray"):  # a sparse one
+        require_bytes(math.prod(raster.shape) * raster.dtype.itemsize)
+        raster = raster.toarray()
+    raster = np.asarray(raster)
     if raster.ndim != 2 or raster.dtype.kind not in "biuf" or not isinstance(labels, dict):
         raise UsageError("It has no raster_data of trials by bins beside a struct raster_labels.")
-    site = content.get("raster_site_info")
-    fields = (site if isinstance(site, dict) else {}) | labels
+    site = content.pop("raster_site_info", None)
+    fields = {name: content[name] for name in filter(_VARIABLES.fullmatch, content)}
+    fields |= (site if isinstance(site, dict) else {}) | labels
     columns = {
         name: [_label(cell) for cell in values]
         for name, values in labels.items()
@@ -88,12 +99,17 @@ def _read(file: Path, settings: Settings, found: Recordings) -> tuple[tuple[str,
         raise UsageError(f"Name the field that holds the day as data.day: {', '.join(facts)}.")
     counts = None
     if (onset := _onset(settings.event, facts, raster.shape[1])) is not None:
-        first, last = (onset + round(1000 * edge) for edge in settings.window or USUAL_WINDOW)
+        rate = _bins_a_second(facts, found)
+        first, last = (onset + round(rate * edge) for edge in settings.window or USUAL_WINDOW)
         last = last if settings.window else min(last, raster.shape[1])
         if not 0 <= first < last <= raster.shape[1]:
-            span = f"{-onset / 1000:g} to {(raster.shape[1] - onset) / 1000:g}"
-            raise UsageError(f"data.window must lie within its raster, from {span} s.")
-        found.note(f"Spikes are counted in the 1 ms bins {first} to {last - 1}, from 0.")
+            raise UsageError(
+                f"data.window must lie within its raster, from {-onset / rate:g} to "
+                f"{(raster.shape[1] - onset) / rate:g} s, and span a bin of {1 / rate:.3g} s."
+            )
+        found.note(
+            f"Spikes are counted in the {1000 / rate:.3g} ms bins {first} to {last - 1}, from 0."
+        )
         if not np.isfinite(counts := raster[:, first:last].sum(axis=1, dtype=float)).all():
             raise UsageError("Its raster has NaN within the window.")
     fingerprint = hashlib.sha256(raster.tobytes()).digest() if raster.any() else None
@@ -110,6 +126,32 @@ def _field(facts: Mapping[str, str], wanted: str, what: str) -> str:
     return facts.get(
         find_name(wanted, facts, f"{what} field") if wanted else usual_name(facts, what), ""
     )
+
+
+def _bins_a_second(facts: Mapping[str, str], found: Recordings) -> float:
+    """From a field such as `bin_width_ms`, or else one such as `sampling_frequency_in_hz`."""
+    for name in filter(facts.get, facts):
+        if match := _BIN_WIDTH.fullmatch(name):
+            width, unit = _positive(name, facts[name]), match[1].lower()
+            if not unit and width not in (1, 0.001):
+                raise UsageError(f"Its {name} has no unit. Name it {name}_ms or {name}_s.")
+            return {"": _USUAL_RATE, "ms": 1000 / width}.get(unit, 1 / width)
+    for name in filter(facts.get, facts):
+        if _RATE.fullmatch(name):
+            if (rate := _positive(name, facts[name])) <= _USUAL_RATE:
+                return rate
+            found.note(
+                f"{name} = {rate:g} is taken as the amplifier's rate. If it is that of the bins, "
+                "add a field bin_width_ms."
+            )
+    return _USUAL_RATE
+
+
+def _positive(name: str, text: str) -> float:
+    value = cells.number(text.lower().removesuffix("hz"), ".")
+    if value is None or not 0 < value < math.inf:
+        raise UsageError(f"Its {name} must be a positive number; got {text!r}.")
+    return value
 
 
 def _onset(event: str, facts: Mapping[str, str], bins: int) -> int | None:

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import Bounds, UsageError
+from ..names import find_name
+from ..tables.table import table_files
 from .nwb import read_nwb
 from .rasters import read_rasters
 from .session import UNNAMED, Recordings, Settings
@@ -12,7 +14,11 @@ from .trial_table import read_trial_table
 
 _MAX_FILES = 20_000
 _READERS = {".nwb": read_nwb, ".mat": read_rasters}
-_UNUSED = {".nwb": ("subject", "day"), ".mat": ("neurons",), "table": ("event", "window")}
+_UNUSED = {
+    ".nwb": ("subject", "day"),
+    ".mat": ("neurons", "trials"),
+    "table": ("event", "window"),
+}
 
 
 def read_recordings(
@@ -24,6 +30,7 @@ def read_recordings(
     day: str = "",
     neurons: Sequence[str] = (),
     not_neurons: Sequence[str] = (),
+    trials: str = "",
     **table_options: Any,
 ) -> Recordings:
     """Read a folder of NWB files or of MAT rasters, with its subfolders, or one table of trials.
@@ -41,6 +48,7 @@ def read_recordings(
         neurons: a table's columns that are neurons, as patterns such as "unit_*". For NWB,
             conditions on the units, such as "quality=good".
         not_neurons: columns of a table that are not, though they may hold numbers.
+        trials: which table of trials, if an NWB file or a folder has several.
         table_options: for `read_table`.
     """
     for edge in window:
@@ -51,9 +59,9 @@ def read_recordings(
     if not place.exists():
         raise UsageError(f"Cannot read {path}: there is no such file or folder.")
     settings = Settings(
-        str(event), tuple(window), subject, day, neurons, not_neurons, table_options
+        str(event), tuple(window), subject, day, neurons, not_neurons, table_options, trials
     )
-    files = [place] if place.is_file() else _files(place)
+    files = [place] if place.is_file() else _files(place, trials)
     kind = files[0].suffix.lower() if files[0].suffix.lower() in _READERS else "table"
     given = {
         "event": event,
@@ -61,12 +69,15 @@ def read_recordings(
         "subject": subject,
         "day": day,
         "neurons": neurons,
+        "trials": trials,
     }
+    if trials and kind == "table" and place.is_file():
+        raise UsageError("data.trials has no meaning for one table. For a sheet, set data.sheet.")
     for key in _UNUSED[kind]:
         if given[key]:
             raise UsageError(f"data.{key} has no meaning for a {kind} file. Leave it out.")
     found = (
-        read_trial_table(place, settings) if kind == "table" else _READERS[kind](files, settings)
+        read_trial_table(files[0], settings) if kind == "table" else _READERS[kind](files, settings)
     )
     if any(session.subject == UNNAMED for session in found.sessions):
         found.note("Sessions that name no subject are taken as ONE animal's. See data.subject.")
@@ -77,7 +88,7 @@ def read_recordings(
     return found
 
 
-def _files(folder: Path) -> list[Path]:
+def _files(folder: Path, trials: str) -> list[Path]:
     files = []
     for file in folder.rglob("*"):
         is_hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
@@ -86,6 +97,13 @@ def _files(folder: Path) -> list[Path]:
             if len(files) > _MAX_FILES:
                 raise UsageError(f"{folder} is over the limit of {_MAX_FILES:,} files.")
     kinds = {file.suffix.lower() for file in files}
+    if not kinds and (tables := [file.name for file in table_files(folder)]):
+        if not trials:
+            raise UsageError(
+                f"{folder} has no .nwb or .mat files. Name a folder that has, or choose a table of "
+                f"trials with data.trials: {', '.join(tables)}."
+            )
+        return [folder / find_name(trials, tables, "table of trials")]
     if len(kinds) != 1:
         raise UsageError(
             f"{folder} has {'both .nwb and' if kinds else 'no .nwb or'} .mat files. Name a folder "

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from ...errors import UsageError, unknown_name
-from ..tables.layout import simplified
+from ...errors import UsageError
+from ..names import find_name
 
 USUAL_WINDOW = (0.1, 0.6)
 MAX_CELLS = 50_000_000
@@ -73,15 +73,7 @@ class Settings:
     neurons: Sequence[str]
     not_neurons: Sequence[str]
     table: Mapping[str, Any]
-
-
-def find_name(wanted: str, names: Iterable[str], what: str) -> str:
-    """Whatever its letter case and spacing."""
-    known = list(names)
-    for name in sorted(known, key=lambda name: name != wanted):
-        if simplified(name) == simplified(wanted):
-            return name
-    raise unknown_name(what, wanted, known)
+    trials: str
 
 
 def usual_name(names: Iterable[str], what: str) -> str:
@@ -101,6 +93,17 @@ def as_text(value: object) -> str:
     return (
         value.decode(errors="replace").strip() if isinstance(value, bytes) else str(value).strip()
     )
+
+
+def subject_days(texts: Iterable[str]) -> dict[str, float]:
+    """As `day_numbers`, but a subject's only day needs no order, so any name will do for it."""
+    names = list(dict.fromkeys(texts))
+    try:
+        return day_numbers(names)
+    except UsageError:
+        if len(names) > 1:
+            raise
+        return {names[0]: 1.0}
 
 
 def day_numbers(texts: Iterable[str]) -> dict[str, float]:
@@ -130,8 +133,6 @@ def _date(text: str) -> datetime.date:
     return datetime.date(*(int(part) for part in found.groups() if part))
 
 
-def require_size(trials: int, neurons: int) -> None:
-    if trials * neurons > MAX_CELLS:
-        raise UsageError(
-            f"{trials:,} trials of {neurons:,} neurons are over the limit of {MAX_CELLS:,} values."
-        )
+def require_size(values: int, what: str) -> None:
+    if values > MAX_CELLS:
+        raise UsageError(f"{what} come to {values:,} values, over the limit of {MAX_CELLS:,}.")

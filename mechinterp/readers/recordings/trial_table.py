@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ...errors import UsageError
-from ..tables.layout import simplified
+from ..names import simplified
 from ..tables.table import Table, read_table
-from .session import UNNAMED, Recordings, Session, Settings, as_text, day_numbers, usual_name
+from .session import UNNAMED, Recordings, Session, Settings, as_text, subject_days, usual_name
 
 _ABOUT_TRIALS = re.compile(
     r"(trial|time|index|correct|lick|choice|reward|response|outcome|stim|label|odor|block|rt\b).*"
@@ -41,9 +41,9 @@ def read_trial_table(file: Path, settings: Settings) -> Recordings:
     if unplaced := ((keys["who"] == "") | (keys["day"] == "")).sum():
         found.note(f"{unplaced:,} rows have no subject or no day, and are left out.")
     for who, own in keys[(keys["who"] != "") & (keys["day"] != "")].groupby("who"):
-        numbers = day_numbers(own["day"])
+        numbers = subject_days(own["day"])
         for (text, label), rows in own.groupby(["day", "part"]):
-            name = f"{who}, day {text}" + f", session {label}" * bool(label)
+            name = f"{who}, day {text}, session {label}" if label else f"{who}, day {text}"
             places = trials.index.get_indexer(rows.index)
             kept, activity = _without_gaps(values[places], name, found)
             session = Session(

@@ -1,5 +1,6 @@
 """What one cell holds: a number in some country's spelling, a mark for no value, or text."""
 
+import functools
 import math
 import numbers
 import re
@@ -29,6 +30,7 @@ _DATE = re.compile(
 )
 
 
+@functools.lru_cache(4096, typed=True)  # a sample is read several times over
 def number(cell: object, mark: str) -> float | None:
     """The cell's value with this decimal mark: NaN if it has none, and None if it is text."""
     if isinstance(cell, numbers.Real | Decimal):

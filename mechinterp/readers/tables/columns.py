@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
+from ..names import simplified
 from . import cells
-from .layout import simplified
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average|avg|median):?")
 _STATISTIC = re.compile(r"(sd|std|st\.? ?dev|min(imum)?|max(imum)?|count|n|all|overall)[.:]?")
@@ -32,7 +32,7 @@ class Column:
         if raw.dtype.kind in "biuf":
             numbers = raw.to_numpy(np.float64, copy=True, na_value=np.nan)
         else:
-            codes, distinct = pd.factorize(raw.astype(object))
+            codes, distinct = pd.factorize(raw)
             values = [cells.number(cell, mark) for cell in distinct] + [np.nan]  # for code −1
             words = np.array([*(str(cell).strip() for cell in distinct), ""], object)
             markers = {simplified(marker) for marker in missing}
@@ -71,6 +71,16 @@ class Column:
         if count >= _NUMERIC_SHARE * (count + len(text)) and len(stray) <= _MOST_STRAY_WORDS:
             return "mixed", values[rows]
         return "date" if all(map(cells.is_date, stray[:20])) else "text", values[rows]
+
+
+@dataclass
+class Grid:
+    """What each format's reader hands over."""
+
+    names: list[str] | None  # None without a header
+    columns: list[Column]
+    first_row: int  # its number in the file
+    facts: list[str]  # how the file was read, as phrases
 
 
 def observations(columns: Sequence[Column]) -> tuple[Bool[np.ndarray, "row"], int]:

@@ -14,13 +14,12 @@ from ...errors import UsageError
 from ...progress import Progress
 from ..text_files import encoding_of
 from . import cells
-from .columns import Column
-from .grid import Grid
-from .layout import SAMPLE_ROWS, Hints, find_layout, require_size, simplified
+from .columns import Column, Grid
+from .layout import SAMPLE_ROWS, Hints, find_layout
+from .limits import MAX_BYTES, require_bytes, require_size
 from .marks import decimal_marks
-from .separators import BLANKS, NAMES, Line, best_split, split
+from .rows import BLANKS, SEPARATORS, Line, find_separator, split
 
-_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gbk", "cp949", "cp950")
 _MARKED = re.compile(r"\d[.,]\d")
 _SAMPLE_CHARACTERS = 1_000_000
 _CHUNK_CELLS = 2_000_000
@@ -29,36 +28,31 @@ _QUIET_BYTES = 50_000_000
 
 
 def read_delimited(path: Path, hints: Hints, *, is_gzip: bool) -> Grid:
-    size = path.stat().st_size
-    with path.open("rb") as raw:
-        data: IO[bytes] = gzip.GzipFile(fileobj=raw) if is_gzip else raw  # type: ignore[assignment]
-        encoding = _encoding(data.read(4 * _SAMPLE_CHARACTERS), hints)
+    data: IO[bytes]
+    with gzip.open(path) if is_gzip else path.open("rb") as data:  # type: ignore[assignment]
+        # A seek in gzip stops at the end, and keeps nothing. The size that gzip states may wrap.
+        size = data.seek(MAX_BYTES + 1) if is_gzip else path.stat().st_size
+        require_bytes(size, MAX_BYTES, "a table")
         data.seek(0)
-        text = io.TextIOWrapper(data, encoding, errors="replace")
-        head = text.read(_SAMPLE_CHARACTERS)
+        encoding = encoding_of(data.read(4 * _SAMPLE_CHARACTERS), hints.expected)
+        text = io.TextIOWrapper(data, encoding or "ascii", errors="replace")
+        head = _from_line(text, 0).read(_SAMPLE_CHARACTERS)
+        if encoding is None or "\0" in head:
+            raise UsageError("it is not text, a workbook or Parquet. Save it as CSV.")
         lines = _whole_lines(head)
-        separator, sample = best_split(lines)
-        preface = _preface(sample)
-        sample = sample[preface:]
-        layout = find_layout([line.cells for line in sample], hints)
-        body = [line.cells for line in sample[layout.start :]]
-        if not body:
-            raise UsageError("it has no rows of data.")
-        names = None
-        if layout.header is not None:
-            header = sample[layout.header]
-            names = _names(header, lines[header.before], body, separator)
+        separator = find_separator(lines)
+        names, sample, titles = _header_and_body(lines, separator, hints)
+        body, skipped = [line.cells for line in sample], sample[0].number - 1
         width = max(len(names or ()), statistics.mode(map(len, body)))
-        characters = size / (2 if encoding.startswith("utf-16") else 1)
+        line_bytes = len("".join(lines).encode(encoding, "replace")) / len(lines)
         # Half the estimate, as later lines may be longer. The count is checked while reading.
-        require_size(int(characters / statistics.fmean(map(len, lines)) / 2), width)
+        require_size(int(size / line_bytes / 2), width)
         if separator == BLANKS:
-            _require_no_short_rows(sample[layout.start :], width)
-        skipped = sample[layout.start].before
+            _require_no_short_rows(sample, width)
         if separator != "," and not _MARKED.search("".join(lines[skipped:])):
             later = split(_later_decimals(_from_line(text, len(lines))), separator)
             body += [line.cells for line in later]
-        marks = decimal_marks(body, hints, separator)
+        marks = decimal_marks(body, hints.decimal, separator)
 
         parts: list[list[Column]] = [[] for _ in range(width)]
         with Progress(f"Reading {path.name}", size, show=size > _QUIET_BYTES) as bar:
@@ -67,14 +61,32 @@ def read_delimited(path: Path, hints: Hints, *, is_gzip: bool) -> Grid:
                 for place, part in enumerate(parts):
                     mark = marks[place] if place < len(marks) else "."
                     part.append(Column.parse(chunk[place], mark, hints.missing))
-                bar.advance(raw.tell() - done)
-                done = raw.tell()
-    facts = [f"{encoding.removesuffix('-sig')} text", f"separated by {NAMES[separator]}"]
-    facts += ["decimal commas"] * ("," in marks)
-    if titles := preface + layout.start - (names is not None):
+                bar.advance(data.tell() - done)
+                done = data.tell()
+    facts = [f"{encoding.removesuffix('-sig')} text", f"separated by {SEPARATORS[separator]}"]
+    if "," in marks:
+        facts.append("decimal commas")
+    if titles:
         facts.append(f"other lines above the data, skipped: {titles}")
     columns = [Column.join(parts.pop(0)) for _ in range(width)]  # freeing the parts as we go
     return Grid(names, columns, skipped + 1, facts)
+
+
+def _header_and_body(
+    lines: Sequence[str], separator: str, hints: Hints
+) -> tuple[list[str] | None, list[Line], int]:
+    """The names, the rows of data, and how many other rows stand above these."""
+    if not (rows := split(lines, separator)):
+        raise UsageError("it is empty.")
+    sample = rows[_preface(rows) :]
+    layout = find_layout([line.cells for line in sample], hints)
+    if not (body := sample[layout.start :]):
+        raise UsageError("it has no rows of data.")
+    names = None
+    if layout.header is not None:
+        header = sample[layout.header]
+        names = _names(header, lines[header.number - 1], [line.cells for line in body], separator)
+    return names, body, len(rows) - len(body) - (0 if names is None else 1)
 
 
 def _whole_lines(head: str) -> list[str]:
@@ -86,26 +98,14 @@ def _whole_lines(head: str) -> list[str]:
     return lines[:SAMPLE_ROWS]
 
 
-def _encoding(start: bytes, hints: Hints) -> str:
-    """Among Windows' code pages, only a name that is expected can tell which."""
-    if (encoding := encoding_of(start)) is None:
-        raise UsageError("it is not text, a workbook or Parquet. Save it as CSV.")
-    wanted = [simplified(name) for name in hints.expected if not name.isascii()]
-    for page in _CODE_PAGES if encoding == "cp1252" else ():
-        if any(name in simplified(start.decode(page, "replace")) for name in wanted):
-            return page
-    return encoding
-
-
 def _preface(lines: Sequence[Line]) -> int:
     """How many rows of prose come first. They may hold numbers, and even small tables."""
     widths = [len(line.cells) for line in lines]
     usual = statistics.mode(widths[len(widths) // 2 :])
     start = next((i for i in range(len(widths)) if set(widths[i : i + 10]) == {usual}), 0)
     kinds = [[*map(cells.kind, line.cells)] for line in lines[:start]]
-    typical = [*map(cells.kind, lines[min(start + 2, len(lines) - 1)].cells)].count(
-        "text"
-    )  # data may be wordy too
+    data_row = lines[min(start + 2, len(lines) - 1)].cells
+    typical = [*map(cells.kind, data_row)].count("text")  # data may be wordy too
     prose = sum(
         len(row) != usual and row.count("text") > max(typical, row.count("number")) for row in kinds
     )
@@ -137,15 +137,15 @@ def _names(header: Line, line: str, body: Sequence[list[str]], separator: str) -
         aligned = re.split(r"\s{2,}|\t", line.strip("# \t\n"))
         return next((each for each in (without_lead, aligned) if len(each) == width), None)
     has_row_names = len(names) == width - 1 and any(row[-1] for row in body)  # as R writes them
-    return [""] * has_row_names + names
+    return ["", *names] if has_row_names else names
 
 
 def _require_no_short_rows(lines: Sequence[Line], width: int) -> None:
     """Between spaces, nothing says which cell of a short row is the missing one."""
-    for before, row in lines:
+    for number, row in lines:
         if len(row) < width and 2 * [*map(cells.kind, row)].count("number") > len(row) > 1:
             raise UsageError(
-                f"line {before + 1} has {len(row)} cells and others have {width}. Between spaces "
+                f"line {number} has {len(row)} cells and others have {width}. Between spaces "
                 "an empty cell cannot be placed: write NA in it, and keep each row on one line."
             )
 

@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ...errors import UsageError, require_choice
+from ...errors import require_choice
+from ..names import simplified
 from . import cells
 
 SAMPLE_ROWS = 1000
-MAX_COLUMNS = 2000
-MAX_CELLS = 100_000_000
 _YEARS = range(1800, 2200)
 
 Row = Sequence[object]
@@ -45,21 +44,6 @@ class Layout:
 
     header: int | None
     start: int
-
-
-def simplified(name: object) -> str:
-    """A name without what people vary: letter case, spaces and underscores."""
-    return re.sub(r"[\s_\ufeff]+", " ", str(name)).strip().casefold()
-
-
-def require_size(rows: int, columns: int) -> None:
-    if columns > MAX_COLUMNS:
-        raise UsageError(f"it has {columns:,} columns, over the limit of {MAX_COLUMNS:,}.")
-    if rows * columns > MAX_CELLS:
-        raise UsageError(
-            f"it has some {rows:,} rows of {columns:,} columns, over the limit of {MAX_CELLS:,} "
-            "cells. Save a random sample of its rows."
-        )
 
 
 def find_layout(rows: Sequence[Row], hints: Hints) -> Layout:

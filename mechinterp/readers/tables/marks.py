@@ -1,60 +1,58 @@
 """Whether a table writes 1.5 or 1,5."""
 
 import math
-import statistics
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Sequence
 
 from ...errors import UsageError
 from . import cells
-from .layout import Hints, Row
+from .layout import Row
 
+EITHER, NEITHER = "either", "neither"
 _CELLS_THAT_SHOW_GROUPING = 10
 
 
-class _Signs(NamedTuple):
-    """The mark that a column's cells prove, and a cell whose value depends on the mark."""
+def mark_of(cell: object) -> str | None:
+    """The mark that a number shows: EITHER for 1,234 and NEITHER for 12. None for no number."""
+    if not isinstance(cell, str):
+        return None
+    point, comma = cells.number(cell, "."), cells.number(cell, ",")
+    if point is None:
+        return None if comma is None else ","
+    if not math.isfinite(point):
+        return None
+    if point == comma:
+        return NEITHER
+    return "." if comma is None or "$" in cell or "£" in cell else EITHER
 
-    mark: str | None
-    doubtful: str | None
-    looks_grouped: bool
 
-
-def decimal_marks(rows: Sequence[Row], hints: Hints, separator: str = "") -> list[str]:
+def decimal_marks(
+    rows: Sequence[Row],
+    decimal: str = "",
+    separator: str = "",
+    advice: str = "Set data.decimal to point or to comma.",
+) -> list[str]:
     """Each column's decimal mark: its own if it shows one, and otherwise that of the others."""
     width = max(map(len, rows), default=0)
-    if hints.decimal:
-        return ["." if hints.decimal == "point" else ","] * width
-    found = [_signs(row[i] for row in rows if i < len(row)) for i in range(width)]
-    shown = [each.mark for each in found if each.mark]
-    for mark, doubtful, looks_grouped in found:
-        if doubtful and not mark and len(set(shown)) != 1:
-            is_usual = separator == "," and looks_grouped if "," in doubtful else separator != ";"
+    if decimal:
+        return ["." if decimal == "point" else ","] * width
+    columns = [[row[place] for row in rows if place < len(row)] for place in range(width)]
+    votes = [Counter(map(mark_of, column)) for column in columns]
+    own = [max(".,", key=each.__getitem__) if each["."] or each[","] else None for each in votes]
+    shown = set(own) - {None}
+    for column, counts, mark in zip(columns, votes, own, strict=True):
+        if counts[EITHER] and not mark and len(shown) != 1:
+            cell = next(str(cell) for cell in column if mark_of(cell) == EITHER)
+            # Always three digits after the comma, yet some cells have none: it groups thousands.
+            looks_grouped = counts[NEITHER] and counts[EITHER] >= _CELLS_THAT_SHOW_GROUPING
+            is_usual = separator == "," and looks_grouped if "," in cell else separator != ";"
             if not is_usual:
-                raise UsageError(
-                    f"{doubtful.strip()!r} may have a decimal mark or a thousands separator, and "
-                    "no other cell says which. Set data.decimal to point or to comma."
-                )
-    usual = statistics.mode(shown or ["."])
-    return [each.mark or ("." if len(set(shown)) > 1 else usual) for each in found]
+                raise ambiguous(cell, advice)
+    return [mark or ("," if shown == {","} else ".") for mark in own]
 
 
-def _signs(column: Iterable[object]) -> _Signs:
-    votes, doubtful, whole = {".": 0, ",": 0}, [], 0
-    for cell in column:
-        if not isinstance(cell, str):
-            continue
-        point, comma = (cells.number(cell, mark) for mark in votes)
-        if (point is None) != (comma is None):
-            votes["," if point is None else "."] += 1
-        elif point is not None and math.isfinite(point):
-            if point == comma:
-                whole += 1
-            elif "$" in cell or "£" in cell:
-                votes["."] += 1
-            else:
-                doubtful.append(cell)
-    mark = max(votes, key=votes.__getitem__) if any(votes.values()) else None
-    # Always three digits after the comma, yet some cells have no comma: it groups thousands.
-    looks_grouped = whole > 0 and len(doubtful) >= _CELLS_THAT_SHOW_GROUPING
-    return _Signs(mark, doubtful[0] if doubtful else None, looks_grouped)
+def ambiguous(cell: str, advice: str) -> UsageError:
+    return UsageError(
+        f"{cell.strip()!r} may have a decimal mark or a thousands separator. No other cell says "
+        f"which, so it is ambiguous. {advice}"
+    )

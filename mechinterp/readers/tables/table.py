@@ -11,15 +11,17 @@ import numpy as np
 import pandas as pd
 
 from ...errors import UsageError, unknown_name
+from ..names import simplified
 from . import cells
-from .columns import observations
+from .columns import Grid, observations
 from .delimited import read_delimited
-from .grid import Grid
-from .layout import Hints, simplified
+from .layout import Hints
+from .limits import MAX_BYTES, require_bytes
 from .parquet import read_parquet
+from .sentinels import sentinel_hint
 from .workbooks import read_workbook
 
-MAX_BYTES = 2_500_000_000
+_FILE_NAME = re.compile(r"[^.~].*\.((csv|tsv)(\.gz)?|parquet|xlsx?|ods)", re.IGNORECASE)
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
 
 
@@ -66,7 +68,7 @@ class Table:
             raise UsageError(f"The column {name!r} is empty.")
         if kind != "number":
             row = values.dropna().index[int(values.dropna().map(_is_word).argmax())]
-            advice = " Mend it, or name it as data.missing." if kind == "mixed" else ""
+            advice = " Fix it, or name it as data.missing." if kind == "mixed" else ""
             raise UsageError(
                 f"The column {name!r} has text where a number is needed: {values[row]!r} in row "
                 f"{row}.{advice}"
@@ -74,7 +76,7 @@ class Table:
         if len(infinite := values[np.isinf(values)]):
             raise UsageError(
                 f"The column {name!r} has infinite values: {len(infinite):,}, the first in row "
-                f"{infinite.index[0]}. Mend them, or set data.missing=inf,-inf."
+                f"{infinite.index[0]}. Fix them, or set data.missing=inf,-inf."
             )
         return values
 
@@ -114,9 +116,17 @@ def read_table(
         raise UsageError(f"Cannot read {path}: {error}") from error
 
 
+def table_files(folder: Path) -> list[Path]:
+    return sorted(filter(is_named_as_table, folder.iterdir()))
+
+
+def is_named_as_table(file: Path) -> bool:
+    """Hidden files and Excel's locks are not."""
+    return bool(_FILE_NAME.fullmatch(file.name))
+
+
 def _grid(file: Path, hints: Hints) -> Grid:
-    if file.stat().st_size > MAX_BYTES:
-        raise UsageError(f"it is over the limit of {MAX_BYTES / 1e9} GB for a table.")
+    require_bytes(file.stat().st_size, MAX_BYTES, "a table")
     with file.open("rb") as stream:
         magic = stream.read(4)
     if magic == b"PAR1":
@@ -130,8 +140,9 @@ def _table(grid: Grid, file_name: str) -> Table:
     rows, notes = observations(grid.columns)
     given = [" ".join(name.replace("\ufeff", "").split()) for name in grid.names or ()]
     given += [""] * (len(grid.columns) - len(given))
-    facts = grid.facts + ["no header"] * (grid.names is None)
-    facts += [f"rows of totals, of notes or without a number, skipped: {notes:,}"] * bool(notes)
+    facts = [*grid.facts, "no header"] if grid.names is None else grid.facts
+    if notes:
+        facts.append(f"rows of totals, of notes or without a number, skipped: {notes:,}")
     values: dict[str, np.ndarray] = {}
     kinds, seen = {}, Counter[str]()
     for name in given:
@@ -145,13 +156,15 @@ def _table(grid: Grid, file_name: str) -> Table:
                 continue
             name = str(len(values))
         seen[name] += 1
-        name += f" ({seen[name]})" * (seen[name] > 1)
+        if seen[name] > 1:
+            name += f" ({seen[name]})"
         values[name], kinds[name] = column, kind
     if not values or not rows.any():
         raise UsageError("it has no rows of data.")
     frame = pd.DataFrame(values, index=np.flatnonzero(rows) + grid.first_row, copy=False)
     size = f"{len(frame):,} rows and {len(values):,} columns"
-    return Table(frame, kinds, f"Read {size} from {file_name}: {'; '.join(facts)}.")
+    hint = sentinel_hint([values[name] for name in kinds if kinds[name] == "number"])
+    return Table(frame, kinds, f"Read {size} from {file_name}: {'; '.join(facts)}. {hint}".strip())
 
 
 def _labels_rows(kind: str, column: np.ndarray) -> bool:

@@ -1,67 +1,87 @@
 """Read `--points=FILE.csv`: a header of config keys, then a row for each point."""
 
-import re
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ...errors import UsageError
-from ...readers.text_files import SEPARATORS, Row, read_text, split_rows
+from ...readers.tables.cells import number
+from ...readers.tables.marks import EITHER, NEITHER, ambiguous, decimal_marks, mark_of
+from ...readers.tables.rows import Line, read_rows
 from ...training.grids import Axis, Coerce
 
-_DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_ADVICE = "Write it with no thousands separator, or with a fourth decimal."
 
 
 def read_points(path: Path, known_keys: Iterable[str], coerce: Coerce) -> Axis:
     """The file's rows as one tied axis. Title rows, empty rows and empty columns are skipped."""
     known = {key.lower(): key for key in known_keys}
-    text = read_text(path, "points file")
-    # The separator is the one under which some row names the most keys.
-    tables = [split_rows(path, text, separator) for separator in SEPARATORS]
-    if not tables[0]:
+    separator, rows = read_rows(path, "points file", known)
+    if not rows:
         raise UsageError(f"{path} is empty. It needs a header of config keys, then a row a point.")
-
-    def names_keys(row: Row) -> int:
-        return sum(cell.lower() in known for cell in row[1])
-
-    rows = max(tables, key=lambda table: max(map(names_keys, table[:50]), default=0))
-    start = max(range(len(rows[:50])), key=lambda index: names_keys(rows[index]))
-    header = rows[start][1]
-    columns = [i for i, name in enumerate(header) if name]
-    keys = tuple(known.get(header[i].lower(), header[i]) for i in columns)
+    header = max(rows[:50], key=lambda row: sum(cell.lower() in known for cell in row.cells))
+    columns = [place for place, name in enumerate(header.cells) if name]
+    keys = tuple(known.get(name.lower(), name) for name in header.cells if name)
     if len(set(keys)) < len(keys):
         raise UsageError(f"{path} names a column twice: {', '.join(keys)}.")
-
-    points = []
-    for line, cells in rows[start + 1 :]:
-        if cells == header:
-            continue
-        cells = cells + [""] * (len(header) - len(cells))
-        # A nameless first column of row numbers is what pandas and R write.
-        skipped = {0} if cells[0].isdigit() else set()
-        try:
-            if any(cell for i, cell in enumerate(cells) if i not in {*columns, *skipped}):
-                raise UsageError("it has a value in a column with no name.")
-            points.append(
-                tuple(map(_value, keys, [cells[i] for i in columns], [coerce] * len(keys)))
-            )
-        except UsageError as error:
-            raise UsageError(f"{path}, line {line}: {error}") from error
-    if not points:
+    body = [row for row in rows if row.number > header.number and row.cells != header.cells]
+    if not body:
         raise UsageError(f"{path} has a header but no points.")
+
+    texts = [_named_cells(path, row, columns) for row in body]
+    kinds = [_number_type(key, coerce) for key in keys]
+    marks = _marks(path, texts, kinds, separator)
+    points = []
+    for row, cells in zip(body, texts, strict=True):
+        try:
+            values = map(_plain, cells, marks)
+            points.append(tuple(map(coerce, keys, values)))
+        except UsageError as error:
+            raise UsageError(f"{path}, line {row.number}: {error}") from error
     return Axis(keys, list(dict.fromkeys(points)))
 
 
-def _value(key: str, cell: str, coerce: Coerce) -> Any:
+def _named_cells(path: Path, row: Line, columns: Sequence[int]) -> list[str]:
+    for place, cell in enumerate(row.cells):
+        is_row_number = place == 0 and cell.isdigit()  # as pandas and R write
+        if cell and place not in columns and not is_row_number:
+            raise UsageError(f"{path}, line {row.number}: it has a value in a column with no name.")
+    return [row.cells[place] if place < len(row.cells) else "" for place in columns]
+
+
+def _number_type(key: str, coerce: Coerce) -> type | None:
+    """None for a key that takes text or a list, where "16,32" is no number."""
+    with contextlib.suppress(UsageError):
+        if (kind := type(coerce(key, "1"))) in (int, float):
+            return kind
+    return None
+
+
+def _marks(
+    path: Path, texts: Sequence[list[str]], kinds: Sequence[type | None], separator: str
+) -> list[str | None]:
+    """Each column's decimal mark, or None if it does not hold numbers."""
+    numbers = [
+        [cell if kind else "" for cell, kind in zip(row, kinds, strict=True)] for row in texts
+    ]
     try:
-        return coerce(key, cell)
-    except UsageError:
-        if _MAYBE_THOUSANDS.fullmatch(cell):
-            raise UsageError(
-                f"{key} = {cell} is ambiguous. Write {cell.replace(',', '')} "
-                f"or {cell.replace(',', '.')}."
-            ) from None
-        if _DECIMAL_COMMA.fullmatch(cell):
-            return coerce(key, cell.replace(",", "."))
-        raise
+        marks = decimal_marks(numbers, separator=separator, advice=_ADVICE)
+        is_shown = any(mark_of(cell) in (".", ",") for row in numbers for cell in row)
+        if separator != "," and not is_shown:
+            # Nobody writes a count with three decimals by hand, so 20.000 steps may be 20,000.
+            for row in numbers:
+                for cell, kind in zip(row, kinds, strict=True):
+                    if kind is int and mark_of(cell) == EITHER:
+                        raise ambiguous(cell, _ADVICE)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from error
+    return [mark if kind else None for mark, kind in zip(marks, kinds, strict=True)]
+
+
+def _plain(cell: str, column_mark: str | None) -> Any:
+    """A number in any spelling as its value, and other cells as they are."""
+    own = mark_of(cell)
+    if column_mark is None or own is None or cell.isalpha():
+        return cell
+    return number(cell, column_mark if own in (EITHER, NEITHER) else own)
