@@ -70,7 +70,7 @@ def _checked(table: ArrayLike, source: str) -> Int[np.ndarray, "a b"]:
 
 def _grid(path: Path) -> list[Line]:
     """The rows of the table itself, without titles above it and without empty columns."""
-    _, rows = read_rows(path, "operation table")
+    _, rows = read_rows(path, "operation table", is_square=True)
     while rows and sum(map(bool, rows[0].cells)) == 1:
         rows = rows[1:]
     if not rows:

@@ -17,17 +17,20 @@ def read_text(path: Path, kind: str) -> str:
         raw = path.read_bytes()
     except OSError as error:
         raise UsageError(f"Cannot read the {kind} {path}: {error.strerror}.") from error
-    if (encoding := encoding_of(raw)) is None:
+    encoding = encoding_of(raw)
+    if encoding is None or "\0" in (text := raw.decode(encoding, errors="replace")):
         raise UsageError(f"The {kind} {path} is not a text file. Save it as text in UTF-8.")
-    return raw.decode(encoding, errors="replace")
+    return text
 
 
 def encoding_of(start: bytes, expected: Sequence[str] = ()) -> str | None:
     """None if these first bytes of a file are not text. `expected` has words that it may hold."""
     import chardet
 
+    # In a short file, chardet takes DOS's end mark or a terminal's colours for binary data.
+    sample = start.translate(bytes.maketrans(b"\x1a\x1b", b"  "))
     guesses = chardet.detect_all(
-        start, ignore_threshold=True, compat_names=False, max_bytes=len(start) + 1
+        sample, ignore_threshold=True, compat_names=False, max_bytes=len(sample) + 1
     )
     words = [simplified(word) for word in expected if not word.isascii()]
 

@@ -45,6 +45,7 @@ def test_the_other_operations():
         '"e" "r" "s"\n"e" e s r\n"r" r e s\n"s" s r e\n',  # R
         "−\te\tr\ts\ns\ts\tr\te\ne\te\ts\tr\nr\tr\te\ts\n",  # rows in another order
         ",(1),(123),(132)\n(1),(1),(132),(123)\n(123),(123),(1),(132)\n(132),(132),(123),(1)\n",
+        "*;e;r 1;r 2\ne;e;r 2;r 1\nr 1;r 1;e;r 2\nr 2;r 2;r 1;e\n",
         "*,1,2,3\n1,1,3,2\n2,2,1,3\n3,3,2,1\n",
     ],
 )

@@ -267,6 +267,8 @@ def test_an_expected_name_decides_the_code_page(name, page, tmp_path):
     [
         ("1,5 2,5\n3,5 4,5\n", [1.5, 2.5]),
         ("1,5\n3,5\n", [1, 5]),
+        ("# made by us\n5\t0.3\n2\t0.1\n8\t0.2\n", [5, 0.3]),
+        ("a,b\n1,2\n3,4\n\x1a", [1, 2]),
         ("69,62; 43\n27,65; 32\n85,1; 27\n5,1; 7\nSource: us, page 4\n", [69.62, 43]),
         ("Sales report 2020\na, b, c\n1, 2, 3\n4, 5, 6\n7, 8, 9\n", [1, 2, 3]),
         ("# made by us, v 2\n5\n1\n4\n", [5]),

@@ -47,6 +47,7 @@ def test_every_ordinary_saving_gives_the_same_points(content):
         ("model.width\n20.000\n", "'20.000' may have.*ambiguous"),
         ("model.width,model.width\n2,3\n", "twice"),
         (b"PK\x03\x04\0\0", "not a text file"),
+        (CLEAN * 9 + "\0", "not a text file"),
     ],
 )
 def test_a_doubtful_file_gets_a_message(content, cause):

@@ -129,13 +129,15 @@ def _later_decimals(text: IO[str]) -> list[str]:
 
 
 def _names(header: Line, line: str, body: Sequence[list[str]], separator: str) -> list[str] | None:
-    """None for a header between spaces that cannot be matched with the columns."""
+    """None for a header that cannot be matched with the columns."""
     names = [re.sub(r"^#+ ", "", header.cells[0]), *header.cells[1:]]
     width = statistics.mode(map(len, body))
     if separator == BLANKS and len(names) > width:
         without_lead = names[1:] if names[0].endswith(":") else []  # as in "Data: y x"
         aligned = re.split(r"\s{2,}|\t", line.strip("# \t\n"))
         return next((each for each in (without_lead, aligned) if len(each) == width), None)
+    if line.startswith("# ") and len(names) == 1 < width:  # a comment
+        return None
     has_row_names = len(names) == width - 1 and any(row[-1] for row in body)  # as R writes them
     return ["", *names] if has_row_names else names
 

@@ -37,22 +37,26 @@ class Line(NamedTuple):
     cells: list[str]
 
 
-def read_rows(path: Path, kind: str, names: Collection[str] = ()) -> tuple[str, list[Line]]:
+def read_rows(
+    path: Path, kind: str, names: Collection[str] = (), *, is_square: bool = False
+) -> tuple[str, list[Line]]:
     """A small file's separator, and its rows without comments. `names` may be in its header."""
     lines = io.StringIO(read_text(path, kind), newline=None).readlines()
     lines = ["\n" if _COMMENT.match(line.strip().lstrip('"')) else line for line in lines]
-    separator = find_separator(lines[:SAMPLE_ROWS], names)
+    separator = find_separator(lines[:SAMPLE_ROWS], names, is_square)
     try:
         return separator, split(lines, separator, is_whole=True)
     except csv.Error as error:
         raise UsageError(f"{path} may have a quote that is never closed: {error}.") from error
 
 
-def find_separator(lines: Sequence[str], names: Collection[str] = ()) -> str:
+def find_separator(
+    lines: Sequence[str], names: Collection[str] = (), is_square: bool = False
+) -> str:
     """CleverCSV's choice, among the separators that best give even rows with numbers."""
     lines = [_PADDED_SIGN.sub(r"\1", line) for line in lines if line.strip() and line[0] != "#"]
     lines = [_with_points(line) if re.search(r"[;|\t]", line) else line for line in lines]
-    merits = {each: _merit(split(lines, each), names) for each in SEPARATORS}
+    merits = {each: _merit(split(lines, each), names, is_square) for each in SEPARATORS}
     best = [each for each in merits if merits[each] == max(merits.values())]
     by_character = {" " if each == BLANKS else each: each for each in reversed(best)}
     if len(by_character) == 1:
@@ -89,8 +93,8 @@ def _with_points(text: str) -> str:
     return _LONE_DECIMAL_COMMA.sub(r"\1.\2", text)
 
 
-def _merit(lines: Sequence[Line], names: Collection[str]) -> tuple[int, bool, int]:
-    """The most names in a row, whether even rows hold numbers, and how many rows are even."""
+def _merit(lines: Sequence[Line], names: Collection[str], is_square: bool) -> tuple[int, int, int]:
+    """The most names in a row, whether even rows hold numbers or make a square, and their count."""
     rows = [line.cells for line in lines] or [[]]
     header = max(rows, key=lambda row: sum(cell.lower() in names for cell in row))
     named = sum(cell.lower() in names for cell in header)
@@ -98,6 +102,8 @@ def _merit(lines: Sequence[Line], names: Collection[str]) -> tuple[int, bool, in
     even = [row for row in rows if len(row) == width]
     if width == 1 and not named:  # "1,2" is two cells sooner than one number
         even = [row for row in even if not re.search(r"[\s,;|]", row[0])]
+    if is_square:  # its cells may be names with numbers inside, as "(1 2 3)" is
+        return int(width > 1), -abs(min(width, SAMPLE_ROWS) - len(even)), len(even)
     judged = even[-_ROWS_JUDGED:]
     with_numbers = sum("number" in map(cells.kind, row) for row in judged)
     return named, 3 * with_numbers >= min(len(rows), _ROWS_JUDGED), len(even)
