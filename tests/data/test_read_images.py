@@ -283,3 +283,12 @@ def test_deep_pictures_share_one_scale(tmp_path):
     found = mi.read_images(tmp_path)
     assert found.test.read([0]).max() == 15  # although no bright picture is read with it
     assert found.train.read([7]).max() == 163
+
+
+def test_a_column_of_labels_is_refused_for_pictures_in_class_folders(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        for number in range(5):
+            Image.new("L", (8, 8), number).save(tmp_path / name / f"{number}.png")
+    with pytest.raises(mi.UsageError, match=r"Leave data\.label out"):
+        mi.read_images(tmp_path, label="digit")

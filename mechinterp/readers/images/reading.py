@@ -88,6 +88,13 @@ def _read_file(file: Path, label: str, name: str) -> ImageSet:
 
 def _sets_in(folder: Path, side: int | None, label: str) -> dict[str, Reader]:
     """By name. Tables come last, since one often lies beside the pictures that it describes."""
+    sets = _sets_with_their_own_labels(folder, side)
+    if sets and label:
+        raise UsageError(f"The images in {folder} have no column of labels. Leave data.label out.")
+    return sets or _tables_and_arrays(folder, label)
+
+
+def _sets_with_their_own_labels(folder: Path, side: int | None) -> dict[str, Reader]:
     if sets := _published_sets(folder):
         return sets
     for inner in sorted([*folder.glob("[!.]*/"), *folder.glob("[!.]*/raw/")]):
@@ -99,7 +106,13 @@ def _sets_in(folder: Path, side: int | None, label: str) -> dict[str, Reader]:
         return {each.name: partial(read_images, each, side=side) for each in inner_sets}
     if pictures := read_class_folders(folder, side):
         return {folder.name: lambda: pictures}
-    sets = {file.name: partial(read_npz, file, label) for file in sorted(folder.glob("[!.]*.npz"))}
+    return {}
+
+
+def _tables_and_arrays(folder: Path, label: str) -> dict[str, Reader]:
+    sets: dict[str, Reader] = {
+        file.name: partial(read_npz, file, label) for file in sorted(folder.glob("[!.]*.npz"))
+    }
     tables = {file.name: file for file in table_files(folder)}
     for name in sorted(tables, key=lambda name: "train" not in name):
         if name in tables:  # mnist_train.csv takes mnist_test.csv with it
