@@ -82,5 +82,5 @@ def test_a_list_of_numbers_shows_no_decimal_mark():
 
 
 def test_reading_points_loads_no_pandas():
-    script = "import sys, mechinterp.sweeps.points_file; sys.exit('pandas' in sys.modules)"
+    script = "import sys, mechinterp.sweeps.spec.points_file; sys.exit('pandas' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
