@@ -3,9 +3,12 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import mechinterp as mi
+
+from .claims import finds_the_bits
 
 CONFIG = Path(__file__).parent / "configs" / "parity.py"
 
@@ -20,3 +23,11 @@ def test_only_a_network_that_learns_finds_the_bits(
     assert ((-inputs[:, :3]).prod(axis=1) == 1 - 2 * labels).all()
     (claim,) = json.loads((tmp_path / "claims.json").read_text())
     assert claim["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("seeds", "verdict"), [(3, "inconclusive"), (50, "holds")])
+def test_a_large_share_counts_only_with_enough_seeds(seeds: int, verdict: str) -> None:
+    """Made-up results test a rule without any training."""
+    table = pd.DataFrame({"seed": range(seeds), "relevant_share": 0.9})
+    runs = mi.Runs.from_table(table, config={"task.bits": 10, "task.relevant_bits": 3})
+    assert finds_the_bits.finding(runs).verdict == verdict

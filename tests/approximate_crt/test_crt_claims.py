@@ -21,15 +21,8 @@ import mechinterp as mi
 either_way = pytest.mark.parametrize(("true", "verdict"), [(True, "holds"), (False, "fails")])
 
 
-class MadeUp:
-    """As much of `Runs` as claims use."""
-
-    def __init__(self, table, **stored):
-        self.table = table.assign(run_id=table.index, status="done", step=1, accuracy=1.0)
-        self.swept, self.config, self.outputs, self._stored = [], {}, list(stored), stored
-
-    def measured(self, name):
-        return self._stored[name].merge(self.table[["run_id", "seed", "step"]])
+def solved(table, **measured):
+    return mi.Runs.from_table(table.assign(accuracy=1.0), measured=measured)
 
 
 def verdicts(claims, runs):
@@ -53,7 +46,7 @@ def test_the_bound_study(tmp_path):
         table = runs.table.assign(
             **{"task.modulus": 9, "bound.draws": 100}, papers_success=rate, rigorous_success=rate
         )
-        assert set(verdicts(bound.CLAIMS, MadeUp(table)).values()) == {verdict}
+        assert set(verdicts(bound.CLAIMS, solved(table)).values()) == {verdict}
 
 
 @either_way
@@ -71,7 +64,7 @@ def test_cluster_claims_follow_the_data(true, verdict):
         }
     )
     each = pd.DataFrame({"run_id": seeds})
-    runs = MadeUp(table, votes=each.assign(**votes), damage=each.merge(damage, how="cross"))
+    runs = solved(table, votes=each.assign(**votes), damage=each.merge(damage, how="cross"))
     found = verdicts(clusters.CLAIMS, runs)
     assert found == dict.fromkeys(found, verdict)
 
@@ -88,7 +81,7 @@ def drawn(modulus, weights, accept, runs=1500):
 
 def frequency_verdicts(modulus, sizes):
     table = pd.DataFrame({"seed": range(sizes["run_id"].nunique()), "task.modulus": modulus})
-    return list(verdicts(frequencies.CLAIMS, MadeUp(table, cluster_sizes=sizes)).values())
+    return list(verdicts(frequencies.CLAIMS, solved(table, cluster_sizes=sizes)).values())
 
 
 def test_frequency_claims_at_a_prime():
@@ -121,7 +114,7 @@ def scaling_runs(law, sign, moduli=(17, 59, 257, 997, 4999)):
     size = np.log2(table["model.width"] / 256) + table["model.depth"]
     noise = np.random.default_rng(0).normal(0, 0.05, len(table))
     count = law(table["task.modulus"]) + sign * size + noise
-    return MadeUp(table.assign(n_clusters=count, median_r_squared=0.9 - sign * size / 100))
+    return solved(table.assign(n_clusters=count, median_r_squared=0.9 - sign * size / 100))
 
 
 def test_scaling_claims_follow_the_data():
@@ -157,7 +150,7 @@ def test_architecture_claims_tell_the_explanations_apart(is_sparse, expected):
         20, model__biases=both, model__one_hot=both, model__depth=[1, 2], task__modulus=[59]
     )
     table["model.activation"], table["n_clusters"] = "relu", np.where(table.eval(is_sparse), 4, 29)
-    assert list(verdicts(architecture.CLAIMS, MadeUp(table)).values()) == expected
+    assert list(verdicts(architecture.CLAIMS, solved(table)).values()) == expected
 
 
 @either_way
@@ -165,7 +158,7 @@ def test_batch_size_claims_follow_the_data(true, verdict):
     table = grid(300, train__batch_size=[59, 0], task__modulus=[59], task__train_fraction=[0.9])
     wide = 1.0 + ((table["train.batch_size"] == 59) == true)
     table = table.assign(largest_entry=wide, share_beyond_one=wide / 50)
-    runs = MadeUp(table, entry_counts=for_each_run(table, entry_counts=[0]))
+    runs = solved(table, entry_counts=for_each_run(table, entry_counts=[0]))
     assert set(verdicts(embedding.BY_BATCH_SIZE, runs).values()) == {verdict}
 
 
@@ -174,7 +167,7 @@ def test_representation_claims_follow_the_data(true, verdict):
     scores = ["rotation_r_squared", "rotation_variance", "rotations_match_clusters"]
     table = grid(100).assign(**dict.fromkeys(scores, float(true)), phase_alignment=float(not true))
     pairs = for_each_run(table, same_frequency=[true, not true], radius_spread=[0.0, 0.3])
-    runs = MadeUp(table, components=for_each_run(table, components=[0]), component_pairs=pairs)
+    runs = solved(table, components=for_each_run(table, components=[0]), component_pairs=pairs)
     assert set(verdicts(embedding.REPRESENTATIONS, runs).values()) == {verdict}
 
 
@@ -184,7 +177,7 @@ def test_robustness_claims_follow_the_data(true, verdict):
     table = grid(model__depth=[1, 3]).assign(median_r_squared=good, substituted_accuracy=good)
     layers = {"layer": [2, 2, 3, 3], "with_sums": [False, True] * 2}
     fits = for_each_run(table, **layers, layer_accuracy=[1, 1, good, good])
-    assert set(verdicts(robustness.CLAIMS, MadeUp(table, layer_fits=fits)).values()) == {verdict}
+    assert set(verdicts(robustness.CLAIMS, solved(table, layer_fits=fits)).values()) == {verdict}
 
 
 @pytest.mark.parametrize("odd_one", [None, "mlp", "pizza", "clock"])
@@ -195,7 +188,7 @@ def test_one_architecture_can_break_universality(odd_one):
     votes = pd.DataFrame({"run_id": table.index, "cosine_r_squared": good})
     scores = {"accuracy": 1, "median_r_squared": 1, "substituted_accuracy": [1, good.min()]}
     released = for_each_run(table, network=["first", "second"], **scores)
-    found = verdicts(universality.CLAIMS, MadeUp(table, votes=votes, released=released))
+    found = verdicts(universality.CLAIMS, solved(table, votes=votes, released=released))
     assert found.pop("universal_across_groups") == "untested"
     broken = (f"{odd_one}_", "one_algorithm", "released") if odd_one else ()
     assert found == {name: "fails" if name.startswith(broken) else "holds" for name in found}

@@ -10,21 +10,20 @@ from mechinterp.experiments.clock_pizza.claims import circles, grokking, linear,
 from mechinterp.experiments.clock_pizza.selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY
 from mechinterp.experiments.clock_pizza.settings import DECAY, DEPTH, FRACTION, RATE, WIDTH
 
+import mechinterp as mi
 
-class MadeUp:
-    """As much of `Runs` as claims use. Each stored table has the same rows for every run."""
 
-    def __init__(self, axes, columns, seeds=200, **stored):
-        points = itertools.product(range(seeds), *axes.values())
-        table = pd.DataFrame(points, columns=["seed", *axes])
-        table = table.assign(run_id=table.index, status="done", step=1000, test_accuracy=1.0)
-        self.table, self.swept, self.config = table.assign(**columns), list(axes), {}
-        self.outputs, self._stored = list(stored), stored
-
-    def measured(self, name):
-        rows, columns = self._stored[name]
-        labels = self.table[["run_id", "seed", "step", *self.swept]]
-        return labels.merge(pd.DataFrame(rows), how="cross").assign(**columns)
+def grid_runs(axes, columns, seeds=200, **stored):
+    """Each stored table has the same rows for every run, and then columns that may differ."""
+    points = itertools.product(range(seeds), *axes.values())
+    table = pd.DataFrame(points, columns=["seed", *axes])
+    labels = table.assign(run_id=table.index)
+    measured = {
+        name: labels.merge(pd.DataFrame(rows), how="cross").assign(**own)
+        for name, (rows, own) in stored.items()
+    }
+    table = table.assign(step=1000, test_accuracy=1.0).assign(**columns)
+    return mi.Runs.from_table(table, swept=list(axes), measured=measured)
 
 
 def noise(table):
@@ -47,7 +46,7 @@ def transition_runs(true, seeds=8, **axes):
         CIRCULARITY: lambda t: 0.9 - 0.1 * t[DEPTH] if true else 0.996 + 0.001 * t[DEPTH],
     }
     grid = {RATE: np.linspace(0, 1, 11), WIDTH: [32, 128], DEPTH: [1]} | axes
-    return MadeUp(grid, columns, seeds)
+    return grid_runs(grid, columns, seeds)
 
 
 def phase(true):
@@ -66,7 +65,7 @@ def correlation(true):
         SYMMETRICITY: lambda t: t[RATE] + noise(t),
         IRRELEVANCE: lambda t: abs(true - t[RATE]),
     }
-    return transition.PHASE[8:9], MadeUp({RATE: [0, 0.5, 1]}, columns, seeds=8)
+    return transition.PHASE[8:9], grid_runs({RATE: [0, 0.5, 1]}, columns, seeds=8)
 
 
 def depth(true):
@@ -92,14 +91,14 @@ def mlps(true):
     by_name = dict(zip(("alpha", "alpha_prime", "beta", "gamma", "delta"), values, strict=True))
     columns = dict.fromkeys(["accuracy_without_second_relu", "unit_purity"], 1.0 if true else 0.5)
     columns[IRRELEVANCE] = lambda t: t["variant"].map(by_name) + noise(t)
-    return linear.CLAIMS, MadeUp({"variant": list(by_name)}, columns, seeds=400)
+    return linear.CLAIMS, grid_runs({"variant": list(by_name)}, columns, seeds=400)
 
 
 def mechanism(true):
     high = 0.9 if true else 0.1
     isolated = {"is_key": [True, False], "accompanies": [0, 3], "accompanying": [np.nan, high]}
     history = {"snapshot": [100, 1000], "pizza": [high, 1 - high], "with_companions": high}
-    runs = MadeUp(
+    runs = grid_runs(
         {RATE: [0, 1]},
         {},
         circles=(
@@ -123,7 +122,7 @@ def delays(true):
 
     rising = [0.1, 0.9] if true else [0.9, 0.1]
     measures = {"snapshot": [100, 1000], "excluded_loss": rising, "readout_gini": rising}
-    runs = MadeUp(
+    runs = grid_runs(
         {DECAY: [0, 1, 2], FRACTION: [0.4, 0.6]},
         {"steps_to_fit": 100, "steps_to_generalize": generalises},
         progress=(measures, {"restricted_loss": 1 if true else 3, "control_loss": 2}),
@@ -150,8 +149,8 @@ def test_a_boundary_is_no_sharper_than_the_grid():
 
 
 def test_too_little_data_decides_nothing():
-    claims, unsolved = transition.PHASE[:6], transition_runs(True)
-    unsolved.table["test_accuracy"] = 0.99
+    claims, solved = transition.PHASE[:6], transition_runs(True)
+    unsolved = mi.Runs.from_table(solved.table.assign(test_accuracy=0.99), swept=solved.swept)
     assert set(verdicts(transition.PHASE, unsolved).values()) == {"inconclusive"}
     assert set(verdicts(claims, transition_runs(True, seeds=3)).values()) == {"inconclusive"}
     one_rate = verdicts(claims, transition_runs(True, seeds=20, **{RATE: [1.0]}))

@@ -6,20 +6,13 @@ import pytest
 from mechinterp.experiments.double_descent.claims import linear, nonlinear, spectrum, table
 from mechinterp.experiments.double_descent.datasets import TITLES
 
+import mechinterp as mi
+
 SIZES = np.arange(1, 40)
 
 
-class MadeUp:
-    """As much of `Runs` as claims read."""
-
-    config, swept = {}, []
-
-    def __init__(self, rows):
-        rows = [row | {"run_id": str(index), "status": "done"} for index, row in enumerate(rows)]
-        self.table = pd.DataFrame(rows)
-
-    def measured(self, name):
-        return self.table
+def runs_of(rows):
+    return mi.Runs.from_table(pd.DataFrame(rows))
 
 
 def repeat(seed, name, effect):
@@ -82,14 +75,14 @@ def trained(seed, size, decay, effect):
 def test_claims_follow_the_data(effect, verdict):
     seeds, many = range(6), range(100)  # a claim on a bounded mean takes many
     names = [*TITLES, "cloud", "gaussian", "square"]
-    several = MadeUp(repeat(seed, name, effect) for seed in seeds for name in names[:4])
-    spectra = MadeUp(
+    several = runs_of(repeat(seed, name, effect) for seed in seeds for name in names[:4])
+    spectra = runs_of(
         repeat(seed, name, effect)
         for name in names
         for seed in (many if name in names[-2:] else seeds)
     )
-    one = MadeUp(repeat(seed, "", effect) for seed in seeds)
-    networks = MadeUp(
+    one = runs_of(repeat(seed, "", effect) for seed in seeds)
+    networks = runs_of(
         trained(s, t, d, effect) for s in many for t in (20, 200, 2000) for d in (0.01, 1)
     )
     cases = [

@@ -80,7 +80,6 @@ def made_up(effect, seeds=100, size=1):
                     ),
                     "run_id": name,
                     "seed": seed,
-                    "status": "done",
                     "method.stop_gradient": stop,
                     "method.third_view": "clean",
                     "optimizer.weight_decay": 1e-6,
@@ -99,11 +98,11 @@ def made_up(effect, seeds=100, size=1):
             )
             curves += [(name, step, 0.5 + lead * (step > 0) - 0.05 * step) for step in range(5)]
 
-    class Runs:
-        config, table = {"data.path": "", "data.public": ""}, pd.DataFrame(rows)
-
-    Runs.curves = pd.DataFrame(curves, columns=["run_id", "step", "knn_accuracy"])
-    return Runs
+    return mi.Runs.from_table(
+        pd.DataFrame(rows),
+        config={"data.path": "", "data.public": ""},
+        curves=pd.DataFrame(curves, columns=["run_id", "step", "knn_accuracy"]),
+    )
 
 
 @pytest.mark.parametrize(("effect", "verdict"), [(True, "holds"), (False, "fails")])

@@ -66,7 +66,7 @@ def test_from_a_wheel_the_main_job_shows_the_transition_and_a_new_study_passes(
     assert len(list(folder.glob("figures/*.png"))) == 9
 
     call(command, "new", "mine", cwd=tmp_path)
-    assert "2 passed" in call(command.with_name("python"), "-m", "pytest", cwd=tmp_path / "mine")
+    assert "4 passed" in call(command.with_name("python"), "-m", "pytest", cwd=tmp_path / "mine")
 
 
 def test_a_small_job_from_a_git_url_records_its_commit(source, tmp_path):

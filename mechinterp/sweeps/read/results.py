@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ...errors import UsageError
+from ...errors import UsageError, unknown_name
 from ..spec.catalog import built_in_studies
 from ..spec.loading import StudyFile, load_study
 from ..spec.measure import Measure
@@ -44,6 +44,9 @@ class Results(Contents):
         self._task_changes: dict[CompileGroup | None, list[str]] = {}
         self._logged: tuple[RunGroup, dict[str, pd.DataFrame]] | None = None
         self._states: dict[tuple[RunGroup, int], State] = {}
+
+    def __str__(self) -> str:
+        return f"{self.sweep.study} in {self.folder.shown}"
 
     @property
     def has_study(self) -> bool:
@@ -124,8 +127,20 @@ class Results(Contents):
             found |= {key: outputs for key, outputs in stored.items() if key[1] in steps}
         return found
 
+    @property
+    def outputs(self) -> list[str]:
+        return sorted(set[str]().union(*self.records.values()))
+
+    def measured(self, name: str) -> pd.DataFrame:
+        found = {key: {name: each[name]} for key, each in self.records.items() if name in each}
+        if self.records and not found:
+            raise unknown_name("measured output", name, self.outputs)
+        return tables.tidy(found, [name])
+
     def logged(self, run_id: str) -> pd.DataFrame:
         """One run's curves. Its group's are kept, since a measure asks for each run in turn."""
+        if run_id not in self.rows:
+            return pd.DataFrame({"step": []})
         group = self.rows[run_id][0]
         if self._logged is None or self._logged[0] is not group:
             by_run = tables.logged(self, group).groupby("run_id")

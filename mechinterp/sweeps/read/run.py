@@ -73,8 +73,6 @@ class Run:
     def curves(self) -> pd.DataFrame:
         """The metrics logged during training, a row for each evaluated step."""
         self._reads.add(LENGTH)
-        if self.id not in self._results.rows:
-            return pd.DataFrame({"step": []})
         return self._results.logged(self.id)
 
     @property

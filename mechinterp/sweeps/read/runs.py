@@ -18,8 +18,8 @@ from ..spec.measure import Measure, Steps, as_measure
 from ..spec.sweep import RunSpec
 from ..store.damage import damaged_files
 from ..store.folder import Folder
-from ..store.measure_files import Records
 from . import tables
+from .from_table import TableResults
 from .measuring import analyze
 from .results import Results
 from .run import Run
@@ -55,6 +55,28 @@ class Runs:
         self._ids = set(results.specs) if specs is None else {spec.id for spec in specs}
         self._specs = [spec for spec in results.sweep.runs if spec.id in self._ids]  # as in tables
 
+    @classmethod
+    def from_table(
+        cls,
+        table: pd.DataFrame,
+        *,
+        swept: Sequence[str] = (),
+        config: Mapping[str, Any] | None = None,
+        curves: pd.DataFrame | None = None,
+        measured: Mapping[str, pd.DataFrame] | None = None,
+    ) -> Runs:
+        """Runs with these results and no weights, to test a claim or a figure without training.
+
+        Args:
+            table: a row a run, with a `seed`. By default `run_id` is the row's number, `status` is
+                "done", and `step` is `train.steps` or 0. A column of arrays is read by `measured`.
+            swept: the columns that are axes of the sweep.
+            config: the settings that all runs share, by dotted key.
+            curves: a row for each `run_id` and `step`.
+            measured: the tables that measures return, by name, each with a `run_id` column.
+        """
+        return cls(TableResults(table, swept, config or {}, curves, measured or {}))
+
     def __len__(self) -> int:
         return len(self._specs)
 
@@ -63,8 +85,7 @@ class Runs:
 
     def __repr__(self) -> str:
         at = "" if self._step is None else f" at step {self._step}"
-        study, folder = self._results.sweep.study, self._results.folder.shown
-        return f"<Runs: {len(self)} of {study} in {folder}{at}>"
+        return f"<Runs: {len(self)} of {self._results}{at}>"
 
     @property
     def folder(self) -> Path:
@@ -79,7 +100,7 @@ class Runs:
     @property
     def outputs(self) -> list[str]:
         """The names that `measured` takes."""
-        return sorted(set[str]().union(*self._results.records.values()))
+        return self._results.outputs
 
     @property
     def config(self) -> dict[str, Any]:
@@ -202,27 +223,13 @@ class Runs:
         self._results.require_not_built_in(measure)
         if analyze(self._results, [measure], self._ids, show_progress=True):
             tables.write_runs_csv(self._results.folder)
-        return self._tidy(self._results.records_of(measure))
+        return self._labelled(tables.tidy(self._results.records_of(measure)))
 
     def measured(self, name: str) -> pd.DataFrame:
         """One stored output, at every step that it was measured at. An array fills one cell."""
-        records = self._results.records
-        found = {key: {name: outputs[name]} for key, outputs in records.items() if name in outputs}
-        if records and not found:
-            raise unknown_name("measured output", name, self.outputs)
-        return self._tidy(found, [name])
+        return self._labelled(self._results.measured(name))
 
-    def _tidy(self, records: Records, columns: Sequence[str] = ()) -> pd.DataFrame:
-        rows: list[dict[Any, Any]] = []
-        for (run, step), outputs in sorted(records.items()):
-            arrays = {k: v for k, v in outputs.items() if isinstance(v, np.ndarray)}
-            row = {k: v.item() if v.ndim == 0 else v for k, v in arrays.items()}
-            row |= {"run_id": run, "step": step}
-            frames = [value for value in outputs.values() if isinstance(value, pd.DataFrame)]
-            inner = [entry for frame in frames for entry in frame.to_dict("records")]
-            rows += [entry | row for entry in inner] if frames else [row]
-        values = pd.DataFrame(rows) if rows else pd.DataFrame(columns=["run_id", "step", *columns])
-        values.insert(0, "step", values.pop("step"))
+    def _labelled(self, values: pd.DataFrame) -> pd.DataFrame:
         labels = tables.labels(self._results.sweep, self._specs)
         return labels.merge(values, on="run_id", suffixes=("", "_measured"))
 

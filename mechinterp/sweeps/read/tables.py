@@ -1,6 +1,6 @@
 """Tidy tables, derived from the groups' files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,21 @@ def measured(contents: Contents) -> Records:
             if not 0 <= contents.diverged_at(run) <= step:
                 merged.setdefault((run, step), {}).update(outputs)
     return merged
+
+
+def tidy(records: Records, columns: Sequence[str] = ()) -> pd.DataFrame:
+    """A row for each run and step, or for each row of a measured table."""
+    rows: list[dict[Any, Any]] = []
+    for (run, step), outputs in sorted(records.items()):
+        arrays = {k: v for k, v in outputs.items() if isinstance(v, np.ndarray)}
+        row = {k: v.item() if v.ndim == 0 else v for k, v in arrays.items()}
+        row |= {"run_id": run, "step": step}
+        frames = [value for value in outputs.values() if isinstance(value, pd.DataFrame)]
+        inner = [entry for frame in frames for entry in frame.to_dict("records")]
+        rows += [entry | row for entry in inner] if frames else [row]
+    values = pd.DataFrame(rows) if rows else pd.DataFrame(columns=["run_id", "step", *columns])
+    values.insert(0, "step", values.pop("step"))
+    return values
 
 
 def curves(contents: Contents, records: Records) -> pd.DataFrame:
