@@ -91,14 +91,14 @@ def _call(*words: str) -> None:
 def _reduce_colours(file: Path) -> None:
     """Each cluster of colours becomes its commonest member, so flat areas keep theirs exactly."""
     pixels = np.asarray(Image.open(file).convert("RGB"), np.int32)
-    codes, places, counts = np.unique(
+    codes, indices, counts = np.unique(
         pixels @ [1 << 16, 1 << 8, 1], return_inverse=True, return_counts=True
     )
     colours = (codes[:, None] >> [16, 8, 0]) & 255
     clusters = KMeans(min(_COLOURS, len(codes)), random_state=0)
     labels = clusters.fit_predict(colours, sample_weight=np.sqrt(counts))
     palette = [colours[np.argmax(counts * (labels == k))] for k in range(labels.max() + 1)]
-    image = Image.fromarray(labels[places].reshape(pixels.shape[:2]).astype(np.uint8))
+    image = Image.fromarray(labels[indices].reshape(pixels.shape[:2]).astype(np.uint8))
     image.putpalette(np.ravel(palette).tolist())
     image.save(file, optimize=True)
 

@@ -1,14 +1,14 @@
 """Write docs/reference.md from the code's own help texts, configs and docstrings."""
 
 import inspect
+import sys
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
-from mechinterp.sweeps.spec.catalog import built_in_studies
-
 from . import surface
 from .markdown import cell, row, table_head
+from .papers import published_studies
 
 
 def render() -> str:
@@ -24,7 +24,9 @@ def _commands() -> Iterator[str]:
         for word, action in surface.arguments(command).items():
             value = action.metavar or "|".join(action.choices or ())
             shown = f"{word}={value}" if action.option_strings and value else word
-            yield row(_code(shown + "..." * (action.nargs == "+")), cell(action.help))
+            if action.nargs == "+":
+                shown += "..."
+            yield row(_code(shown), cell(action.help))
         if command.epilog:
             yield f"\n```\n{command.epilog}\n```"
 
@@ -32,7 +34,7 @@ def _commands() -> Iterator[str]:
 def _keys() -> Iterator[str]:
     meanings = tomllib.loads(Path(__file__).with_name("config_keys.toml").read_text("utf-8"))
     if differing := meanings.keys() ^ surface.config_keys().keys():
-        raise KeyError(f"config_keys.toml and the studies differ in {sorted(differing)}")
+        sys.exit(f"tools/config_keys.toml and the published studies differ in {sorted(differing)}.")
     yield table_head("Key", "Meaning", "In")
     for key, studies in surface.config_keys().items():
         yield row(f"`{key}`", meanings[key], _where(studies))
@@ -40,12 +42,12 @@ def _keys() -> Iterator[str]:
 
 def _where(studies: list[str]) -> str:
     """The papers, with their studies unless all or nearly all have the key."""
-    places = []
+    names = []
     for paper in dict.fromkeys(study.partition("/")[0] for study in studies):
         own = [study for study in studies if study.startswith(f"{paper}/")]
-        count = sum(study.startswith(f"{paper}/") for study in built_in_studies())
-        places += [paper] if len(own) > max(3, count - 2) else own
-    return "most studies" if len(studies) > len(built_in_studies()) / 2 else ", ".join(places)
+        count = sum(study.startswith(f"{paper}/") for study in published_studies())
+        names += [paper] if len(own) > max(3, count - 2) else own
+    return "most studies" if len(studies) > len(published_studies()) / 2 else ", ".join(names)
 
 
 def _python() -> Iterator[str]:

@@ -1,40 +1,35 @@
 """docs/results.md, from the gallery's claims and each paper's published.toml."""
 
 import json
-import tomllib
+import re
+import sys
 from collections import Counter
 from pathlib import Path
 
 from mechinterp.evidence.provisional import mark
 from mechinterp.reporting.numbers import format_estimate
 
+from . import papers
 from .markdown import cell, row, table_head
 
-PAPERS = {
-    "clock_pizza": "The Clock and the Pizza",
-    "approximate_crt": "Approximate CRT",
-    "mice_grok": "Do Mice Grok",
-    "phinets": "PhiNets",
-    "double_descent": "Double descent",
-}
 _VERDICTS = ("holds", "fails", "inconclusive", "untested")
 
 
 def render(checkout: Path) -> str:
     totals, sections = [], []
-    for paper, title in PAPERS.items():
-        text = (checkout / "experiments" / paper / "published.toml").read_text("utf-8")
-        published, counts, provisional = tomllib.loads(text), Counter(), Counter()
-        sections += [
-            f"\n## {title}\n",
-            f"[What we make of these](../experiments/{paper}/RESULTS.md).",
-        ]
+    for paper in papers.published_papers():
+        title, published = papers.title(paper), papers.published_values(paper)
+        counts, provisional = Counter(), Counter()
+        sections.append(f"\n## {title}\n")
+        if (checkout / "experiments" / paper / "RESULTS.md").exists():
+            sections.append(f"[What we make of these](../experiments/{paper}/RESULTS.md).")
         for file in sorted(checkout.glob(f"figures/{paper}/*/claims.json")):
             claims = json.loads(file.read_text())
             counts.update(claim["verdict"] for claim in claims)
             provisional.update(claim["verdict"] for claim in claims if claim["provisional"])
             sections += _study(file.parent, claims, published) if claims else []
-        link = f"[{title}](#{title.lower().replace(' ', '-')})"
+        anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+        link = f"[{title}](#{anchor})"
         totals.append(row(link, *(_tally(counts[each], provisional[each]) for each in _VERDICTS)))
     overview = [table_head("Paper", *map(str.capitalize, _VERDICTS)), *totals]
     frame = Path(__file__).with_suffix(".md").read_text("utf-8")
@@ -53,6 +48,8 @@ def _study(folder: Path, claims: list[dict], published: dict[str, dict[str, str]
         table_head("Claim", "In the paper", "Ours", "Scale", "Runs", "Verdict"),
     ]
     for claim in claims:
+        if claim["id"] not in published.get(study, {}):
+            sys.exit(f"experiments/{paper}/published.toml needs {claim['id']} under [{study}].")
         verdict, why = claim["verdict"], cell(f"{claim['rule']} {claim['note']}".strip())
         shown = f"**{verdict}**" if verdict == "fails" else verdict
         lines.append(

@@ -13,10 +13,12 @@ import mechinterp as mi
 from mechinterp.cli.parser import parsers
 from mechinterp.evidence.comparison import Comparison
 from mechinterp.inspection import Inspection
-from mechinterp.sweeps.spec.catalog import SCALES, built_in_studies
+from mechinterp.sweeps.spec.catalog import SCALES
 from mechinterp.sweeps.spec.config import StudyConfig
 from mechinterp.sweeps.spec.loading import load_study
 from mechinterp.training.in_memory import Trained
+
+from .papers import published_studies
 
 # What `compare`, `inspect` and `train` return. Like `Run` and `Runs`, only the core makes them.
 _RETURNED = {each.__name__: each for each in (Comparison, Inspection, Trained)}
@@ -43,9 +45,9 @@ def arguments(command: argparse.ArgumentParser) -> dict[str, argparse.Action]:
 
 @cache
 def config_keys() -> dict[str, list[str]]:
-    """Each key, and the built-in studies that have it at some scale."""
+    """Each key, and the published studies that have it at some scale."""
     keys = {}
-    for study in built_in_studies():
+    for study in published_studies():
         file = load_study(study)
         for key in {key for scale in SCALES for key in StudyConfig(file, scale).values()}:
             keys.setdefault(key, []).append(study)

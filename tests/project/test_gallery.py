@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +10,8 @@ from PIL import Image
 
 import mechinterp as mi
 from mechinterp.cli.main import main
-from mechinterp.sweeps.spec.catalog import built_in_studies
 from mechinterp.sweeps.spec.loading import load_study
-from tools import gallery, results_page
+from tools import gallery, papers, results_page
 
 CHECKOUT = Path(__file__).parents[2]
 EXPORTS = gallery.exports(CHECKOUT / "figures")
@@ -37,10 +35,10 @@ def test_verdicts_follow_from_the_tables_and_every_figure_is_there(name):
     }
 
 
-@pytest.mark.parametrize("name", built_in_studies())
+@pytest.mark.parametrize("name", papers.published_studies())
 def test_every_study_is_exported_and_every_claim_has_the_papers_value(name):
     paper, study = name.split("/")
-    published = tomllib.loads((CHECKOUT / "experiments" / paper / "published.toml").read_text())
+    published = papers.published_values(paper)
     ids = {claim["id"] for claim in read(EXPORTS[name] / "claims.json")}
     assert ids == published.get(study, {}).keys()
 

@@ -29,3 +29,10 @@ def test_nothing_is_overwritten(cli, contents, target):
     Path("notes.txt").write_text("mine")
     before = contents(".")
     assert (cli("new", target)[0], contents(".")) == (2, before)
+
+
+@pytest.mark.parametrize("name", ["my-paper", "Mine", "2026", "lambda"])
+def test_a_paper_needs_the_name_of_a_package(cli, monkeypatch, name):
+    monkeypatch.setattr("mechinterp.cli.scaffold.papers_folder", lambda: Path("experiments"))
+    status, printed = cli("new", f"experiments/{name}")
+    assert (status, "as in my_paper" in printed, Path("experiments").exists()) == (2, True, False)

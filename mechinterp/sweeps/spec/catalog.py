@@ -9,12 +9,17 @@ from ..origins.source_text import PACKAGE
 SCALES = ("quick", "cpu", "paper")
 
 
-def built_in_studies() -> dict[str, Path]:
-    """Each config file, by its name `paper/study`."""
+def papers_folder() -> Path:
+    """In a checkout that is installed as editable, this is its experiments/."""
     spec = importlib.util.find_spec(PACKAGE)
     if spec is None or spec.origin is None:
         raise ModuleNotFoundError(f"{PACKAGE} is missing: install the package with pip.")
-    files = sorted(Path(spec.origin).parent.glob("*/configs/[!_]*.py"))
+    return Path(spec.origin).parent
+
+
+def built_in_studies() -> dict[str, Path]:
+    """Each config file, by its name `paper/study`."""
+    files = sorted(papers_folder().glob("*/configs/[!_]*.py"))
     return {f"{file.parents[1].name}/{file.stem}": file for file in files}
 
 
