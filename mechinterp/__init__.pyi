@@ -1,6 +1,7 @@
 from . import analysis as analysis
 from . import evidence as evidence
 from .analysis import interventions as interventions
+from .data.augmentation import Augmentation as Augmentation
 from .data.dataset import Dataset as Dataset
 from .data.downloads import download as download
 from .data.operations import modular_arithmetic as modular_arithmetic
@@ -37,6 +38,8 @@ from .sweeps.read.runs import load as load
 from .sweeps.spec.measure import Measure as Measure
 from .sweeps.spec.study import Study as Study
 from .training.grids import sample as sample
+from .training.images.feed import ImageFeed as ImageFeed
+from .training.images.probe import probe_accuracy as probe_accuracy
 from .training.in_memory import train as train
 from .training.losses import accuracy as accuracy
 from .training.losses import cross_entropy as cross_entropy

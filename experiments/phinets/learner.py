@@ -8,13 +8,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray, PyTree
+from jaxtyping import Array, PRNGKeyArray, PyTree, UInt8
 
 import mechinterp as mi
 
-from .augmentation import Pixels, Recipe, clean_views, random_views
 from .losses import Map, Method, Parts
 from .networks import ENCODER, Siamese
+
+Pixels = UInt8[Array, "batch height width channel"]
 
 STATISTICS, RECENT = "batch_stats", "recent"
 _KEPT = 0.9  # of a running statistic, at each pass
@@ -27,7 +28,7 @@ class Learner:
     model: Siamese
     method: Method
     optimizer: mi.Optimizer
-    recipe: Recipe
+    augmentation: mi.Augmentation
     side: int
 
     def init(self, key: PRNGKeyArray, pixels: Pixels) -> mi.State:
@@ -35,7 +36,7 @@ class Learner:
 
         Training soon forgets either, but this makes the untrained encoder a fair baseline.
         """
-        views = clean_views(pixels, self.side, self.recipe)
+        views = self.augmentation.clean_views(pixels, self.side)
 
         def everything(model: Siamese, train: bool) -> list[Array]:
             z = model.part("f", views, train)
@@ -55,9 +56,9 @@ class Learner:
 
     def views(self, key: PRNGKeyArray, pixels: Pixels) -> tuple[Array, Array, Array]:
         count = 2 if self.method.third_view == "clean" else 3
-        copies = random_views(key, jnp.tile(pixels, (count, 1, 1, 1)), self.side, self.recipe)
+        copies = self.augmentation.random_views(key, jnp.tile(pixels, (count, 1, 1, 1)), self.side)
         x1, x2, *third = jnp.split(copies, count)
-        return third[0] if third else clean_views(pixels, self.side, self.recipe), x1, x2
+        return third[0] if third else self.augmentation.clean_views(pixels, self.side), x1, x2
 
     def loss(
         self, params: PyTree, extras: Any, views: tuple[Array, Array, Array]
@@ -115,8 +116,8 @@ class Learner:
             strict=True,
         )
         (scheduled, first), (predictor, second) = (
-            rule.update(slopes, moments, weights, context)
-            for rule, slopes, moments, weights in groups
+            rule.update(own_gradients, moments, weights, context)
+            for rule, own_gradients, moments, weights in groups
         )
         return state._replace(
             params=scheduled | predictor, optimizer=[first, second], extras=extras

@@ -49,8 +49,8 @@ def flow_task(config: ConfigDict) -> mi.Task:
         return mi.State(params, optimizer.init(params))
 
     def step(state: mi.State, context: mi.Context) -> mi.State:
-        slopes = gradients(state.params, linear.noise, linear.model)
-        return mi.State(*optimizer.update(slopes, state.optimizer, state.params, context))
+        found = gradients(state.params, linear.noise, linear.model)
+        return mi.State(*optimizer.update(found, state.optimizer, state.params, context))
 
     def evaluate(state: mi.State, context: mi.Context) -> dict[str, Array]:
         F, H = state.params["F"], state.params["H"]

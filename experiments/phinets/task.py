@@ -10,45 +10,53 @@ from ml_collections import ConfigDict
 
 import mechinterp as mi
 
-from .augmentation import RECIPES, Pixels, clean_views
-from .feeding import Feed, image_set, sample
-from .learner import RECENT, STATISTICS, Learner
+from .feeding import image_set, sample
+from .learner import RECENT, STATISTICS, Learner, Pixels
 from .losses import Method
 from .networks import siamese
 
 _IMAGES_AT_ONCE = 250
 _IMAGES_FOR_STATISTICS = 512
+_AUGMENTATIONS = {
+    "photos": mi.Augmentation(),
+    "imagenet": mi.Augmentation(blur=0.5),
+    # A mirrored digit is another sign.
+    "digits": mi.Augmentation(least_area=0.6, mirror=0, grey=0, zoom=1),
+}
 
 
 def learner_for(config: ConfigDict) -> Learner:
     images = image_set(config.data)
     name = config.data.augmentation or ("digits" if images.kind == "digits" else "photos")
-    if name not in RECIPES:
-        raise mi.UsageError(f"data.augmentation must be one of {', '.join(RECIPES)}; got {name!r}.")
+    if name not in _AUGMENTATIONS:
+        known = ", ".join(_AUGMENTATIONS)
+        raise mi.UsageError(f"data.augmentation must be one of {known}; got {name!r}.")
     mi.Bounds(0, 1024).check("data.side", config.data.side)
     side = config.data.side or min(*images.train.shape[:2], 224)
     optimizer = mi.Optimizer(**config.optimizer)
-    return Learner(siamese(config.model), Method(**config.method), optimizer, RECIPES[name], side)
+    return Learner(
+        siamese(config.model), Method(**config.method), optimizer, _AUGMENTATIONS[name], side
+    )
 
 
 def features(learner: Learner, variables: PyTree, pixels: Pixels) -> Array:
     """The backbone's, on clean views and with the running statistics."""
 
-    def encode(part: Pixels) -> Array:
-        return jnp.asarray(
-            learner.model.apply(variables, clean_views(part, learner.side, learner.recipe))
-        )
+    def encode(image: Array) -> Array:
+        view = learner.augmentation.clean_views(image[None], learner.side)
+        return jnp.asarray(learner.model.apply(variables, view))[0]
 
-    size = min(_IMAGES_AT_ONCE, len(pixels))
-    padded = jnp.pad(pixels, [(0, -len(pixels) % size), *[(0, 0)] * 3])
-    encoded: Array = jax.lax.map(encode, padded.reshape(-1, size, *pixels.shape[1:]))
-    return encoded.reshape(len(padded), -1)[: len(pixels)]
+    return jnp.asarray(jax.lax.map(encode, pixels, batch_size=_IMAGES_AT_ONCE))
 
 
 def pretraining_task(config: ConfigDict) -> mi.Task:
     images, learner, tasks = image_set(config.data), learner_for(config), config.task.count
     task_steps = max(1, config.train.steps // tasks) if tasks > 1 else 2**30
-    feed = Feed(
+    if tasks < 1 or images.classes % tasks:
+        raise mi.UsageError(f"task.count must divide the {images.classes} classes; got {tasks}.")
+    mi.Bounds(2, len(images.train)).check("train.batch_size", config.train.batch_size)
+    mi.Bounds(0).check("data.stream_seed", config.data.stream_seed)
+    feed = mi.ImageFeed(
         images,
         config.train.batch_size,
         tasks,

@@ -67,3 +67,4 @@ from .statistics import Estimate as Estimate
 from .statistics import bootstrap_over_seeds as bootstrap_over_seeds
 from .statistics import over_seeds as over_seeds
 from .statistics import share_over_seeds as share_over_seeds
+from .timing import steps_to_reach as steps_to_reach

@@ -2,12 +2,10 @@
 
 import json
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
 from mechinterp.experiments.phinets.claims import images as claims
-from mechinterp.experiments.phinets.feeding import Feed
 from mechinterp.experiments.phinets.settings import NAMES
 
 import mechinterp as mi
@@ -38,19 +36,6 @@ def test_continual_tasks_stream_from_disk_with_two_runs_in_a_batch(tmp_path):
     assert first.min() > 0.6  # chance within a task is a half
     assert not np.array_equal(first, second)
     assert "digits" in json.loads((tmp_path / "summary.json").read_text())["images"]
-
-
-@pytest.mark.parametrize("stream", [False, True])
-def test_an_epoch_shows_each_of_its_tasks_images_once(stream):
-    pixels = np.arange(24, dtype=np.uint8)[:, None, None, None] * np.ones((4, 4, 1), np.uint8)
-    images = mi.Images([pixels], np.arange(24) % 4)
-    feed, key = Feed(mi.ImageSet("test", images, images), 4, 2, 6, stream, 0), jax.random.key(0)
-    data = feed.data | (feed.stream.load(0) if stream else {})
-    batch = jax.jit(lambda step, data: feed.batch(mi.Context(key, key, step, None, {}, data)))
-    epochs = np.reshape([batch(step, data)[:, 0, 0, 0] for step in range(12)], (4, 12))
-    for epoch, classes in zip(epochs, ([0, 1], [0, 1], [2, 3], [2, 3]), strict=True):
-        assert sorted(epoch) == [n for n in range(24) if n % 4 in classes]
-    assert list(epochs[0]) != list(epochs[1])
 
 
 def made_up(effect, seeds=100, size=1):

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from mechinterp.experiments.phinets.augmentation import Recipe
 from mechinterp.experiments.phinets.learner import Learner
 from mechinterp.experiments.phinets.losses import Method, Parts
 from mechinterp.experiments.phinets.measures import forgetting
@@ -86,7 +85,10 @@ def stepped(method, model=None, steps=2, is_later_task=False, side=4, **schedule
         model = image_settings("quick").model
         model.update(backbone="mlp", widths=(8,), embedding_width=6, predictor_width=4)
     optimizer = mi.Optimizer("sgd", 0.1, 1e-3, momentum=0.9, **schedule)
-    learner, key = Learner(siamese(model), method, optimizer, Recipe(), side), jax.random.key(0)
+    learner, key = (
+        Learner(siamese(model), method, optimizer, mi.Augmentation(), side),
+        jax.random.key(0),
+    )
     rng = np.random.default_rng(0)
     views = tuple(rng.normal(size=(3, 4, side, side, 3)).astype(np.float32))
     quickly = {"compiler_options": {"xla_backend_optimization_level": 0}}

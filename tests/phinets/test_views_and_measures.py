@@ -3,13 +3,15 @@ import itertools
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
-from mechinterp.experiments.phinets import augmentation
 from PIL import Image
 from scipy import ndimage
 from sklearn.neighbors import KNeighborsClassifier
 
+import mechinterp as mi
 from mechinterp import analysis
+from mechinterp.data import augmentation
 
 IMAGE = np.random.default_rng(0).random((6, 6, 3), np.float32)
 
@@ -59,9 +61,7 @@ def test_crops_fit_and_cover_the_range():
 def test_the_clean_view_is_pillows_resize_and_central_crop():
     pixels = np.random.default_rng(0).integers(60, 200, (1, 32, 32, 3), np.uint8)
     expected = np.asarray(Image.fromarray(pixels[0]).resize((36, 36), Image.BICUBIC))[2:34, 2:34]
-    ours = jax.jit(augmentation.clean_views, static_argnums=(1, 2))(
-        pixels, 32, augmentation.Recipe()
-    )
+    ours = jax.jit(mi.Augmentation().clean_views, static_argnums=1)(pixels, 32)
     assert 255 * plain(ours)[0] == pytest.approx(expected, abs=1.5)
 
 
@@ -69,9 +69,7 @@ def test_mirrors_and_greys_come_at_their_rates():
     ramp = np.zeros((2000, 4, 4, 3), np.uint8)
     ramp[..., 0] = [40, 80, 120, 160]
     views = plain(
-        jax.jit(augmentation.random_views, static_argnums=(2, 3))(
-            jax.random.key(0), ramp, 4, augmentation.Recipe()
-        )
+        jax.jit(mi.Augmentation().random_views, static_argnums=2)(jax.random.key(0), ramp, 4)
     )
     assert np.mean(
         views[:, :, 0].sum(axis=(1, 2)) > views[:, :, -1].sum(axis=(1, 2))
@@ -116,3 +114,54 @@ def test_measures_of_collapse_at_their_ends():
         analysis.normalized_spread(cross * 0 + 1),
     ) == pytest.approx((1, 0), abs=1e-6)
     assert analysis.stable_rank(np.diag([2.0, 1])) == pytest.approx(1.25)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_epoch_shows_each_of_its_tasks_images_once(stream):
+    pixels = np.arange(24, dtype=np.uint8)[:, None, None, None] * np.ones((4, 4, 1), np.uint8)
+    images = mi.Images([pixels], np.arange(24) % 4)
+    feed, key = (
+        mi.ImageFeed(mi.ImageSet("test", images, images), 4, 2, 6, stream, 0),
+        jax.random.key(0),
+    )
+    data = feed.data | (feed.stream.load(0) if stream else {})
+    batch = jax.jit(lambda step, data: feed.batch(mi.Context(key, key, step, None, {}, data)))
+    epochs = np.reshape([batch(step, data)[:, 0, 0, 0] for step in range(12)], (4, 12))
+    for epoch, classes in zip(epochs, ([0, 1], [0, 1], [2, 3], [2, 3]), strict=True):
+        assert sorted(epoch) == [n for n in range(24) if n % 4 in classes]
+    assert list(epochs[0]) != list(epochs[1])
+
+
+def test_a_probe_learns_from_what_the_encoder_gives():
+    labels = np.arange(30) % 3
+    data = (np.eye(3, dtype=np.float32)[labels], labels)
+    assert mi.probe_accuracy(data, data, epochs=20) == 1
+
+    def encode(shift, key, inputs):
+        return jax.numpy.roll(inputs, shift, axis=1)
+
+    assert mi.probe_accuracy(data, data, epochs=20, encode=encode, weights=np.int32(1)) == 0
+
+
+IMAGES = mi.Images([np.zeros((6, 4, 4, 1), np.uint8)], np.arange(6) % 3)
+PAIR = (np.eye(3), np.arange(3))
+CURVES = pd.DataFrame({"step": [0, 0], "accuracy": [0, 1]})
+
+
+@pytest.mark.parametrize(
+    ("mistake", "cause"),
+    [
+        (lambda: mi.Augmentation(mirror=50), "mirror must be at least 0 and at most 1"),
+        (lambda: mi.Augmentation().clean_views(IMAGE[None], 4), "must be uint8"),
+        (lambda: mi.ImageFeed(mi.ImageSet("", IMAGES, IMAGES), 7), "batch_size must be at most 6"),
+        (lambda: mi.ImageFeed(mi.ImageSet("", IMAGES, IMAGES), 2, 2, 5), "cannot share 3 classes"),
+        (lambda: mi.ImageFeed(mi.ImageSet("", IMAGES, IMAGES), 2, 3), "task_steps must be at"),
+        (lambda: mi.probe_accuracy(PAIR, (np.eye(3), np.arange(3) - 1)), "test_data needs a label"),
+        (lambda: mi.probe_accuracy(PAIR, (np.eye(4), np.arange(4))), "of one width"),
+        (lambda: analysis.steps_to_reach(CURVES, "accuracy", 1), "several runs"),
+        (lambda: analysis.steps_to_reach(CURVES, "acuracy", 1), "Did you mean 'accuracy'"),
+    ],
+)
+def test_mistakes_are_named(mistake, cause):
+    with pytest.raises(mi.UsageError, match=cause):
+        mistake()

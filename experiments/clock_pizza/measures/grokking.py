@@ -19,7 +19,7 @@ def timing(run: mi.Run) -> dict[str, object]:
     """
     curves, found = run.curves, dict[str, object]()
     for event, metric in (("fit", "train_accuracy"), ("generalize", "test_accuracy")):
-        first = float(curves["step"][curves[metric] >= REACHED].min())
+        first = mi.analysis.steps_to_reach(curves, metric, REACHED)
         found |= {f"steps_to_{event}": first, f"{event}_censored": np.isnan(first)}
     return found
 

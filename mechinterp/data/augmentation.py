@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+
+from ..errors import Bounds, UsageError, require_choice, require_integer
 
 Pixels = UInt8[Array, "batch height width channel"]
 Views = Float[Array, "batch side side 3"]
@@ -20,8 +22,18 @@ CROP_DRAWS = 2 * _ATTEMPTS + 2
 _BLUR_RADIUS = 6
 
 
-class Recipe(NamedTuple):
-    """The least area of a crop, each change's probability, and the clean view's zoom."""
+@dataclass(frozen=True)
+class Augmentation:
+    """How to make views of images, inside a compiled step. The defaults are SimSiam's for CIFAR.
+
+    Views have three channels, and are normalised by ImageNet's means and deviations.
+
+    Args:
+        least_area: the smallest share of an image that a random crop keeps.
+        mirror, colour, grey, blur: the probability of each change.
+        zoom: of the clean view.
+        interpolation: "linear" or "cubic", for the random crops.
+    """
 
     least_area: float = 0.2
     mirror: float = 0.5
@@ -31,45 +43,46 @@ class Recipe(NamedTuple):
     zoom: float = 8 / 7
     interpolation: str = "linear"
 
+    def __post_init__(self) -> None:
+        for name in ("least_area", "mirror", "colour", "grey", "blur"):
+            Bounds(0, 1).check(name, getattr(self, name))
+        Bounds(1).check("zoom", self.zoom)
+        require_choice("interpolation", self.interpolation, ("linear", "cubic"))
 
-RECIPES = {
-    "photos": Recipe(),
-    "imagenet": Recipe(blur=0.5),
-    "digits": Recipe(least_area=0.6, mirror=0, grey=0, zoom=1),  # a mirrored digit is another sign
-}
+    def random_views(self, key: PRNGKeyArray, pixels: Pixels, side: int) -> Views:
+        """A random crop of each image, perhaps mirrored, recoloured, greyed and blurred."""
+        _check(pixels, side)
 
+        def one(draws: Array, image: Image) -> Image:
+            chances, colour, crop = draws[:5], draws[5:13], draws[13:]
+            box = crop_box(crop, image.shape[0], image.shape[1], self.least_area)
+            image = _resized(image, box, side, self.interpolation)
+            image = jnp.where(chances[0] < self.mirror, image[:, ::-1], image)
+            if self.colour:
+                changed = recoloured(
+                    image, colour[:4].argsort(), 0.6 + 0.8 * colour[4:7], 0.2 * colour[7] - 0.1
+                )
+                image = jnp.where(chances[1] < self.colour, changed, image)
+            image = jnp.where(chances[2] < self.grey, _grey(image), image)
+            if self.blur:
+                image = jnp.where(
+                    chances[3] < self.blur, blurred(image, 0.1 + 1.9 * chances[4]), image
+                )
+            return image
 
-def random_views(key: PRNGKeyArray, pixels: Pixels, side: int, recipe: Recipe) -> Views:
-    def one(draws: Array, image: Image) -> Image:
-        chances, colour, crop = draws[:5], draws[5:13], draws[13:]
-        box = crop_box(crop, image.shape[0], image.shape[1], recipe.least_area)
-        image = _resized(image, box, side, recipe.interpolation)
-        image = jnp.where(chances[0] < recipe.mirror, image[:, ::-1], image)
-        if recipe.colour:
-            changed = recoloured(
-                image, colour[:4].argsort(), 0.6 + 0.8 * colour[4:7], 0.2 * colour[7] - 0.1
-            )
-            image = jnp.where(chances[1] < recipe.colour, changed, image)
-        image = jnp.where(chances[2] < recipe.grey, _grey(image), image)
-        if recipe.blur:
-            image = jnp.where(
-                chances[3] < recipe.blur, blurred(image, 0.1 + 1.9 * chances[4]), image
-            )
-        return image
+        # One draw for everything, since each call to the generator is slow to compile.
+        draws = jax.random.uniform(key, (len(pixels), 13 + CROP_DRAWS), jnp.float32)
+        return _normalized(jax.vmap(one)(draws, _as_colour(pixels)))
 
-    # One draw for everything, since each call to the generator is slow to compile.
-    draws = jax.random.uniform(key, (len(pixels), 13 + CROP_DRAWS), jnp.float32)
-    return _normalized(jax.vmap(one)(draws, _as_colour(pixels)))
-
-
-def clean_views(pixels: Pixels, side: int, recipe: Recipe) -> Views:
-    """A bicubic resize of the shorter side to ⌊side · zoom⌋, and the central crop."""
-    size = jnp.array(pixels.shape[1:3], jnp.float32)
-    extent = jnp.full(2, min(pixels.shape[1:3]) * side / math.floor(side * recipe.zoom + 1e-9))
-    box = jnp.stack([(size - extent) / 2, extent])
-    return _normalized(
-        jax.vmap(lambda image: _resized(image, box, side, "cubic"))(_as_colour(pixels))
-    )
+    def clean_views(self, pixels: Pixels, side: int) -> Views:
+        """A bicubic resize of the shorter side to ⌊side · zoom⌋, and the central crop."""
+        _check(pixels, side)
+        size = jnp.array(pixels.shape[1:3], jnp.float32)
+        extent = jnp.full(2, min(pixels.shape[1:3]) * side / math.floor(side * self.zoom + 1e-9))
+        box = jnp.stack([(size - extent) / 2, extent])
+        return _normalized(
+            jax.vmap(lambda image: _resized(image, box, side, "cubic"))(_as_colour(pixels))
+        )
 
 
 def crop_box(
@@ -87,8 +100,8 @@ def crop_box(
     size = jnp.where(
         fits.any(), sizes[fits.argmax()], jnp.minimum(whole, jnp.round(whole[::-1] * 4 / 3))
     )
-    place = jnp.where(fits.any(), draws[-2:], 0.5)
-    return jnp.stack([jnp.floor(place * (whole - size + 1)), size])
+    offset = jnp.where(fits.any(), draws[-2:], 0.5)
+    return jnp.stack([jnp.floor(offset * (whole - size + 1)), size])
 
 
 def shifted_hue(image: Image, turn: Array) -> Image:
@@ -120,20 +133,29 @@ def recoloured(image: Image, order: Array, factors: Array, turn: Array) -> Image
     Under vmap every branch is computed. So the first three are one blend with other coefficients,
     which is applied before the hue and again after it, with a factor of 1 where it is not due.
     """
-    hue_place = jnp.argmax(order == 3)
+    hue_index = jnp.argmax(order == 3)
 
     def blends(image: Image, due: Array) -> Image:
-        def blend(place: Array, image: Image) -> Image:
-            change, grey = order[place], _grey(image)
-            factor = jnp.where(due[place], factors[jnp.minimum(change, 2)], 1)
+        def blend(index: Array, image: Image) -> Image:
+            change, grey = order[index], _grey(image)
+            factor = jnp.where(due[index], factors[jnp.minimum(change, 2)], 1)
             other = (change == 1) * grey.mean() + (change == 2) * grey
             return jnp.clip(factor * image + (1 - factor) * other, 0, 1)
 
         first = 1 - due[0].astype(int)  # at most three are due, and they are neighbours
         return jnp.asarray(jax.lax.fori_loop(0, 3, lambda i, x: blend(first + i, x), image))
 
-    places = jnp.arange(4)
-    return blends(shifted_hue(blends(image, places < hue_place), turn), places > hue_place)
+    indices = jnp.arange(4)
+    return blends(shifted_hue(blends(image, indices < hue_index), turn), indices > hue_index)
+
+
+def _check(pixels: Pixels, side: int) -> None:
+    require_integer("side", side, 1)
+    if pixels.dtype != jnp.uint8 or pixels.ndim != 4 or pixels.shape[-1] not in (1, 3):
+        raise UsageError(
+            "Pixels must be uint8, as [image, height, width, channel] with 1 or 3 channels; "
+            f"got {pixels.dtype} of shape {pixels.shape}."
+        )
 
 
 def _resized(image: Image, box: Float[Array, "2 2"], side: int, method: str) -> Image:
