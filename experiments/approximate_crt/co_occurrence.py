@@ -80,9 +80,9 @@ def shuffles(present: Presence, count: int) -> Iterator[Presence]:
     for trade in range(-_TRADES_BEFORE, count * _TRADES_BETWEEN):
         first, second = rng.permutation(len(table))[: len(table) // 2 * 2].reshape(2, -1)
         both, either = table[first] & table[second], table[first] ^ table[second]
-        places = np.where(either, rng.random(either.shape), 2).argsort(axis=1).argsort(axis=1)
-        dealt = places < np.sum(table[first] & either, axis=1, keepdims=True)
-        table[first], table[second] = both | dealt, both | (either & ~dealt)
+        ranks = np.where(either, rng.random(either.shape), 2).argsort(axis=1).argsort(axis=1)
+        to_first = ranks < np.sum(table[first] & either, axis=1, keepdims=True)
+        table[first], table[second] = both | to_first, both | (either & ~to_first)
         if trade >= 0 and trade % _TRADES_BETWEEN == 0:
             yield table.astype(present.dtype)
 

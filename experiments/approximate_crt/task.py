@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     import flax.linen as nn
 
 MODULUS, WIDTH, DEPTH = "task.modulus", "model.width", "model.depth"
-RATE, PENALTY, BATCH = "optimizer.learning_rate", "optimizer.weight_decay", "train.batch_size"
+LEARNING_RATE, PENALTY = "optimizer.learning_rate", "optimizer.weight_decay"
+BATCH = "train.batch_size"
 ONE_HOT, BIASES, ACTIVATION = "model.one_hot", "model.biases", "model.activation"
 ARCHITECTURE = "model.architecture"
 

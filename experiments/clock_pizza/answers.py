@@ -16,7 +16,7 @@ from mechinterp.evidence import NoDataError, finished, measured
 from . import boundaries
 from .ranges import BOUNDS
 from .selection import CIRCULARITY, HIGH, IRRELEVANCE, SYMMETRICITY, circular, pizza_labels, solved
-from .settings import DECAY, DEPTH, FRACTION, RATE, WIDTH
+from .settings import ATTENTION_RATE, DECAY, DEPTH, FRACTION, WIDTH
 
 Summary = dict[str, Any]
 
@@ -42,7 +42,7 @@ def rank_correlation(table: pd.DataFrame) -> mi.analysis.Estimate:
 
 def rate_ranges(table: pd.DataFrame) -> pd.Series[float]:
     """Each run's rate; of more than five rates, the middle of its fifth of [0, 1]."""
-    rates = table[RATE]
+    rates = table[ATTENTION_RATE]
     return rates if rates.nunique() <= 5 else ((rates * 5 // 1).clip(upper=4) / 5 + 0.1).round(1)
 
 
@@ -86,7 +86,7 @@ def _with_counts(
 def phase(runs: mi.Runs, table: pd.DataFrame) -> Summary:
     """All on solved runs."""
     kept, circles = solved(table), solved(measured(runs, "circles"))
-    labels, full = pizza_labels(kept), kept[kept[RATE] >= HIGH]
+    labels, full = pizza_labels(kept), kept[kept[ATTENTION_RATE] >= HIGH]
     return {
         "boundary": {metric: _boundary(kept, metric) for metric in labels},
         "non_circular_by_rate": _non_circular(kept, rate_ranges(kept)),
@@ -113,7 +113,7 @@ def depth(runs: mi.Runs, table: pd.DataFrame) -> Summary:
 @_with_counts
 def variants(runs: mi.Runs, table: pd.DataFrame) -> Summary:
     found = {"by_variant": _by(table, "variant")}
-    if RATE in table:
+    if ATTENTION_RATE in table:
         ranges = table.assign(rate=rate_ranges(table))
         found["by_variant_and_rate"] = _means(ranges, ["variant", "rate"], _METRICS)
     return found
@@ -128,11 +128,11 @@ def circles(runs: mi.Runs, table: pd.DataFrame) -> Summary:
     pruned = ["pruned_accuracy", "pruned_symmetricity", "pruned_irrelevance"]
 
     def means(name: str, keys: list[str], columns: list[str]) -> Summary:
-        return _means(solved(measured(runs, name)), [RATE, *keys], columns)
+        return _means(solved(measured(runs, name)), [ATTENTION_RATE, *keys], columns)
 
     return {
-        "by_rate": _by(table, RATE),
-        "variance_explained": _means(main, [RATE], ["clock", "pizza"]),
+        "by_rate": _by(table, ATTENTION_RATE),
+        "variance_explained": _means(main, [ATTENTION_RATE], ["clock", "pizza"]),
         "networks_by_their_circles": _mixtures(isolated),
         "through_training": means("history", ["snapshot"], history),
         "symmetricity_by_components": means("by_components", ["components"], ["symmetricity"]),

@@ -8,7 +8,7 @@ import pandas as pd
 import mechinterp as mi
 
 from .selection import IRRELEVANCE, SYMMETRICITY, pizza_labels
-from .settings import RATE, WIDTH
+from .settings import ATTENTION_RATE, WIDTH
 
 BASE_WIDTH = 32
 # Fitted to the authors' released sweep tables, as the tests do: at width 128; over all widths.
@@ -22,7 +22,7 @@ def position(table: pd.DataFrame, metric: str) -> mi.analysis.Estimate:
     """The boundary of one metric's label: at width 32, or at the width that all runs share."""
     found = _estimate(_rows(table, metric), "position")
     # Where the rate separates the labels, resamples agree, but the boundary is anywhere in the gap.
-    rates, is_pizza = table[RATE], pizza_labels(table)[metric]
+    rates, is_pizza = table[ATTENTION_RATE], pizza_labels(table)[metric]
     last_pizza, first_clock = rates[is_pizza].max(), rates[~is_pizza].min()
     if table[WIDTH].nunique() == 1 and last_pizza < first_clock:
         return found._replace(low=min(found.low, last_pizza), high=max(found.high, first_clock))
@@ -38,7 +38,13 @@ def _rows(table: pd.DataFrame, metric: str) -> tuple[tuple[float, ...], ...]:
     table = table.dropna(subset=metric)
     doublings = np.log2(table[WIDTH] / BASE_WIDTH)
     return tuple(
-        zip(table["seed"], table[RATE], pizza_labels(table)[metric], doublings, strict=True)
+        zip(
+            table["seed"],
+            table[ATTENTION_RATE],
+            pizza_labels(table)[metric],
+            doublings,
+            strict=True,
+        )
     )
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import mechinterp as mi
 from mechinterp.evidence import filtered, required
 
-from .settings import RATE
+from .settings import ATTENTION_RATE
 
 SYMMETRICITY = "gradient_symmetricity"
 IRRELEVANCE = "distance_irrelevance_wrong_logit"  # the variant behind the paper's boundary
@@ -25,11 +25,15 @@ def circular(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def little_attention(table: pd.DataFrame) -> pd.DataFrame:
-    return required(table[table[RATE] <= LOW], f"No run has an attention rate up to {LOW}.")
+    return required(
+        table[table[ATTENTION_RATE] <= LOW], f"No run has an attention rate up to {LOW}."
+    )
 
 
 def full_attention(table: pd.DataFrame) -> pd.DataFrame:
-    return required(table[table[RATE] >= HIGH], f"No run has an attention rate from {HIGH}.")
+    return required(
+        table[table[ATTENTION_RATE] >= HIGH], f"No run has an attention rate from {HIGH}."
+    )
 
 
 def pizza_labels(table: pd.DataFrame) -> dict[str, pd.Series[bool]]:

@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-RATE, WIDTH, DEPTH = "model.attention_rate", "model.width", "model.depth"
+ATTENTION_RATE, WIDTH, DEPTH = "model.attention_rate", "model.width", "model.depth"
 DECAY, FRACTION = "optimizer.weight_decay", "task.train_fraction"
 
 
@@ -62,4 +62,8 @@ def spread_rates(count: int) -> dict[tuple[str, str], list[tuple[int, float]]]:
     Multiples of the golden ratio cover [0, 1) evenly however many are taken, so a small sweep has
     no gaps, and `--seeds=N` still spans the range.
     """
-    return {("seed", RATE): [(seed, round(seed * 0.6180339887 % 1, 4)) for seed in range(count)]}
+    return {
+        ("seed", ATTENTION_RATE): [
+            (seed, round(seed * 0.6180339887 % 1, 4)) for seed in range(count)
+        ]
+    }

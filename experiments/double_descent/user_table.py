@@ -155,7 +155,7 @@ def _warnings(
         )
     if is_exact:
         sizes = np.abs(regression.ideal_weights) * np.sqrt(
-            np.einsum("rf,rf->f", *[regression.inputs] * 2)
+            np.einsum("rf,rf->f", regression.inputs, regression.inputs)
         )
         parts = [
             name for name, size in zip(features, sizes, strict=True) if size > 1e-6 * sizes.max()
@@ -197,7 +197,8 @@ def _choose_columns(
                 raise mi.UsageError(f"{error} Or leave it out with data.drop.") from error
             if largest > _LARGEST:
                 raise mi.UsageError(f"The column {name!r} has {largest:g}, beyond {_LARGEST:g}.")
-            used += [name] * (name != target)
+            if name != target:
+                used.append(name)
     return used, left_out
 
 
@@ -215,21 +216,23 @@ def _design(
         name: sorted(texts[name][rows].unique()) if name in texts else [None] for name in used
     }
     features = [(name, level) for name in used for level in levels[name]]
-    count = len(features) + options.intercept
+    count = len(features) + (1 if options.intercept else 0)
     if count > MAX_FEATURES or count * rows.sum() > MAX_CELLS:
         raise mi.UsageError(
             f"{rows.sum():,} rows of {count:,} features are over the limit of {MAX_FEATURES} "
             f"features or {MAX_CELLS:,} cells. Leave some out with data.drop."
         )
     inputs = np.ones((rows.sum(), count), order="F")
-    for place, (name, level) in enumerate(features):
+    for index, (name, level) in enumerate(features):
         column: pd.Series = table.frame[name] if level is None else texts[name] == level
         values = column.to_numpy(np.float64)[rows]
         if options.standardize:
             values = (values - values.mean()) / values.std() if np.ptp(values) else 0 * values
-        inputs[:, place] = values
+        inputs[:, index] = values
     names = [name if level is None else f"{name}={level}" for name, level in features]
-    return names + ["intercept"] * options.intercept, inputs
+    if options.intercept:
+        names.append("intercept")
+    return names, inputs
 
 
 def _too_few(lines: Sequence[str], rows: int, features: int) -> mi.UsageError:
@@ -243,4 +246,5 @@ def _too_few(lines: Sequence[str], rows: int, features: int) -> mi.UsageError:
 
 def _listed(names: Sequence[str], most: int = 25) -> str:
     printable = ["".join(c for c in name[:60] if c.isprintable()) for name in names[:most]]
-    return ", ".join(printable) + f" and {len(names) - most:,} more" * (len(names) > most)
+    shown = ", ".join(printable)
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

@@ -94,7 +94,7 @@ def _simulated(simulation: FrozenConfigDict) -> Days:
 
 @functools.lru_cache(1)
 def _read(options: Options, _: object) -> Days:
-    conditions = [*options.filter, *[options.behavior] * bool(options.behavior)]
+    conditions = [*options.filter, options.behavior] if options.behavior else options.filter
     named = [
         Condition.parse(str(text), "data.filter or data.behavior").column for text in conditions
     ]
@@ -154,7 +154,7 @@ def prepare(recordings: mi.Recordings, options: Options) -> Days:
 
 def _absent_value(sessions: Sequence[mi.Session], options: Options) -> str:
     """A value that no session has is a slip of the pen, not a day without such trials."""
-    texts = [*options.filter, *[options.behavior] * bool(options.behavior)]
+    texts = [*options.filter, options.behavior] if options.behavior else options.filter
     conditions = [Condition(options.label, [each]) for each in (*options.classes, *options.probes)]
     for condition in conditions + [Condition.parse(str(text), "data.filter") for text in texts]:
         try:

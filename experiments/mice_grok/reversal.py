@@ -1,6 +1,7 @@
 """Training, a swap of the labels, and more training: in the linear network and in the odor MLP.
 
-Each keeps a trace of every step in its state, so that a reversal time is exact at any cadence.
+Each keeps a trace of every step in its state, so that a reversal time is exact however
+seldom it is evaluated.
 """
 
 from __future__ import annotations
@@ -98,7 +99,7 @@ def _mlp_task(config: ConfigDict, protocol: Protocol) -> mi.Task:
             "W": scale * old["W"],
             "b": scale * old["b"],
             "a": _readout(protocol, old["a"], model.initial(context.key, model.width)),
-            "c": old["c"] * (protocol.readout == "kept"),
+            "c": old["c"] * (1.0 if protocol.readout == "kept" else 0.0),
         }
         return state._replace(params=params, optimizer=optimizer.init(params))
 

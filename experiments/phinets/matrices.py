@@ -28,10 +28,11 @@ def gradients(params: PyTree, noise: float, model: str = "phinet") -> PyTree:
     identity, Phi = jnp.eye(len(H)), F @ F.T
     G = {"phinet": params["G"], "simsiam": 0 * identity, "identity": identity}[model]
     R = identity + G.T - a * (identity + G.T @ G) @ H
+    g_speed = 1.0 if model == "phinet" else 0.0  # the other models hold G fixed
     return {
         "F": -H.T @ R @ F,
         "H": -R @ Phi,
-        "G": -(identity - a * G @ H) @ Phi @ H.T * (model == "phinet"),
+        "G": -(identity - a * G @ H) @ Phi @ H.T * g_speed,
     }
 
 
@@ -49,8 +50,8 @@ def flow_task(config: ConfigDict) -> mi.Task:
         return mi.State(params, optimizer.init(params))
 
     def step(state: mi.State, context: mi.Context) -> mi.State:
-        found = gradients(state.params, linear.noise, linear.model)
-        return mi.State(*optimizer.update(found, state.optimizer, state.params, context))
+        grads = gradients(state.params, linear.noise, linear.model)
+        return mi.State(*optimizer.update(grads, state.optimizer, state.params, context))
 
     def evaluate(state: mi.State, context: mi.Context) -> dict[str, Array]:
         F, H = state.params["F"], state.params["H"]

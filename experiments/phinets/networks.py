@@ -61,7 +61,8 @@ def siamese(model: ConfigDict) -> Siamese:
     if model.backbone == "convnet" and len(model.widths) != len(model.strides):
         raise mi.UsageError("model.widths and model.strides must be of one length.")
     for key in ("widths", "strides", "embedding_width", "predictor_width", "projector_layers"):
-        for value in model[key] if key.endswith(("widths", "strides")) else [model[key]]:
+        values = model[key] if key in ("widths", "strides") else [model[key]]
+        for value in values:
             mi.Bounds(1, 65_536).check(f"model.{key}", value)
     projector = Head((model.embedding_width,) * model.projector_layers, True, dtype)
     h, g = (Head((model.predictor_width, model.embedding_width), False, dtype) for _ in "hg")

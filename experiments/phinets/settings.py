@@ -8,7 +8,8 @@ from typing import Any
 from ml_collections import ConfigDict
 
 METHOD, G, SIMILARITY, STOP = "method.name", "method.g", "method.similarity", "method.stop_gradient"
-DECAY, RATE, BATCH = "optimizer.weight_decay", "optimizer.learning_rate", "train.batch_size"
+DECAY, LEARNING_RATE = "optimizer.weight_decay", "optimizer.learning_rate"
+BATCH = "train.batch_size"
 
 NAMES = {
     "simsiam": "SimSiam",
@@ -22,16 +23,18 @@ NAMES = {
 
 def variant(settings: Mapping[Any, Any]) -> str:
     """The method's name, with whatever is unusual about it."""
-    remarks = ["no stop-gradient"] * (not settings[STOP])
+    remarks = [] if settings[STOP] else ["no stop-gradient"]
     if "phinet" in settings[METHOD]:
-        remarks += ["cos"] * (settings[SIMILARITY] == "cosine")
-        remarks += ["aug"] * (settings["method.third_view"] == "augmented")
+        if settings[SIMILARITY] == "cosine":
+            remarks.append("cos")
+        if settings["method.third_view"] == "augmented":
+            remarks.append("aug")
         remarks += {"learned": [], "identity": ["g = I"], "h": ["g = h"]}[settings[G]]
     for key, symbol, usual in (("method.weight", "λ", 1), ("method.ema", "β", 0.99)):
-        remarks += [f"{symbol} = {settings.get(key, usual):g}"] * (
-            settings.get(key, usual) != usual
-        )
-    return NAMES[settings[METHOD]] + f" ({', '.join(remarks)})" * bool(remarks)
+        if settings.get(key, usual) != usual:
+            remarks.append(f"{symbol} = {settings[key]:g}")
+    name = NAMES[settings[METHOD]]
+    return f"{name} ({', '.join(remarks)})" if remarks else name
 
 
 def image_settings(scale: str) -> ConfigDict:

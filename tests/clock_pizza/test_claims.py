@@ -8,7 +8,13 @@ import pytest
 from mechinterp.experiments.clock_pizza import boundaries
 from mechinterp.experiments.clock_pizza.claims import circles, grokking, linear, transition
 from mechinterp.experiments.clock_pizza.selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY
-from mechinterp.experiments.clock_pizza.settings import DECAY, DEPTH, FRACTION, RATE, WIDTH
+from mechinterp.experiments.clock_pizza.settings import (
+    ATTENTION_RATE,
+    DECAY,
+    DEPTH,
+    FRACTION,
+    WIDTH,
+)
 
 import mechinterp as mi
 
@@ -38,14 +44,14 @@ def either(true, flags, yes, no):
 def transition_runs(true, seeds=8, **axes):
     def is_pizza(table):
         doublings = np.log2(table[WIDTH] / 32) if true else -np.log2(table[WIDTH] / 32)
-        return table[RATE] < 0.45 + 0.1 * doublings + 0.03 * (table["seed"] % 3)
+        return table[ATTENTION_RATE] < 0.45 + 0.1 * doublings + 0.03 * (table["seed"] % 3)
 
     columns = {
         SYMMETRICITY: either(true, is_pizza, 0.99, 0.4),
         IRRELEVANCE: either(true, is_pizza, 0.2, 0.8),
         CIRCULARITY: lambda t: 0.9 - 0.1 * t[DEPTH] if true else 0.996 + 0.001 * t[DEPTH],
     }
-    grid = {RATE: np.linspace(0, 1, 11), WIDTH: [32, 128], DEPTH: [1]} | axes
+    grid = {ATTENTION_RATE: np.linspace(0, 1, 11), WIDTH: [32, 128], DEPTH: [1]} | axes
     return grid_runs(grid, columns, seeds)
 
 
@@ -57,20 +63,20 @@ def phase(true):
 
 def ends(true):
     """A symmetricity of 0.99 is above 0.98 only once hundreds of seeds agree."""
-    return transition.PHASE[2:6], transition_runs(true, seeds=1000, **{RATE: [0, 1]})
+    return transition.PHASE[2:6], transition_runs(true, seeds=1000, **{ATTENTION_RATE: [0, 1]})
 
 
 def correlation(true):
     columns = {
-        SYMMETRICITY: lambda t: t[RATE] + noise(t),
-        IRRELEVANCE: lambda t: abs(true - t[RATE]),
+        SYMMETRICITY: lambda t: t[ATTENTION_RATE] + noise(t),
+        IRRELEVANCE: lambda t: abs(true - t[ATTENTION_RATE]),
     }
-    return transition.PHASE[8:9], grid_runs({RATE: [0, 0.5, 1]}, columns, seeds=8)
+    return transition.PHASE[8:9], grid_runs({ATTENTION_RATE: [0, 0.5, 1]}, columns, seeds=8)
 
 
 def depth(true):
     return transition.BY_DEPTH, transition_runs(
-        true, seeds=2500, **{RATE: [0, 0.5, 1], DEPTH: [1, 2, 3, 4]}
+        true, seeds=2500, **{ATTENTION_RATE: [0, 0.5, 1], DEPTH: [1, 2, 3, 4]}
     )
 
 
@@ -99,11 +105,11 @@ def mechanism(true):
     isolated = {"is_key": [True, False], "accompanies": [0, 3], "accompanying": [np.nan, high]}
     history = {"snapshot": [100, 1000], "pizza": [high, 1 - high], "with_companions": high}
     runs = grid_runs(
-        {RATE: [0, 1]},
+        {ATTENTION_RATE: [0, 1]},
         {},
         circles=(
             isolated,
-            {"clock": 0.8, "pizza": either(true, lambda t: t[RATE] == 0, 0.99, 0.6)},
+            {"clock": 0.8, "pizza": either(true, lambda t: t[ATTENTION_RATE] == 0, 0.99, 0.6)},
         ),
         history=(history, {"clock": 0.5, "with_others": 0.5}),
         probes=(
@@ -144,7 +150,7 @@ def test_claims_follow_the_data(world, true, verdict):
 
 
 def test_a_boundary_is_no_sharper_than_the_grid():
-    table = transition_runs(True, **{RATE: [0, 0.25, 0.75, 1], WIDTH: [32]}).table
+    table = transition_runs(True, **{ATTENTION_RATE: [0, 0.25, 0.75, 1], WIDTH: [32]}).table
     assert boundaries.position(table, SYMMETRICITY)[1:3] == (0.25, 0.75)
 
 
@@ -153,5 +159,5 @@ def test_too_little_data_decides_nothing():
     unsolved = mi.Runs.from_table(solved.table.assign(test_accuracy=0.99), swept=solved.swept)
     assert set(verdicts(transition.PHASE, unsolved).values()) == {"inconclusive"}
     assert set(verdicts(claims, transition_runs(True, seeds=3)).values()) == {"inconclusive"}
-    one_rate = verdicts(claims, transition_runs(True, seeds=20, **{RATE: [1.0]}))
+    one_rate = verdicts(claims, transition_runs(True, seeds=20, **{ATTENTION_RATE: [1.0]}))
     assert list(one_rate.values()) == ["untested"] * 4 + ["holds"] * 2

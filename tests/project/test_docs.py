@@ -77,12 +77,14 @@ def test_the_images_page():
     assert 1 < names["rank"] < 8
 
 
-def test_the_studies_page(capsys):
-    study, task = blocks("docs/studies.md", "python")
+def test_the_studies_page(capsys, monkeypatch):
+    study, claim_test, task = blocks("docs/studies.md", "python")
     Path("decay.py").write_text(study)
     for line in blocks("docs/studies.md", "sh")[0].splitlines():
         assert main(shlex.split(line)[1:]) == 0
     assert re.search(r"holds +Weight decay shrinks", capsys.readouterr().out)
+    monkeypatch.syspath_prepend(Path.cwd())
+    exec(claim_test, {})
     exec(task, {})
 
 

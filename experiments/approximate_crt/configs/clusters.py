@@ -18,7 +18,14 @@ from ..figures import clusters
 from ..measures.census import census, substitution
 from ..measures.mechanism import damage, mechanism, pictures
 from ..selection import outcomes
-from ..task import MODULUS, PENALTY, RATE, addition_task, use_published_sizes, working_settings
+from ..task import (
+    LEARNING_RATE,
+    MODULUS,
+    PENALTY,
+    addition_task,
+    use_published_sizes,
+    working_settings,
+)
 
 STUDY = mi.Study(
     task=addition_task,
@@ -38,7 +45,7 @@ STUDY = mi.Study(
 )
 
 # The penalty must fall as the modulus grows.
-KEYS = (MODULUS, RATE, PENALTY, "optimizer.schedule")
+KEYS = (MODULUS, LEARNING_RATE, PENALTY, "optimizer.schedule")
 ROWS = [(59, 8e-3, 1e-4, "constant"), (66, 8e-3, 1e-4, "constant"), (91, 5e-3, 5e-5, "drop")]
 
 

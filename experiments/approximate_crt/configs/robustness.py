@@ -18,7 +18,14 @@ from ..claims.robustness import CLAIMS
 from ..figures import robustness
 from ..measures.census import census, substitution
 from ..selection import outcomes
-from ..task import DEPTH, PENALTY, RATE, addition_task, use_published_sizes, working_settings
+from ..task import (
+    DEPTH,
+    LEARNING_RATE,
+    PENALTY,
+    addition_task,
+    use_published_sizes,
+    working_settings,
+)
 
 STUDY = mi.Study(
     task=addition_task,
@@ -40,9 +47,9 @@ def get_config(scale: str) -> ConfigDict:
         config.optimizer.schedule, config.train.steps = "drop", 4_000
         rates, penalties = _spaced(1e-3, 8e-3, 4), _spaced(1e-5, 1e-3, 5)
     if scale == "quick":
-        config.sweep = [{DEPTH: [1, 2], RATE: rates[1::2], PENALTY: penalties[1:4]}]
+        config.sweep = [{DEPTH: [1, 2], LEARNING_RATE: rates[1::2], PENALTY: penalties[1:4]}]
     else:
-        config.sweep = [{DEPTH: [1, 2, 3, 4], RATE: rates, PENALTY: penalties}]
+        config.sweep = [{DEPTH: [1, 2, 3, 4], LEARNING_RATE: rates, PENALTY: penalties}]
     return config
 
 

@@ -19,9 +19,9 @@ from ..measures.census import census
 from ..selection import outcomes
 from ..task import (
     DEPTH,
+    LEARNING_RATE,
     MODULUS,
     PENALTY,
-    RATE,
     WIDTH,
     addition_task,
     use_published_sizes,
@@ -67,7 +67,7 @@ def get_config(scale: str) -> ConfigDict:
         use_published_sizes(config)
         del config.task.train_fraction
         config.task.train_size = 3_132  # 90% at n = 59
-        keys = (MODULUS, RATE, PENALTY, "task.train_size", WIDTH)
+        keys = (MODULUS, LEARNING_RATE, PENALTY, "task.train_size", WIDTH)
         config.sweep = [
             {"series": ["modulus"], keys: [(*row, 8 * row[0]) for row in PUBLISHED]},
             {"series": ["width"], WIDTH: [512, 2_048, 8_192, 16_384], "seed": range(500)},
@@ -81,9 +81,12 @@ def get_config(scale: str) -> ConfigDict:
         moduli += [91, 127, 181, 257]
         widths, depths = [64, 128, 256, 512, 1_024], [1, 2, 3, 4]
     config.sweep = [
-        {"series": ["modulus"], (MODULUS, RATE, PENALTY, WIDTH): [_row(n) for n in moduli]},
+        {
+            "series": ["modulus"],
+            (MODULUS, LEARNING_RATE, PENALTY, WIDTH): [_row(n) for n in moduli],
+        },
         {"series": ["width"], WIDTH: widths},
-        {"series": ["depth"], DEPTH: depths, RATE: [4e-3]},
+        {"series": ["depth"], DEPTH: depths, LEARNING_RATE: [4e-3]},
     ]
     return config
 

@@ -19,7 +19,14 @@ from ..measures.census import census, substitution
 from ..measures.mechanism import gradient_symmetricity, mechanism, pictures
 from ..measures.released import released, released_table
 from ..selection import outcomes
-from ..task import ARCHITECTURE, PENALTY, RATE, addition_task, use_published_sizes, working_settings
+from ..task import (
+    ARCHITECTURE,
+    LEARNING_RATE,
+    PENALTY,
+    addition_task,
+    use_published_sizes,
+    working_settings,
+)
 
 
 def _check(config: ConfigDict) -> str | None:
@@ -58,5 +65,5 @@ def get_config(scale: str) -> ConfigDict:
         config.optimizer.schedule = "drop"
         config.train.steps = 12_000 if scale == "cpu" else 4_000
         rows = [("mlp", 8e-3, 1e-4), ("pizza", 2e-3, 1e-4), ("clock", 2e-3, 1e-4)]
-    config.sweep = [{(ARCHITECTURE, RATE, PENALTY): rows}]
+    config.sweep = [{(ARCHITECTURE, LEARNING_RATE, PENALTY): rows}]
     return config

@@ -62,9 +62,11 @@ def conditionals(runs: mi.Runs, figure: Figure) -> None:
 def multiples(runs: mi.Runs, figure: Figure) -> None:
     ax = figure.subplots()
     for index, (n, table) in enumerate(_by_modulus(runs).items()):
-        present, places = presence(table, n), np.array([2, *CONTROLS])
-        value, low, _, _ = np.transpose([pair_ratio(present, n, k) for k in places])
-        ax.errorbar(places + 0.1 * index, value, value - low, fmt="o", capsize=2, label=f"n = {n}")
+        present, multiples = presence(table, n), np.array([2, *CONTROLS])
+        value, low, _, _ = np.transpose([pair_ratio(present, n, k) for k in multiples])
+        ax.errorbar(
+            multiples + 0.1 * index, value, value - low, fmt="o", capsize=2, label=f"n = {n}"
+        )
     ax.axhline(1, color="grey", ls="--", lw=0.8, label="chance")
     ax.set(xlabel="multiple k", ylabel="pairs {f, kf}, found over expected", xticks=[2, *CONTROLS])
     mi.plot.legend_below(figure, ax, title=_BARS)

@@ -41,11 +41,12 @@ def neuron_row(axes: Sequence[Axes], values: np.ndarray, neuron: Mapping[Any, An
 def runs_and_mean(ax: Axes, table: pd.DataFrame, x: str, y: str, *, log: bool = False) -> None:
     """Every run, spread a little sideways so that equal values can be told apart."""
     spread = np.random.default_rng(0).uniform(-0.08, 0.08, len(table))
-    places, is_solved = table[x] * 2**spread if log else table[x] + spread, table["accuracy"] == 1
-    ax.scatter(places[is_solved], table[y][is_solved], s=8, alpha=0.4, lw=0, label="solved run")
+    jittered = table[x] * 2**spread if log else table[x] + spread
+    is_solved = table["accuracy"] == 1
+    ax.scatter(jittered[is_solved], table[y][is_solved], s=8, alpha=0.4, lw=0, label="solved run")
     if not is_solved.all():
         style: dict[str, Any] = {"s": 12, "marker": "x", "lw": 0.6, "color": mi.plot.PALETTE[1]}
-        ax.scatter(places[~is_solved], table[y][~is_solved], label="short of 100%", **style)
+        ax.scatter(jittered[~is_solved], table[y][~is_solved], label="short of 100%", **style)
     mi.plot.band(ax, table[is_solved], x, y, color="black", lw=1)
     if log:
         ax.set_xscale("log")

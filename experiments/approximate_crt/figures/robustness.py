@@ -14,7 +14,7 @@ from mechinterp.evidence import finished, required
 
 from ..claims.robustness import KEPT
 from ..selection import only_solved, solved, titled
-from ..task import DEPTH, PENALTY, RATE
+from ..task import DEPTH, LEARNING_RATE, PENALTY
 from .parts import LEGEND, label_values
 
 
@@ -65,12 +65,12 @@ def deeper_layers(runs: mi.Runs, figure: Figure) -> None:
 
 
 def _cells(rows: pd.DataFrame, whole: pd.DataFrame, metric: str, reduce: Any) -> pd.DataFrame:
-    cells = rows.groupby([PENALTY, RATE])[metric].agg(reduce).unstack()
-    return pd.DataFrame(cells, np.unique(whole[PENALTY]), np.unique(whole[RATE]), float)
+    cells = rows.groupby([PENALTY, LEARNING_RATE])[metric].agg(reduce).unstack()
+    return pd.DataFrame(cells, np.unique(whole[PENALTY]), np.unique(whole[LEARNING_RATE]), float)
 
 
 def _label_axes(ax: Axes, cells: pd.DataFrame) -> None:
     for axis, values in ((ax.xaxis, cells.columns), (ax.yaxis, cells.index)):
-        places = range(0, len(values), -(-len(values) // 7))
-        axis.set_ticks(places, [f"{values[place]:.2g}" for place in places])
+        ticks = range(0, len(values), -(-len(values) // 7))
+        axis.set_ticks(ticks, [f"{values[tick]:.2g}" for tick in ticks])
     ax.set_ylabel("penalty λ")

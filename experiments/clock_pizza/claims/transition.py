@@ -40,7 +40,7 @@ from ..selection import (
     pizza_labels,
     solved,
 )
-from ..settings import DEPTH, RATE, WIDTH
+from ..settings import ATTENTION_RATE, DEPTH, WIDTH
 
 _GRADIENT_LIMIT = mi.analysis.PIZZA_SYMMETRICITY
 _LOGIT_LIMIT = mi.analysis.PIZZA_DISTANCE_IRRELEVANCE
@@ -49,10 +49,10 @@ _LOGIT_LIMIT = mi.analysis.PIZZA_DISTANCE_IRRELEVANCE
 def _trend(runs: mi.Runs, metric: str, within: tuple[str, object] | None = None) -> Evidence:
     table = having(finished(runs), *within) if within else finished(runs)
     if within and within[0] == DEPTH:
-        kept = varying(table, RATE)[table["test_accuracy"] >= 0.95]
+        kept = varying(table, ATTENTION_RATE)[table["test_accuracy"] >= 0.95]
         note = f"Uses the {len(kept)} of {len(table)} runs that reached 95% test accuracy."
-        return slope(kept, note, metric, RATE)
-    return slope(*only_solved(varying(table, RATE)), metric, RATE)
+        return slope(kept, note, metric, ATTENTION_RATE)
+    return slope(*only_solved(varying(table, ATTENTION_RATE)), metric, ATTENTION_RATE)
 
 
 def _at_end(runs: mi.Runs, end: Callable[[pd.DataFrame], pd.DataFrame], metric: str) -> Evidence:
@@ -60,7 +60,7 @@ def _at_end(runs: mi.Runs, end: Callable[[pd.DataFrame], pd.DataFrame], metric: 
 
 
 def _boundary_slope(runs: mi.Runs, metric: str) -> Evidence:
-    table, note = only_solved(varying(varying(finished(runs), RATE), WIDTH))
+    table, note = only_solved(varying(varying(finished(runs), ATTENTION_RATE), WIDTH))
     return Evidence(boundaries.slope(table, metric), len(table), note)
 
 

@@ -18,7 +18,7 @@ from ..claims.circles import CLAIMS
 from ..figures import examples, isolation, mechanism
 from ..measures.algorithm import algorithm, circle_pictures, pictures
 from ..measures.mechanism import gradients, probes, pruning, through_training
-from ..settings import RATE, published, shrink
+from ..settings import ATTENTION_RATE, published, shrink
 from ..task import transformer_task
 
 MEASURES = (algorithm, pictures, circle_pictures, gradients, probes, pruning, through_training)
@@ -47,7 +47,7 @@ STUDY = mi.Study(
 
 def get_config(scale: str) -> ConfigDict:
     config = published()
-    config.sweep = [{RATE: [0.0, 1.0]}]
+    config.sweep = [{ATTENTION_RATE: [0.0, 1.0]}]
     if scale == "paper":
         config.seeds = 32
         config.train.snapshot_steps = (200, 400, 600, 1_000, 2_000, 5_000, 10_000)

@@ -17,7 +17,7 @@ from .. import answers
 from ..claims.transition import BY_DEPTH
 from ..figures import phase, variants
 from ..measures.algorithm import algorithm
-from ..settings import DEPTH, RATE, published, shrink, spread_rates
+from ..settings import ATTENTION_RATE, DEPTH, published, shrink, spread_rates
 from ..task import transformer_task
 
 STUDY = mi.Study(
@@ -43,5 +43,5 @@ def get_config(scale: str) -> ConfigDict:
         config.sweep = [depths | spread_rates(20)]
     else:
         shrink(config, steps=600, width=32)
-        config.sweep = [depths | {RATE: [0.0, 1.0]}]
+        config.sweep = [depths | {ATTENTION_RATE: [0.0, 1.0]}]
     return config

@@ -17,7 +17,7 @@ from .. import answers
 from ..claims.transition import PHASE
 from ..figures import examples, phase
 from ..measures.algorithm import algorithm, circle_table, pictures
-from ..settings import RATE, WIDTH, published, shrink, spread_rates
+from ..settings import ATTENTION_RATE, WIDTH, published, shrink, spread_rates
 from ..task import transformer_task
 
 STUDY = mi.Study(
@@ -44,11 +44,14 @@ def get_config(scale: str) -> ConfigDict:
     if scale == "paper":
         # As in the paper, every run has a rate and a seed of its own.
         rates = list(enumerate(mi.sample(0, 1, count=3575, seed=0)))
-        # Each width is a program to compile, so they are rounded to multiples of 16.
+        # Each width is a compile group of its own, so they are rounded to multiples of 16.
         widths = [16 * round(w / 16) for w in mi.sample(32, 512, count=1194, seed=1, log=True)]
         varied = [(*row, width) for row, width in zip(rates[2381:], widths, strict=True)]
         varied += [(seed, 1.0, 1024) for seed in range(3575, 3583)]  # the paper's figure 17
-        config.sweep = [{("seed", RATE): rates[:2381]}, {("seed", RATE, WIDTH): varied}]
+        config.sweep = [
+            {("seed", ATTENTION_RATE): rates[:2381]},
+            {("seed", ATTENTION_RATE, WIDTH): varied},
+        ]
     elif scale == "cpu":
         shrink(config, steps=3_000)
         config.sweep = [{WIDTH: [32, 64, 128], **spread_rates(60)}]
@@ -56,5 +59,5 @@ def get_config(scale: str) -> ConfigDict:
         shrink(config, steps=1_000)
         config.train.checkpoint_every = 500
         config.seeds = 4
-        config.sweep = [{RATE: [0.0, 0.25, 0.5, 0.75, 1.0]}]
+        config.sweep = [{ATTENTION_RATE: [0.0, 0.25, 0.5, 0.75, 1.0]}]
     return config

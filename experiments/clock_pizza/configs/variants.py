@@ -17,7 +17,7 @@ from .. import answers
 from ..claims.transition import BY_VARIANT
 from ..figures import phase, variants
 from ..measures.algorithm import algorithm, aligned_circles
-from ..settings import RATE, published, shrink, spread_rates
+from ..settings import ATTENTION_RATE, published, shrink, spread_rates
 from ..task import transformer_task
 
 STUDY = mi.Study(
@@ -63,5 +63,5 @@ def get_config(scale: str) -> ConfigDict:
         config.sweep = [{KEYS: VARIANTS, **spread_rates(20)}]
     else:
         shrink(config, steps=1_000)
-        config.sweep = [{KEYS: VARIANTS, RATE: [0.0, 1.0]}]
+        config.sweep = [{KEYS: VARIANTS, ATTENTION_RATE: [0.0, 1.0]}]
     return config

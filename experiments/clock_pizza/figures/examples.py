@@ -15,7 +15,7 @@ from mechinterp.evidence import measured, required
 
 from .. import answers
 from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY, full_attention, solved
-from ..settings import RATE, WIDTH
+from ..settings import ATTENTION_RATE, WIDTH
 from .frame import bare_circle, titled
 
 _COLUMNS = 5
@@ -85,7 +85,7 @@ def _examples(
 ) -> Iterator[tuple[list[Axes], pd.Series[Any]]]:
     """`views` panels for each of the lowest seeds in each range of rates, whatever they show."""
     table = table.sort_values(["seed", WIDTH], ascending=[True, False]).drop_duplicates(
-        ["seed", RATE]
+        ["seed", ATTENTION_RATE]
     )
     columns = [each.head(seeds) for _, each in table.groupby(answers.rate_ranges(table))]
     rows = views * max(map(len, columns))
@@ -99,4 +99,4 @@ def _examples(
 
 
 def _name(run: pd.Series[Any]) -> str:
-    return f"rate {run[RATE]:.2g}, seed {run['seed']}\nwidth {run[WIDTH]}"
+    return f"rate {run[ATTENTION_RATE]:.2g}, seed {run['seed']}\nwidth {run[WIDTH]}"

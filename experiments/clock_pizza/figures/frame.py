@@ -15,7 +15,7 @@ from mechinterp.evidence import finished
 
 from ..ranges import BOUNDS
 from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY, solved
-from ..settings import RATE, WIDTH
+from ..settings import ATTENTION_RATE, WIDTH
 
 NAMES = {
     SYMMETRICITY: "gradient symmetricity",
@@ -34,7 +34,7 @@ BAND = "Lines: mean, with a 95% interval over seeds"
 SPREAD = "Lines: median, in a band from 10% to 90% of seeds"
 
 
-def metric_panel(ax: Axes, table: pd.DataFrame, metric: str, x: str = RATE) -> None:
+def metric_panel(ax: Axes, table: pd.DataFrame, metric: str, x: str = ATTENTION_RATE) -> None:
     """Every run, solved or not, with the paper's threshold."""
     mi.plot.phase(table, metric, x=x, legend=False, ax=ax, bounds=BOUNDS[metric])
     unsolved = table[table["test_accuracy"] < 1]
@@ -45,7 +45,7 @@ def metric_panel(ax: Axes, table: pd.DataFrame, metric: str, x: str = RATE) -> N
     if metric in THRESHOLDS:
         ax.axhline(THRESHOLDS[metric], **GUIDE, label="the paper's threshold")
     ax.set(ylabel=NAMES[metric], ylim=(min(0, table[metric].min()) - 0.03, 1.05))
-    if x == RATE:
+    if x == ATTENTION_RATE:
         ax.set(xlim=(-0.05, 1.05), xscale="linear")
 
 
@@ -63,8 +63,8 @@ def first_seed(table: pd.DataFrame) -> pd.Series[Any]:
 
 
 def spaced(values: Sequence[Any], count: int) -> list[Any]:
-    places = np.linspace(0, len(values) - 1, min(count, len(values))).round().astype(int)
-    return [values[place] for place in places]
+    indices = np.linspace(0, len(values) - 1, min(count, len(values))).round().astype(int)
+    return [values[index] for index in indices]
 
 
 def bare_circle(ax: Axes, points: np.ndarray, x: str, y: str, *, annotate: bool = True) -> None:

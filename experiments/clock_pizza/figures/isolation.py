@@ -10,7 +10,7 @@ import mechinterp as mi
 from mechinterp.evidence import finished, having, measured
 
 from ..selection import full_attention, little_attention
-from ..settings import RATE
+from ..settings import ATTENTION_RATE
 from .frame import bare_circle, first_seed, spaced, titled
 
 _ALONE = "each circle alone, and the correct logit (colour) that it gives"
@@ -66,7 +66,9 @@ def _isolated(runs: mi.Runs, figure: Figure, candidates: pd.DataFrame) -> None:
         left, right = (figure.add_subplot(grid[row, 2 * half + side]) for side in (0, 1))
         k, main = int(circle["frequency"]), int(circle["accompanies"])
         bare_circle(left, run["circle_points"][rank], "embedding plane", "")
-        role = ", key" * bool(circle["is_key"]) + f", twice {main}" * bool(main)
+        role = ", key" if circle["is_key"] else ""
+        if main:
+            role += f", twice {main}"
         left.set_title(f"k = {k}{role}\naccuracy {circle['circle_accuracy']:.0%}")
         is_companion = circle["accompanying"] > max(circle["clock"], circle["pizza"])
         mi.plot.logit_map(logits[rank].astype(float), main if is_companion else k, ax=right)
@@ -96,5 +98,5 @@ def _through_training(runs: mi.Runs, figure: Figure, candidates: pd.DataFrame) -
 
 
 def _which(runs: mi.Runs, run: pd.Series[float]) -> str:
-    rate = f" at rate {run[RATE]:.2g}" if RATE in finished(runs) else ""
+    rate = f" at rate {run[ATTENTION_RATE]:.2g}" if ATTENTION_RATE in finished(runs) else ""
     return f"Seed {run['seed']}{rate}: the lowest that is solved, if any is. Isolated by frequency."

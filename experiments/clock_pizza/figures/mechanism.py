@@ -11,7 +11,7 @@ import mechinterp as mi
 from mechinterp.evidence import measured, required
 
 from ..selection import IRRELEVANCE, SYMMETRICITY, solved
-from ..settings import RATE
+from ..settings import ATTENTION_RATE
 from .frame import (
     GUIDE,
     NAMES,
@@ -28,7 +28,9 @@ _ON_SOLVED = f"{SPREAD}. Solved runs"
 
 @titled("A logit's gradients on the two operands, along the embedding's principal components", 0.36)
 def gradients(runs: mi.Runs, figure: Figure) -> None:
-    groups = spaced([rows for _, rows in measured(runs, "projected_gradients").groupby(RATE)], 2)
+    groups = spaced(
+        [rows for _, rows in measured(runs, "projected_gradients").groupby(ATTENTION_RATE)], 2
+    )
     examples = [first_seed(rows) for rows in groups]
     count = examples[0]["projected_gradients"].shape[-1]
     for row, run in zip(
@@ -44,7 +46,7 @@ def gradients(runs: mi.Runs, figure: Figure) -> None:
             ax.set_title(f"PC {index + 1}")
             ax.tick_params(labelleft=index == 0)
             ax.locator_params(nbins=2)
-        row[0].set_ylabel(f"rate {run[RATE]:.2g}, seed {run['seed']}\non b")
+        row[0].set_ylabel(f"rate {run[ATTENTION_RATE]:.2g}, seed {run['seed']}\non b")
     mi.plot.legend_below(figure, figure.axes[0])
 
 
@@ -65,7 +67,7 @@ def symmetricity_by_components(runs: mi.Runs, figure: Figure) -> None:
 )
 def variance_explained(runs: mi.Runs, figure: Figure) -> None:
     table, ax = _solved(runs, "circles"), figure.subplots()
-    for rate, rows, colour in mi.plot.coloured(table[table["is_key"].astype(bool)], RATE):
+    for rate, rows, colour in mi.plot.coloured(table[table["is_key"].astype(bool)], ATTENTION_RATE):
         ax.scatter(rows["clock"], rows["pizza"], s=14, color=colour, label=f"rate {rate:.2g}")
         for _, one in rows.sort_values("clock").groupby("run_id"):
             ax.plot(one["clock"], one["pizza"], color=colour, lw=0.5, alpha=0.5)
@@ -77,7 +79,7 @@ def variance_explained(runs: mi.Runs, figure: Figure) -> None:
 @titled("Through training: do accompanying circles matter, and does an early Pizza fade?", 0.65)
 def through_training(runs: mi.Runs, figure: Figure) -> None:
     table = _solved(runs, "history")
-    groups = spaced(list(table[table["snapshot"] > 0].groupby(RATE)), 2)
+    groups = spaced(list(table[table["snapshot"] > 0].groupby(ATTENTION_RATE)), 2)
     axes = figure.subplots(2, len(groups), sharex=True, sharey="row", squeeze=False)
     kept = {
         "whole": "whole embedding",
@@ -104,10 +106,10 @@ def probes(runs: mi.Runs, figure: Figure) -> None:
     sites = list(_solved(runs, "probes").groupby("site", sort=False))
     axes = figure.subplots(1, len(sites), sharey=True)
     for ax, (site, table) in zip(axes, sites, strict=True):
-        place, features = pd.factorize(table["feature"])
-        groups = mi.plot.coloured(table.assign(place=place), RATE)
+        position, features = pd.factorize(table["feature"])
+        groups = mi.plot.coloured(table.assign(position=position), ATTENTION_RATE)
         for index, (rate, rows, colour) in enumerate(groups):
-            shifted = rows["place"] + 0.4 * (index + 0.5) / len(groups) - 0.2
+            shifted = rows["position"] + 0.4 * (index + 0.5) / len(groups) - 0.2
             ax.scatter(
                 shifted,
                 rows["r_squared"],
@@ -142,5 +144,5 @@ def _solved(runs: mi.Runs, name: str) -> pd.DataFrame:
 
 
 def _by_rate(ax: Axes, table: pd.DataFrame, x: str, y: str) -> None:
-    for rate, rows, colour in mi.plot.coloured(table, RATE):
+    for rate, rows, colour in mi.plot.coloured(table, ATTENTION_RATE):
         spread(ax, rows, x, y, color=colour, label=f"rate {rate:.2g}")

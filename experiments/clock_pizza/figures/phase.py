@@ -13,7 +13,7 @@ from mechinterp.evidence import finished, measured, required
 
 from .. import answers, boundaries
 from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY, circular, solved
-from ..settings import RATE, WIDTH
+from ..settings import ATTENTION_RATE, WIDTH
 from .frame import BAND, GUIDE, NAMES, THRESHOLDS, metric_panel, titled
 
 _RED = mi.plot.PALETTE[1]
@@ -33,7 +33,9 @@ def transition(runs: mi.Runs, figure: Figure) -> None:
         if meaning:
             ax.set_title(f"{meaning} {THRESHOLDS[metric]}", loc="right", color="dimgrey")
     pooled = [
-        key.rpartition(".")[2] for key in runs.swept if key != RATE and key not in runs.config
+        key.rpartition(".")[2]
+        for key in runs.swept
+        if key != ATTENTION_RATE and key not in runs.config
     ]
     mi.plot.legend_below(
         figure, axes[0], title=f"Pooled over {', '.join(pooled)}" if pooled else None
@@ -49,9 +51,11 @@ def phase_diagram(runs: mi.Runs, figure: Figure) -> None:
             row, ("solved", "solved and circular"), (table, circular(table)), strict=True
         ):
             colours = "viridis" if metric == SYMMETRICITY else "viridis_r"
-            heights = rows[WIDTH] * 0.97 ** rows.groupby([RATE, WIDTH]).cumcount()  # none is hidden
+            heights = (
+                rows[WIDTH] * 0.97 ** rows.groupby([ATTENTION_RATE, WIDTH]).cumcount()
+            )  # none is hidden
             dots = ax.scatter(
-                rows[RATE], heights, c=rows[metric], s=22, cmap=colours, vmin=0.1, vmax=1,
+                rows[ATTENTION_RATE], heights, c=rows[metric], s=22, cmap=colours, vmin=0.1, vmax=1,
                 label="one run",
             )  # fmt: skip
             _boundary(ax, rows, metric, table[WIDTH])
@@ -72,7 +76,9 @@ def two_metrics(runs: mi.Runs, figure: Figure) -> None:
     table, ax = solved(finished(runs)), figure.subplots()
     is_circular = table.index.isin(circular(table).index)
     for name, rows, marker in (("non-circular", ~is_circular, "x"), ("circular", is_circular, "o")):
-        x, y, rate = (table.loc[rows, column] for column in (SYMMETRICITY, IRRELEVANCE, RATE))
+        x, y, rate = (
+            table.loc[rows, column] for column in (SYMMETRICITY, IRRELEVANCE, ATTENTION_RATE)
+        )
         dots = ax.scatter(x, y, c=rate, vmin=0, vmax=1, s=22, marker=marker, label=name)
     figure.colorbar(dots, label="attention rate")
     ax.axvline(
@@ -115,7 +121,7 @@ def circularity(runs: mi.Runs, figure: Figure) -> None:
 def learning_curves(runs: mi.Runs, figure: Figure) -> None:
     finished(runs)
     axes = figure.subplots(1, 3)
-    by = next((key for key in ("variant", "model.depth") if key in runs.swept), RATE)
+    by = next((key for key in ("variant", "model.depth") if key in runs.swept), ATTENTION_RATE)
     for ax, metric in zip(axes, ("train_loss", "test_loss", "test_accuracy"), strict=True):
         key = by if by in runs.swept or by in runs.config else None
         mi.plot.curves(runs, metric, by=key, log_x=True, legend=ax is axes[-1], ax=ax)

@@ -11,7 +11,7 @@ from mechinterp.evidence import finished, measured
 
 from .. import answers
 from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY
-from ..settings import DEPTH, RATE
+from ..settings import ATTENTION_RATE, DEPTH
 from .frame import bare_circle, metric_panel, spaced, spread, titled
 
 
@@ -60,7 +60,8 @@ def fixed_embeddings(runs: mi.Runs, figure: Figure) -> None:
 def aligned_embeddings(runs: mi.Runs, figure: Figure) -> None:
     """Below, b's circle is turned by the fitted offset. A line joins a residue's two points."""
     chosen = spaced(
-        [run for _, run in measured(runs, "aligned_points").sort_values(RATE).iterrows()], 4
+        [run for _, run in measured(runs, "aligned_points").sort_values(ATTENTION_RATE).iterrows()],
+        4,
     )
     axes = figure.subplots(2, len(chosen), squeeze=False)
     for (upper, lower), run in zip(axes.T, chosen, strict=True):
@@ -85,7 +86,7 @@ def aligned_embeddings(runs: mi.Runs, figure: Figure) -> None:
             )
         upper.lines[0].set_label("the same residue")
         upper.set_title(
-            f"rate {run[RATE]:.2g}, seed {run['seed']}, k = {k}\n"
+            f"rate {run[ATTENTION_RATE]:.2g}, seed {run['seed']}, k = {k}\n"
             f"{run['aligned_share']:.0%} of b's circle in plane",
             fontsize=8,
         )

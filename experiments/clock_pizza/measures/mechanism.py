@@ -45,8 +45,8 @@ def probes(run: mi.Run) -> dict[str, object]:
     sites = {name: f"blocks.{run.model.depth - 1}.{site}" for name, site in _PROBED_SITES.items()}
     cached = mi.interventions.cache(adder.network, adder.inputs, sites.values())
     rows = [
-        (place, name, mi.analysis.linear_probe(cached[site][:, -1], values))
-        for place, site in sites.items()
+        (label, name, mi.analysis.linear_probe(cached[site][:, -1], values))
+        for label, site in sites.items()
         for name, values in features.items()
     ]
     return {"probes": pd.DataFrame(rows, columns=["site", "feature", "r_squared"])}

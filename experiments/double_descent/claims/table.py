@@ -36,13 +36,13 @@ def amplification(repeats: Repeats) -> dict[str, float]:
 def summary(runs: mi.Runs) -> dict[str, Any]:
     repeats = Repeats(runs)
     facts = repeats.table[_FACTS].to_dict("records")[0]
-    places = {"at_threshold": repeats.threshold, "at_largest_size": repeats.sizes[-1]}
+    sizes = {"at_threshold": repeats.threshold, "at_largest_size": repeats.sizes[-1]}
     return {str(name): value for name, value in facts.items()} | {
         "feature_names": repeats["feature_names"][0].tolist(),
         "threshold": repeats.threshold,
         "rows_over_rank": facts["rows_used"] / facts["rank"],
         "amplification_at_threshold": amplification(repeats),
-        **{name: _medians(repeats, size) for name, size in places.items()},
+        **{name: _medians(repeats, size) for name, size in sizes.items()},
     }
 
 
@@ -61,8 +61,9 @@ def _is_far(runs: mi.Runs) -> mi.Finding:
     repeats = Repeats(runs)
     rows, rank = (int(repeats.table[key].iloc[0]) for key in ("rows_used", "rank"))
     is_far = rows >= _NEAR * rank
+    distance = "not near" if is_far else "near"
     note = (
-        f"It is {'not ' * is_far}near the threshold: {rows:,} rows for a rank of {rank}. Were the "
+        f"It is {distance} the threshold: {rows:,} rows for a rank of {rank}. Were the "
         f"features Gaussian, a fit to them all would expect {rank / (rows - rank - 1):.1%} more "
         "test error than the best linear model."
     )

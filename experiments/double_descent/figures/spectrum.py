@@ -32,8 +32,10 @@ def cloud_modes(runs: mi.Runs, figure: Figure) -> None:
     values, vectors = np.linalg.eigh(COVARIANCE)
     panels = [("the distribution", points, values[::-1], vectors.T[::-1])]
     for size in _SHOWN_SIZES:
-        (place,) = np.flatnonzero(repeats.sizes == size)
-        variances, directions = (repeats[name][0, place] for name in ("variances", "directions"))
+        (size_index,) = np.flatnonzero(repeats.sizes == size)
+        variances, directions = (
+            repeats[name][0, size_index] for name in ("variances", "directions")
+        )
         panels.append((f"N = {size}", points[:size], variances, directions))
     axes: Any = figure.subplots(2, 3, subplot_kw={"projection": "3d"}).ravel()
     for ax, (title, shown, variances, directions) in zip(axes, panels, strict=True):

@@ -58,8 +58,8 @@ def marchenko_pastur(values: Float[np.ndarray, "value"], ratio: float) -> np.nda
     """
     # With t = 1 + γ − 2√γ cos θ the integrand is smooth, even where the support reaches 0.
     angles = np.linspace(1e-6, np.pi, 2000)
-    places = 1 + ratio - 2 * np.sqrt(ratio) * np.cos(angles)
-    density = 2 * np.sin(angles) ** 2 / (np.pi * places)
+    eigenvalues = 1 + ratio - 2 * np.sqrt(ratio) * np.cos(angles)
+    density = 2 * np.sin(angles) ** 2 / (np.pi * eigenvalues)
     shares = integrate.cumulative_trapezoid(density, angles, initial=0)
     inside = np.clip((1 + ratio - values) / (2 * np.sqrt(ratio)), -1, 1)
     return np.asarray(np.interp(np.arccos(inside), angles, shares))

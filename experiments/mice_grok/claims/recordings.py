@@ -26,6 +26,7 @@ from ..by_day import MEASURES, ByDay
 LEARNING = "simulation.learning"
 LEVEL = 0.05
 _FLAT = 0.05
+_INDEPENDENT_NEURONS = " Its neurons are independent, so correlated noise alone can beat it."
 _LEAST_DRAWS = 20  # with fewer, no p-value is below the level
 
 
@@ -48,7 +49,7 @@ def _on_cohort(
 def _improves(by_day: ByDay, metric: str, *, in_all: bool = False) -> mi.Finding:
     trend, sign = by_day.trend(metric), -1 if metric == "similarity" else 1
     if not trend.slopes:
-        why = " It needs more trials than neurons." * (metric == "fisher")
+        why = " It needs more trials than neurons." if metric == "fisher" else ""
         raise NoDataError(f"No subject has this measure on two days.{why}")
     slopes = np.array(list(trend.slopes.values()))
     better = np.sum(sign * slopes > 0)
@@ -148,8 +149,7 @@ RECORDINGS = [
             f"The classes are further apart than in the {null} baseline.",
             "The mean similarity over sessions less the null's. Holds if its one-sided p-value is "
             f"below {LEVEL}, which takes {_LEAST_DRAWS} seeds. Fails if it is not negative."
-            + " Its neurons are independent, so correlated noise alone can beat it."
-            * (null != "permuted"),
+            + ("" if null == "permuted" else _INDEPENDENT_NEURONS),
             partial(_beats, null=null),
         )
         for null in mi.analysis.NULLS

@@ -28,7 +28,8 @@ def _facts(runs: mi.Runs) -> str:
     by_day = ByDay(runs)
     used = by_day.sessions[by_day.sessions["problem"] == ""]
     counts = f"{len(used)} of {len(by_day.sessions)} sessions, {used['subject'].nunique()} subjects"
-    return f"{'SIMULATED cohort: ' * by_day.is_simulated}{counts}, {by_day.seeds} draws"
+    warning = "SIMULATED cohort: " if by_day.is_simulated else ""
+    return f"{warning}{counts}, {by_day.seeds} draws"
 
 
 titled = functools.partial(mi.evidence.titled, facts=_facts)
@@ -139,9 +140,9 @@ def principal_components(runs: mi.Runs, figure: Figure) -> None:
                 ax.scatter(*points.mean(), 70, colour, marker=marker, edgecolor="black", zorder=3)
             day, neurons = rows[["day", "neurons"]].iloc[0]
             ax.set_title(f"{mi.plot.literal(subject[:20])}\nday {day:g}: {neurons:g} neurons")
-            ax.set(xlabel="component 1", ylabel="component 2" * (subject == subjects[0]))
+            ax.set(xlabel="component 1", ylabel="component 2" if subject == subjects[0] else "")
             ax.tick_params(labelbottom=True)
-    shown = f" The first {_MOST_PICTURED} subjects." * (len(subjects) > _MOST_PICTURED)
+    shown = f" The first {_MOST_PICTURED} subjects." if len(subjects) > _MOST_PICTURED else ""
     mi.plot.legend_below(figure, *grid.flat, title=f"Large marks are the classes' centres.{shown}")
 
 
@@ -172,9 +173,9 @@ def baselines(runs: mi.Runs, figure: Figure) -> None:
         for index, null in enumerate(mi.analysis.NULLS):
             if not (values := by_day.draws(null).pivot_table(metric, "seed", "session")).empty:
                 low, median, high = values.quantile([0.1, 0.5, 0.9]).to_numpy()
-                places = np.asarray(values.columns) + 1 + 0.25 * (index - 1)
+                x = np.asarray(values.columns) + 1 + 0.25 * (index - 1)
                 ax.errorbar(
-                    places, median, [median - low, high - median], fmt="_", lw=0.8, ms=3, label=null
+                    x, median, [median - low, high - median], fmt="_", lw=0.8, ms=3, label=null
                 )
         ax.plot(observed["session"] + 1, observed[metric], "k.", label="observed")
         ax.set_ylabel(label)

@@ -72,7 +72,7 @@ def mlp_reversal(runs: mi.Runs, figure: Figure) -> None:
                 label = f"first trained under {loss.replace('_', '-')}"
                 mi.plot.quantiles(ax, times.columns, times, color=colour, marker="o", label=label)
         never = own["reversal_time"].isna().sum()
-        ax.set_title(protocol.title + f"\n{never} never reversed" * bool(never))
+        ax.set_title(f"{protocol.title}\n{never} never reversed" if never else protocol.title)
         ax.set(xscale="log", xlabel="steps of first training", ylabel="steps to reverse")
         ax.label_outer()
     axes[0].set_ylim(bottom=0)

@@ -66,7 +66,7 @@ def at_equal_counts(
 def repeat(run: mi.Run) -> dict[str, object]:
     found, generator, rows = days.load(run.config), np.random.default_rng(run.seed), []
     matched = list(at_equal_counts(found.usable, generator, run.config.analysis.from_day))
-    for place, day in enumerate(found.days):
+    for index, day in enumerate(found.days):
         if day.problem:
             continue
         counts = {"neurons": day.activity.shape[1], "trials": len(day.labels)}
@@ -82,7 +82,7 @@ def repeat(run: mi.Run) -> dict[str, object]:
                 drawn = mi.analysis.null_draw(day.activity, day.labels, null, generator)
                 versions[null] = scores(*drawn, None, run.seed)
         rows += [
-            {"session": place, "version": name} | counts | own for name, own in versions.items()
+            {"session": index, "version": name} | counts | own for name, own in versions.items()
         ]
     table = pd.DataFrame(rows)
     table = table.astype(dict.fromkeys(table.select_dtypes(float).columns, np.float32))
@@ -107,11 +107,12 @@ def calibration(run: mi.Run) -> dict[str, float]:
         ),
         "matched": pd.concat(draws).groupby(level=0).mean(),
     }
-    places = [day.session.day for day in usable], [day.session.subject for day in usable]
+    day_numbers = [day.session.day for day in usable]
+    subjects = [day.session.subject for day in usable]
     found: dict[str, float] = {}
     for version, table in versions.items():
         for metric in ("similarity", "fisher", "decoding", "margin_5"):
-            trend = mi.analysis.trend_test(table[metric], *places)
+            trend = mi.analysis.trend_test(table[metric], day_numbers, subjects)
             found |= {
                 f"{version}_{metric}_p": trend.p_value,
                 f"{version}_{metric}_slope": trend.slope,
@@ -127,7 +128,7 @@ def _sessions(found: days.Days) -> pd.DataFrame:
     """Every session, and every file that could not be read."""
     rows = [
         (
-            place,
+            index,
             day.session.name,
             day.session.subject,
             day.session.day,
@@ -135,7 +136,7 @@ def _sessions(found: days.Days) -> pd.DataFrame:
             day.probe_behavior,
             day.problem,
         )
-        for place, day in enumerate(found.days)
+        for index, day in enumerate(found.days)
     ]
     rows += [
         (-1, name, "", np.nan, np.nan, np.nan, reason) for name, reason in found.unread.items()
@@ -146,17 +147,17 @@ def _sessions(found: days.Days) -> pd.DataFrame:
 
 def _components(found: days.Days) -> pd.DataFrame:
     """The trials of each subject's first and last day, on that day's two principal components."""
-    places, parts = [place for place, day in enumerate(found.days) if not day.problem], []
-    for place in places:
-        day = found.days[place]
+    usable, parts = [index for index, day in enumerate(found.days) if not day.problem], []
+    for index in usable:
+        day = found.days[index]
         own = [
-            other for other in places if found.days[other].session.subject == day.session.subject
+            other for other in usable if found.days[other].session.subject == day.session.subject
         ]
-        if place in (own[0], own[-1]):
+        if index in (own[0], own[-1]):
             points, _ = mi.analysis.principal_components(
                 mi.analysis.zscore(day.activity), day.labels
             )
             parts.append(
-                pd.DataFrame(points, columns=["x", "y"]).assign(session=place, first=day.labels)
+                pd.DataFrame(points, columns=["x", "y"]).assign(session=index, first=day.labels)
             )
     return pd.concat(parts, ignore_index=True)

@@ -68,7 +68,7 @@ def _gap(
     was_chosen = (
         by_variant(runs)[DECAY].nunique() > table[DECAY].nunique() and select is not _lowest_decay
     )
-    chosen = ", each chosen on these same accuracies" * was_chosen
+    chosen = ", each chosen on these same accuracies" if was_chosen else ""
     note = f"By {metric}, at a decay of {decays}{chosen}, on {images(runs)}."
     return paired(table, note, metric, "variant", first, second, bounds=(0, 1))
 

@@ -21,7 +21,7 @@ from mechinterp.evidence import (
 
 from ..matrices import MODEL
 from ..reduced import FIXED_GAMMA, FORMS, Flow, saddle_nodes
-from ..settings import DECAY, RATE
+from ..settings import DECAY, LEARNING_RATE
 
 SETTLED = 10  # decay × time
 PAPERS_SINKS = {0.12: 1, 0.03: 2, 0.003: 3, 0.0001: 4}
@@ -30,7 +30,7 @@ NOISE = "linear.noise"
 
 def settled(runs: mi.Runs) -> pd.DataFrame:
     table = finished(runs)
-    is_settled = table[DECAY] * table[RATE] * table["step"] >= 0.999 * SETTLED
+    is_settled = table[DECAY] * table[LEARNING_RATE] * table["step"] >= 0.999 * SETTLED
     return required(table[is_settled], f"No run is as long as {SETTLED} over its weight decay.")
 
 
@@ -82,7 +82,8 @@ def _sink_counts(runs: mi.Runs, form: str) -> mi.Finding:
 def _smaller_basin(runs: mi.Runs) -> mi.Finding:
     counts = collapse_counts(runs)
     larger = counts.index[counts["exact"] >= counts["simsiam"]]
-    note = f"Not so at ρ = {', '.join(f'{decay:g}' for decay in larger)}." * bool(len(larger))
+    decays = ", ".join(f"{decay:g}" for decay in larger)
+    note = f"Not so at ρ = {decays}." if decays else ""
     seeds = finished(runs)["seed"].nunique()  # the count is exact, and the same for each
     return mi.Finding("fails" if len(larger) else "holds", runs=len(counts), note=note, seeds=seeds)
 

@@ -34,6 +34,8 @@ def get_config(scale: str) -> ConfigDict:
     steps = {"quick": 67_000, "cpu": 200_000, "paper": 2_000_000}[scale]
     config.train = {"steps": steps, "eval_every": steps // 10, "checkpoint_every": steps // 2}
     config.seeds = {"quick": 20, "cpu": 100, "paper": 1_000}[scale]
-    decays = [0.12, 0.03, 0.003, *[0.001] * (scale != "quick"), 0.0001]
+    decays = [0.12, 0.03, 0.003, 0.001, 0.0001]
+    if scale == "quick":
+        decays.remove(0.001)
     config.sweep = [{MODEL: list(MODELS), DECAY: decays}]
     return config

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import mechinterp as mi
 
-Place = tuple[float, float]
+Position = tuple[float, float]
 
 
 @mi.evidence.titled(
@@ -32,20 +32,20 @@ def architectures(runs: mi.Runs, figure: Figure) -> None:
             )
 
 
-def _chain(ax: Axes, nodes: dict[str, Place], *, is_target: bool = False) -> None:
+def _chain(ax: Axes, nodes: dict[str, Position], *, is_target: bool = False) -> None:
     colours = {"f": 5, "slow f": 2, "h": 4, "g": 3}
-    for label, place in nodes.items():
+    for label, position in nodes.items():
         fill = mi.plot.PALETTE[colours[label]] if label in colours else "white"
         ax.text(
-            *place,
+            *position,
             label,
             ha="center",
             va="center",
             bbox={"boxstyle": "round,pad=0.4", "facecolor": fill, "linewidth": 0.6},
         )
-    places = list(nodes.values())
-    for start, end in pairwise(places):
-        line = "--" if is_target and end == places[-1] else "-"
+    positions = list(nodes.values())
+    for start, end in pairwise(positions):
+        line = "--" if is_target and end == positions[-1] else "-"
         ax.annotate(
             "",
             end,

@@ -44,14 +44,14 @@ def _by_method(figure: Figure, table: pd.DataFrame, labels: dict[str, str]) -> N
         sorted(set(table["variant"])),
     )
     for ax, (metric, label) in zip(axes, labels.items(), strict=True):
-        for place, name in enumerate(names):
+        for y, name in enumerate(names):
             rows = table[table["variant"] == name].dropna(subset=metric)
             value, low, high, _ = mi.analysis.over_seeds(
                 rows[metric], rows["seed"], bounds=bounds_of(metric)
             )
             ax.plot(
                 rows[metric],
-                [place] * len(rows),
+                [y] * len(rows),
                 "o",
                 color=mi.plot.PALETTE[0],
                 alpha=0.5,
@@ -60,7 +60,7 @@ def _by_method(figure: Figure, table: pd.DataFrame, labels: dict[str, str]) -> N
             )
             ax.errorbar(
                 value,
-                place,
+                y,
                 xerr=[[value - low], [high - value]],
                 fmt="k|",
                 ecolor="#999999",
@@ -106,7 +106,7 @@ def training(runs: mi.Runs, figure: Figure) -> None:
                 label=name,
                 shade=0.12,
             )
-        ax.set(ylabel=label, xlabel="step" * (ax in axes[2:]))
+        ax.set(ylabel=label, xlabel="step" if ax in axes[2:] else "")
     _untrained(axes[0], table, "knn_accuracy")
     axes[1].set_yscale("symlog" if table["objective"].max() > 3 else "linear")
     mi.plot.legend_below(figure, *axes, title="Medians, and 10% to 90% of seeds")
@@ -159,9 +159,12 @@ def accuracy_matrices(runs: mi.Runs, figure: Figure) -> None:
     (axes,) = figure.subplots(1, len(means), sharey=True, squeeze=False)
     for ax, (name, matrix) in zip(axes, means.items(), strict=True):
         cells, tasks = ax.imshow(matrix, vmin=low, vmax=high), matrix.shape[1]
-        for (row, column), value in np.ndenumerate(matrix) if tasks * len(means) <= 20 else ():
-            shade = "white" if value < (low + high) / 2 else "black"
-            ax.text(column, row, f"{value:.0f}", ha="center", va="center", color=shade, fontsize=8)
+        if tasks * len(means) <= 20:  # beyond that, the cells are too small for numbers
+            for (row, column), value in np.ndenumerate(matrix):
+                shade = "white" if value < (low + high) / 2 else "black"
+                ax.text(
+                    column, row, f"{value:.0f}", ha="center", va="center", color=shade, fontsize=8
+                )
         ax.set(title=name, xlabel="task tested")
         ax.set_xticks(range(tasks), map(str, range(1, tasks + 1)))
     axes[0].set_yticks(

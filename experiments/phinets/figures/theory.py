@@ -64,7 +64,7 @@ def phase_portraits(runs: mi.Runs, figure: Figure) -> None:
                 ax.contour(psi, gamma, rate, [0], colors=colour, linewidths=1, linestyles=line)
                 ax.plot([], [], line, color=colour, label=f"d{name}/dt = 0")
             _equilibria(ax, flow)
-            ax.set(title=f"ρ = {decay:g}", xlabel="ψ" * (form == FORMS[-1]))
+            ax.set(title=f"ρ = {decay:g}", xlabel="ψ" if form == FORMS[-1] else "")
         axes[0].set_ylabel(f"{_NAMES[form]}\nγ")
     mi.plot.legend_below(figure, *grid.flat)
 

@@ -234,7 +234,8 @@ class Runs:
         return labels.merge(values, on="run_id", suffixes=("", "_measured"))
 
     def _only_ours(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return frame[frame["run_id"].isin(self._ids)].reset_index(drop=True)
+        ids = frame["run_id"].astype(object)  # `isin` is far slower on pandas' own strings
+        return frame[ids.isin(self._ids)].reset_index(drop=True)
 
     def _representative(self) -> Run:
         if len(self.groups()) != 1:
