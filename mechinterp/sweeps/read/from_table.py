@@ -11,9 +11,16 @@ import pandas as pd
 
 from ...errors import UsageError, listing, require_choice, unknown_name
 from ...training.outcomes import STATUSES
-from ..spec.sweep import STEPS, RunSpec, Sweep
+from ..spec.measure import Measure
+from ..spec.sweep import STEPS, Config, RunSpec, Sweep
+from ..store.folder import Folder
 from .results import Results
 from .tables import IDENTITY_COLUMNS
+
+_TABLE_ONLY = (
+    "These runs were made from a table, so they have no folder, weights, model or data. "
+    "For those, train them with mechinterp.run, or open a folder with mechinterp.load."
+)
 
 
 class TableResults(Results):
@@ -35,7 +42,7 @@ class TableResults(Results):
         self.specs, self.rows = {run.id: run for run in self.sweep.runs}, {}
 
         # As in a folder, an array is a measured output and no column of the table.
-        values = [name for name in table if name not in (*IDENTITY_COLUMNS, *swept)]
+        values = [name for name in table.columns if name not in (*IDENTITY_COLUMNS, *swept)]
         arrays = [name for name in values if _holds_arrays(table[name])]
         self.table = table[[*IDENTITY_COLUMNS, *swept, *values]].drop(columns=arrays)
         self._measured = {name: table[["run_id", "step", name]].dropna() for name in values}
@@ -67,14 +74,18 @@ class TableResults(Results):
         rows = self.curves[self.curves["run_id"] == run_id]
         return rows.drop(columns=["run_id", "seed", *self.sweep.swept]).reset_index(drop=True)
 
-    def _refuse(self, *_: object) -> NoReturn:
-        raise UsageError(
-            "These runs were made from a table, so they have no folder, weights, model or data. "
-            "For those, train them with mechinterp.run, or open a folder with mechinterp.load."
-        )
+    @cached_property
+    def folder(self) -> Folder:  # type: ignore[override]
+        raise UsageError(_TABLE_ONLY)
 
-    folder = cached_property(_refuse)  # type: ignore[assignment]
-    compile_group = progress_of = require_checkpoints = require_not_built_in = _refuse
+    def compile_group(self, run: RunSpec) -> NoReturn:
+        raise UsageError(_TABLE_ONLY)
+
+    def progress_of(self, run_id: str) -> NoReturn:
+        raise UsageError(_TABLE_ONLY)
+
+    def require_not_built_in(self, measure: Measure) -> NoReturn:
+        raise UsageError(_TABLE_ONLY)
 
     def _of_our_runs(self, what: str, rows: pd.DataFrame) -> pd.DataFrame:
         """With a `step`, which is by default the run's last, and without the runs' labels."""
@@ -96,7 +107,11 @@ def _require_columns(what: str, table: object, columns: Sequence[str]) -> None:
 
 def _with_identity(table: pd.DataFrame, steps: int) -> pd.DataFrame:
     table = table.reset_index(drop=True)
-    defaults = {"run_id": table.index, "status": "done", "step": table.get(STEPS, steps)}
+    defaults: dict[str, Any] = {
+        "run_id": table.index,
+        "status": "done",
+        "step": table.get(STEPS, steps),
+    }
     table = table.assign(**{name: each for name, each in defaults.items() if name not in table})
     table = table.astype({"run_id": str})
     if not table["run_id"].is_unique:
@@ -109,7 +124,7 @@ def _with_identity(table: pd.DataFrame, steps: int) -> pd.DataFrame:
 
 
 def _sweep_of(table: pd.DataFrame, swept: Sequence[str], config: Mapping[str, Any]) -> Sweep:
-    runs, points, indices = [], [], dict[str, int]()
+    runs, points, indices = [], list[Config](), dict[str, int]()
     for row in table[["run_id", "seed", *swept]].to_dict("records"):
         point = {key: row[key] for key in swept}
         if repr(point) not in indices:
