@@ -5,7 +5,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
@@ -29,7 +28,8 @@ def python(tmp_path, monkeypatch):
     call(sys.executable, "-m", "venv", "--without-pip", ".venv")
     call(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--editable", ".")
     (packages,) = tmp_path.glob(".venv/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    ours = [folder for folder in sys.path if folder.endswith("-packages")]
+    (packages / "borrowed.pth").write_text("\n".join(ours))
     return python
 
 
