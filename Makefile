@@ -13,8 +13,9 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest --numprocesses 2 -m "not system"
 
+# These train for longer than they compile, so their programs are optimised.
 test-system: .venv/.installed-dev
-	$(BIN)/python -m pytest --numprocesses 2 -m system
+	JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(BIN)/python -m pytest --numprocesses 2 -m system
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

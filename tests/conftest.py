@@ -1,6 +1,7 @@
 """Settings and fixtures for every test."""
 
 import atexit
+import contextlib
 import gc
 import os
 import shutil
@@ -8,6 +9,7 @@ import tempfile
 from importlib import metadata
 from pathlib import Path
 
+import jaxtyping
 import pytest
 from hypothesis import settings
 
@@ -28,11 +30,60 @@ HURRIED = [
 ]
 if metadata.version("jaxlib").startswith("0.10."):  # later versions have no such choice
     HURRIED.append("--xla_cpu_use_fusion_emitters=false")
-os.environ.setdefault("XLA_FLAGS", " ".join(HURRIED))
+if "XLA_FLAGS" not in os.environ:
+    os.environ["XLA_FLAGS"] = " ".join(HURRIED)
+    os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # unlike a flag, it can be undone
 gc.set_threshold(50_000)  # tracing makes many objects and few cycles
+
+# Studies stay unhooked: a measure's version needs its compiled code to match its text.
+CHECKED = ["mechinterp.training", "mechinterp.models", "mechinterp.analysis"]
+jaxtyping.install_import_hook(CHECKED, "shape_checks.check_arrays")
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("system"):  # these see the product as a user does
+            item.fixturenames += ["implicit_broadcasts", "unchecked_shapes"]
+
+
+@contextlib.contextmanager
+def jax_setting(name, value):
+    """For every thread, unlike JAX's own context managers."""
+    import jax  # only now that the variables above are set
+
+    before = jax.config.values[name]
+    jax.config.update(name, value)
+    yield
+    jax.config.update(name, before)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def strict_ranks():
+    with jax_setting("jax_numpy_rank_promotion", "raise"):
+        yield
+
+
+@pytest.fixture
+def implicit_broadcasts():
+    """For tests of a user's own code, which may broadcast as NumPy does."""
+    with jax_setting("jax_numpy_rank_promotion", "allow"):
+        yield
+
+
+@pytest.fixture
+def optimized():
+    """For tests that train for longer than they compile."""
+    with jax_setting("jax_disable_most_optimizations", False):
+        yield
+
+
+@pytest.fixture
+def unchecked_shapes(monkeypatch):
+    """For tests of what a user is told about a wrong shape. Users have no checker."""
+    monkeypatch.setattr(jaxtyping.config, "jaxtyping_disable", True)
 
 
 @pytest.fixture(autouse=True, scope="module")

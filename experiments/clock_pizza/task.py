@@ -81,6 +81,6 @@ def _waves(kind: str, modulus: int, width: int, key: Array) -> Float[Array, "tok
         frequencies = 2 * np.pi / modulus * drawn[: min(_FIXED_CIRCLES, width // 2)]
     else:
         frequencies = 10_000.0 ** (-2 * jnp.arange(width // 2) / width)
-    angles = np.arange(modulus)[:, None] * frequencies
+    angles = np.arange(modulus)[:, None] * frequencies[None]
     waves = jnp.concatenate([jnp.cos(angles), jnp.sin(angles)], axis=1) / np.sqrt(len(frequencies))
     return jnp.pad(waves, ((0, 0), (0, width - waves.shape[1])))

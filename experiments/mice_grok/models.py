@@ -30,7 +30,8 @@ class OdorMLP(nn.Module):
         self, inputs: Float[Array, "*batch input"], site: Site = mi.no_sites, train: bool = False
     ) -> Float[Array, "*batch"]:
         drive = inputs @ self.weights("W", inputs.shape[-1], self.width)
-        drive += self.param("b", nn.initializers.zeros, (self.width,), jnp.float32)
+        b = self.param("b", nn.initializers.zeros, (self.width,), jnp.float32)
+        drive += jax.lax.broadcast_to_rank(b, drive.ndim)
         hidden = site("hidden", self.respond(inputs, drive, train))
         c = self.param("c", nn.initializers.zeros, (), jnp.float32)
         return hidden @ self.weights("a", self.width) + c

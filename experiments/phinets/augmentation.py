@@ -83,7 +83,7 @@ def crop_box(
     ratio = (4 / 3) ** (2 * draws[_ATTEMPTS:-2] - 1)
     sizes = jnp.round(jnp.sqrt(jnp.stack([area / ratio, area * ratio], axis=1)))
     whole = jnp.array([height, width], jnp.float32)
-    fits = jnp.all((sizes >= 1) & (sizes <= whole), axis=1)
+    fits = jnp.all((sizes >= 1) & (sizes <= whole[None]), axis=1)
     size = jnp.where(
         fits.any(), sizes[fits.argmax()], jnp.minimum(whole, jnp.round(whole[::-1] * 4 / 3))
     )
@@ -101,14 +101,14 @@ def shifted_hue(image: Image, turn: Array) -> Image:
         green - blue,
         jnp.where(high == green, blue - red + 2 * chroma, red - green + 4 * chroma),
     )
-    k = (sixths / jnp.maximum(chroma, 1e-12) + 6 * turn)[..., None] + jnp.array([5.0, 3.0, 1.0])
+    k = (sixths / jnp.maximum(chroma, 1e-12) + 6 * turn)[..., None] + jnp.array([[[5.0, 3, 1]]])
     k -= 6 * jnp.floor(k / 6)
     return high[..., None] - chroma[..., None] * jnp.clip(jnp.minimum(k, 4 - k), 0, 1)
 
 
 def blurred(image: Image, deviation: Array) -> Image:
     """By a Gaussian. Near an edge its weights are those of the pixels that there are."""
-    distance = jnp.abs(jnp.arange(len(image))[:, None] - jnp.arange(len(image)))
+    distance = jnp.abs(jnp.arange(len(image))[:, None] - jnp.arange(len(image))[None])
     weights = jnp.exp(-((distance / deviation) ** 2) / 2) * (distance <= _BLUR_RADIUS)
     weights /= weights.sum(axis=1, keepdims=True)
     return jnp.einsum("ih,hwc,jw->ijc", weights, image, weights)
@@ -153,4 +153,4 @@ def _as_colour(pixels: Pixels) -> Array:
 
 
 def _normalized(images: Array) -> Views:
-    return (images - jnp.array(MEAN)) / jnp.array(DEVIATION)
+    return (images - jnp.array(MEAN, ndmin=images.ndim)) / jnp.array(DEVIATION, ndmin=images.ndim)

@@ -59,14 +59,14 @@ def one_layer_logits(params: PyTree, tokens: Tokens, rate: float, activation: Ac
 def _tables(params: PyTree) -> _Tables:
     attention, mlp = params["blocks_0"]["attn"], params["blocks_0"]["mlp"]
     W_O, W_U = attention["W_O"], params["unembed"]["W_U"]
-    x = params["pos_embed"]["W_pos"][:, None] + params["embed"]["W_E"]
+    x = params["pos_embed"]["W_pos"][:, None] + params["embed"]["W_E"][None]
     queries = jnp.einsum("bd,hde->bhe", x[-1], attention["W_Q"]) / math.sqrt(W_O.shape[1])
     keys = jnp.einsum("tvd,hde->tvhe", x, attention["W_K"])
     return _Tables(
         scores=jnp.einsum("bhe,tvhe->tbvh", queries, keys),
         values=jnp.einsum("tvd,hde->tvhe", x, attention["W_V"]),
-        to_neurons=_Reader(W_O @ mlp["W_in"], x[-1] @ mlp["W_in"] + mlp["b_in"]),
-        to_logits=_Reader(W_O @ W_U, (x[-1] + mlp["b_out"]) @ W_U),
+        to_neurons=_Reader(W_O @ mlp["W_in"], x[-1] @ mlp["W_in"] + mlp["b_in"][None]),
+        to_logits=_Reader(W_O @ W_U, (x[-1] + mlp["b_out"][None]) @ W_U),
         neurons_to_logits=jnp.einsum("md,dc->cm", mlp["W_out"], W_U),
     )
 

@@ -14,6 +14,7 @@ from .parts import (
     ACTIVATIONS,
     Unembed,
     Weight,
+    add_bias,
     check_tokens,
     nan_where_unknown,
     normal_weight,
@@ -130,10 +131,11 @@ class MLP(nn.Module):
         tables, bias = self.first_layer_tables(params, tokens.shape[1])
         rows = [table[tokens[:, t]] for t, table in enumerate(tables)]
         activation = ACTIVATIONS[self.activation]
-        x = activation(sum(rows, bias))
+        x = activation(sum(rows, bias[None]))
         for layer in (params[f"layers_{index}"] for index in range(1, self.depth)):
-            x = activation(x @ layer["W"] + layer.get("b", 0))
-        logits = x @ params["unembed"]["W_U"] + params["unembed"].get("b_U", 0)
+            x = activation(x @ layer["W"] + (layer["b"][None] if "b" in layer else 0))
+        unembed = params["unembed"]
+        logits = x @ unembed["W_U"] + (unembed["b_U"][None] if "b_U" in unembed else 0)
         return nan_where_unknown(logits, tokens, self.vocabulary)
 
 
@@ -148,7 +150,7 @@ class _Affine(nn.Module):
         fan, shape = x.shape[-1], (x.shape[-1], self.width)
         if self.is_he:
             y = x @ normal_weight(self, "W", shape, fan / 2, self.scale)
-            return y + zero_bias(self, "b", shape[1:]) if self.has_bias else y
+            return add_bias(y, zero_bias(self, "b", shape[1:])) if self.has_bias else y
 
         def draw(key: Array, shape: tuple[int, ...]) -> Array:
             return jax.random.uniform(key, shape, jnp.float32, -1, 1) * (
@@ -156,4 +158,4 @@ class _Affine(nn.Module):
             )
 
         y = x @ self.param("W", draw, shape)
-        return y + self.param("b", draw, shape[1:]) if self.has_bias else y
+        return add_bias(y, self.param("b", draw, shape[1:])) if self.has_bias else y

@@ -37,6 +37,11 @@ def zero_bias(module: nn.Module, name: str, shape: tuple[int, ...]) -> Float[Arr
     return module.param(name, nn.initializers.zeros, shape, jnp.float32)
 
 
+def add_bias(x: Array, bias: Array) -> Array:
+    """The same bias at every place along the leading axes."""
+    return x + jax.lax.broadcast_to_rank(bias, x.ndim)
+
+
 class Weight(nn.Module):
     """One matrix in a scope of its own, as in embed/W_E."""
 
@@ -59,7 +64,7 @@ class Unembed(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "batch width"]) -> Float[Array, "batch class"]:
         logits = x @ normal_weight(self, "W_U", (x.shape[-1], self.classes), self.fan, self.scale)
-        return logits + zero_bias(self, "b_U", (self.classes,)) if self.bias else logits
+        return add_bias(logits, zero_bias(self, "b_U", (self.classes,))) if self.bias else logits
 
 
 def nan_where_unknown(

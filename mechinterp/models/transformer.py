@@ -19,6 +19,7 @@ from .parts import (
     ACTIVATIONS,
     Unembed,
     Weight,
+    add_bias,
     check_tokens,
     nan_where_unknown,
     normal_weight,
@@ -180,7 +181,7 @@ class _Attention(nn.Module):
             weight = normal_weight(self, f"W_{letter}", shape, width, self.settings.scale)
             outputs = jnp.einsum(subscripts, inputs, weight)
             if self.settings.biases:
-                outputs += zero_bias(self, f"b_{letter}", outputs.shape[2:])
+                outputs = add_bias(outputs, zero_bias(self, f"b_{letter}", outputs.shape[2:]))
             return outputs
 
         # b batch, q and k positions, h head, d width, e head size
@@ -190,7 +191,8 @@ class _Attention(nn.Module):
         scores = site("hook_attn_scores", jnp.einsum("bqhe,bkhe->bhqk", q, k) / math.sqrt(size))
         if self.settings.causal:
             visible = jnp.tri(positions, dtype=bool)
-            pattern = rate * jax.nn.softmax(scores, where=visible) + (1 - rate) * visible
+            even = jnp.asarray((1 - rate) * visible, scores.dtype)
+            pattern = rate * jax.nn.softmax(scores, where=visible) + even[None, None]
         else:
             pattern = rate * jax.nn.softmax(scores) + (1 - rate)
         z = site("hook_z", jnp.einsum("bhqk,bkhe->bqhe", site("hook_pattern", pattern), v))
@@ -208,6 +210,6 @@ class _MLP(nn.Module):
         W_in = normal_weight(self, "W_in", (width, hidden), hidden, in_scale)
         W_out = normal_weight(self, "W_out", (hidden, width), width, scale)
 
-        pre = site("hook_pre", x @ W_in + zero_bias(self, "b_in", (hidden,)))
+        pre = site("hook_pre", add_bias(x @ W_in, zero_bias(self, "b_in", (hidden,))))
         post = site("hook_post", ACTIVATIONS[self.settings.activation](pre))
-        return post @ W_out + zero_bias(self, "b_out", (width,))
+        return add_bias(post @ W_out, zero_bias(self, "b_out", (width,)))

@@ -14,12 +14,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..errors import require_choice
+from .parts import add_bias
 from .sites import Site, no_sites
 
 __all__ = ["Conv", "ConvNet", "Linear", "PixelMLP", "ResNet18"]
 
 Images = Float[Array, "batch height width channel"]
 Features = Float[Array, "batch feature"]
+FeatureMaps = Float[Array, "batch new_height new_width feature"]
 
 
 class Conv(nn.Module):
@@ -31,7 +33,7 @@ class Conv(nn.Module):
     dtype: Any = jnp.float32
 
     @nn.compact
-    def __call__(self, x: Images) -> Images:
+    def __call__(self, x: Images) -> FeatureMaps:
         shape = (self.size, self.size, x.shape[-1], self.features)
         initial = nn.initializers.variance_scaling(2, "fan_out", "normal")
         kernel = self.param("kernel", initial, shape, jnp.float32).astype(self.dtype)
@@ -39,7 +41,7 @@ class Conv(nn.Module):
 
 
 @partial(jax.jit, static_argnums=2)  # so that an eager call compiles the choice only once
-def _convolve(x: Images, kernel: Array, stride: int) -> Images:
+def _convolve(x: Images, kernel: Array, stride: int) -> FeatureMaps:
     size, _, channels, features = kernel.shape
     pad = size // 2
 
@@ -78,14 +80,13 @@ class Linear(nn.Module):
     dtype: Any = jnp.float32
 
     @nn.compact
-    def __call__(self, x: Features, train: bool = False) -> Features:
+    def __call__(self, x: Float[Array, "batch input"], train: bool = False) -> Features:
         def initial(key: Array, *shape: int) -> Array:
             return jax.random.uniform(key, shape, jnp.float32, -1, 1) / jnp.sqrt(x.shape[-1])
 
         kernel = self.param("kernel", initial, x.shape[-1], self.features)
-        y = x.astype(self.dtype) @ kernel.astype(self.dtype) + self.param(
-            "bias", initial, self.features
-        )
+        y = x.astype(self.dtype) @ kernel.astype(self.dtype)
+        y = add_bias(y, self.param("bias", initial, self.features))
         return _normalized(y, train, jnp.float32) if self.normalize else y
 
 

@@ -33,7 +33,7 @@ def train_chunk(
     carry: Carry,
     population: Population,
     data: PyTree,
-    edges: Int[Array, "interval+1"],
+    edges: Int[Array, "edge"],
     evaluates: Bool[Array, "interval"],
     total: Int[Array, ""],
 ) -> tuple[Carry, dict[str, Float[Array, "run interval"]]]:

@@ -190,7 +190,7 @@ class Trainer:
 
 def _intervals(
     schedule: Schedule, after: int, stop: int
-) -> tuple[Int[np.ndarray, "interval+1"], Bool[np.ndarray, "interval"]]:
+) -> tuple[Int[np.ndarray, "edge"], Bool[np.ndarray, "interval"]]:
     """The `edges` and `evaluates` of `loop.train_chunk`. Unused intervals are empty."""
     edges = np.full(_INTERVALS + 1, max(after, 0), np.int32)
     evaluates = np.zeros(_INTERVALS, bool)

@@ -13,6 +13,8 @@ import mechinterp as mi
 from mechinterp.analysis.independence import treats_rows_apart
 from mechinterp.models import vision
 
+pytestmark = pytest.mark.usefixtures("implicit_broadcasts")  # the edits stand for a user's
+
 iv = mi.interventions
 RNG = np.random.default_rng(0)
 COUNT, WIDTH, SITE = 12, 6, "layers.0.hook_post"

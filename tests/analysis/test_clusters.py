@@ -13,7 +13,7 @@ Clusters = mi.analysis.Clusters
 
 def random_transformer(data, **fields):
     model = mi.Transformer(int(data.inputs.max()) + 1, 8, heads=2, init_scale=2.0, **fields)
-    return mi.Network(model, model.init(jax.random.key(0), data.inputs[:1])["params"])
+    return mi.Network(model, jax.jit(model.init)(jax.random.key(0), data.inputs[:1])["params"])
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ class Own(nn.Module):
     @nn.compact
     def __call__(self, x, site=mi.no_sites):
         hidden = site("hidden", jnp.tanh(nn.Dense(6, use_bias=False, name="one")(x)))
-        return nn.Dense(2, use_bias=False, name="two")(site("gain", jnp.ones(6)) * hidden)
+        return nn.Dense(2, use_bias=False, name="two")(site("gain", jnp.ones(6))[None] * hidden)
 
 
 NETWORK = mi.Network(Own(), {"one": {"kernel": W1}, "two": {"kernel": W2}})

@@ -4,11 +4,15 @@ import json
 import re
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import mechinterp as mi
 from mechinterp.cli.main import main
+
+pytestmark = pytest.mark.usefixtures("optimized")
 
 SMALL = {"task.modulus": 17, "model.width": 128, "train.steps": 2000, "task.train_fraction": 0.99}
 
@@ -39,24 +43,55 @@ def test_clusters_at_the_papers_modulus(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["n_clusters"] == table["n_clusters"][0]
 
 
-@pytest.mark.parametrize(
-    ("study", "pinned", "column"),
-    [
-        ("frequencies", {}, "margin"),
-        ("representations", {}, "rotation_r_squared"),
-        ("batch_size", {}, "largest_entry"),
-        (
-            "architecture",
-            {"model.biases": True, "model.activation": "relu", "model.depth": 1},
-            "margin",
-        ),
-        ("robustness", {"model.depth": 2, "optimizer.learning_rate": 8e-3}, "substituted_accuracy"),
-    ],
-)
-def test_a_small_sweep_runs_to_its_figures(study, pinned, column, tmp_path):
-    table, summary = run(study, tmp_path, config=SMALL | pinned)
-    assert summary["solved"]
-    assert (table[column] > 0).any()
+def test_the_margin_is_that_of_the_stored_weights_and_clusters_are_few(tmp_path):
+    table, _ = run("frequencies", tmp_path, config=SMALL)
+    for each, row in zip(mi.load(tmp_path), table.itertuples(), strict=True):
+        weights, (inputs, labels) = each.params, each.data
+        embedded = weights["embed"]["W_E"][inputs].reshape(len(inputs), -1)
+        before = embedded @ weights["layers_0"]["W"] + weights["layers_0"].get("b", 0)
+        logits = np.maximum(before, 0) @ weights["unembed"]["W_U"] + weights["unembed"].get(
+            "b_U", 0
+        )
+        is_label = np.eye(17, dtype=bool)[labels]
+        margins = logits[is_label] - np.where(is_label, -np.inf, logits).max(axis=1)
+        assert row.margin == pytest.approx(margins.mean(), rel=1e-5)
+        assert row.accuracy == pytest.approx(np.mean(margins > 0))
+        assert row.accuracy > 0.98
+        assert 2 <= row.n_clusters <= row.n_frequencies <= 8
+
+
+def test_adding_one_rotates_the_embedding_by_the_clusters_angles(tmp_path):
+    table, _ = run("representations", tmp_path, config=SMALL)
+    assert (table[["rotation_r_squared", "rotation_variance"]] > 0.85).all(axis=None)
+    assert table["rotations_match_clusters"].all()
+    assert (table["phase_alignment"].abs() < 0.3).all()  # projections at any angle
+
+
+def test_minibatches_leave_larger_entries_than_the_full_batch(tmp_path):
+    table, summary = run("batch_size", tmp_path, config=SMALL)
+    assert summary["solved"] == 4
+    largest = [np.abs(each.params["embed"]["W_E"]).max() for each in mi.load(tmp_path)]
+    assert list(table["largest_entry"]) == pytest.approx(largest)
+    by_batch = table.groupby("train.batch_size")["largest_entry"].mean()
+    assert by_batch[41] > by_batch[0]
+
+
+def test_at_this_size_an_embedding_generalizes_and_one_hots_memorize(tmp_path):
+    pinned = {"model.biases": True, "model.activation": "relu", "model.depth": 1}
+    table, summary = run("architecture", tmp_path, config=SMALL | pinned)
+    assert (table["train_accuracy"] == 1).all()
+    assert summary["solved"] == (table["accuracy"] == 1).sum() > 0
+    by_input = table.groupby("model.one_hot")["test_loss"]
+    assert by_input.max()[False] < by_input.min()[True] / 2
+
+
+def test_weight_decay_turns_a_deep_networks_neurons_into_sinusoids(tmp_path):
+    pinned = {"model.depth": 2, "optimizer.learning_rate": 8e-3}
+    table, _ = run("robustness", tmp_path, config=SMALL | pinned)
+    weakest, _, strongest = (rows for _, rows in table.groupby("optimizer.weight_decay"))
+    assert (strongest[["accuracy", "substituted_accuracy"]] == 1).all(axis=None)
+    assert strongest["median_r_squared"].min() > 0.8 > 0.6 > weakest["median_r_squared"].max()
+    assert (weakest["substituted_accuracy"] < 0.95).all()
 
 
 def test_scaling_runs_to_its_laws(tmp_path):
@@ -64,8 +99,14 @@ def test_scaling_runs_to_its_laws(tmp_path):
     sizes = {"task__modulus": [17, 19, 23, 17, 17], "model__width": [128] * 4 + [64]}
     config = {"train.steps": 2000, "task.train_fraction": 0.99, "optimizer.weight_decay": 6e-4}
     rows = points(tmp_path, series=series, **sizes)
-    _, summary = run("scaling", tmp_path / "out", config=config, points=rows)
-    assert 0 <= summary["laws"]["logarithmic"]["r_squared"]["value"] <= 1
+    table, summary = run("scaling", tmp_path / "out", config=config, points=rows)
+    solved = table[(table["series"] == "modulus") & (table["accuracy"] == 1)]
+    means = solved.groupby("task.modulus")["n_clusters"].mean()
+    assert list(means.index) == [17, 19, 23]
+    for law, of_modulus in {"logarithmic": np.log, "square_root": np.sqrt}.items():
+        line = stats.linregress(of_modulus(means.index), means)
+        found = [summary["laws"][law][key]["value"] for key in ("slope", "intercept", "r_squared")]
+        assert found == pytest.approx([line.slope, line.intercept, line.rvalue**2])
 
 
 def test_universality_takes_in_the_released_networks(reference, tmp_path):

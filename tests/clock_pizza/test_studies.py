@@ -31,26 +31,59 @@ def test_the_paper_scale_of_circles_is_the_published_setting(reference):
     assert {key: ours[name] for key, name in names.items()}.items() <= theirs.items()
 
 
-@pytest.mark.parametrize(
-    ("study", "config", "sweep", "column"),
-    [
-        ("circles", {"task.operation": "multiply", "task.modulus": 7}, {}, "circularity"),
-        ("linear", {"variant": "beta", "task.operation": "subtract"}, {}, "unit_purity"),
-        ("variants", {"variant": "separate_embeddings"}, {}, "aligned_offset"),
-        (
-            "grokking",
-            {"task.train_fraction": 0.5, "optimizer.weight_decay": 1},
-            {"model.init_scale": [0.5, 2]},
-            "distance_irrelevance",
-        ),
-    ],
-)
-def test_a_tiny_run_at_an_even_modulus(study, config, sweep, column, tmp_path):
+def tiny_run(study, out, config, **options):
     """A figure, a claim or a summary that raised would fail the run."""
-    runs = mi.run(f"clock_pizza/{study}", out=tmp_path, seeds=1, config=TINY | config, sweep=sweep)
-    assert np.isfinite(runs.table[column]).all()
-    verdicts = {claim["verdict"] for claim in json.loads((tmp_path / "claims.json").read_text())}
-    assert verdicts <= {"inconclusive", "untested"}
+    runs = mi.run(f"clock_pizza/{study}", out=out, seeds=1, config=TINY | config, **options)
+    verdicts = {claim["verdict"] for claim in json.loads((out / "claims.json").read_text())}
+    assert verdicts <= {"inconclusive", "untested"}  # one seed settles nothing
+    return runs
+
+
+def power(table):
+    """Of each column, at each frequency from 1 to half the number of rows."""
+    whole = np.abs(np.fft.fft(table, axis=0)) ** 2
+    tokens = np.arange(len(table))
+    frequency = np.minimum(tokens, len(table) - tokens)
+    return np.array([whole[frequency == k].sum(axis=0) for k in range(1, frequency.max() + 1)])
+
+
+def test_a_products_circles_are_those_of_the_discrete_logarithm(tmp_path):
+    runs = tiny_run("circles", tmp_path, {"task.operation": "multiply", "task.modulus": 7})
+    assert runs.table["circularity"].between(0, 1).all()
+    assert set(runs.table["verdict"]) == {"not solved"}
+    circles = runs.measured("circles")
+    for run in runs:
+        sizes = power(run.params["embed"]["W_E"][3 ** np.arange(6) % 7]).sum(axis=1)
+        found = circles[circles["run_id"] == run.id]["frequency"]
+        assert list(found) == list(1 + np.argsort(-sizes))
+
+
+def test_a_units_purity_is_its_share_of_power_at_one_frequency(tmp_path):
+    runs = tiny_run("linear", tmp_path, {"variant": "beta", "task.operation": "subtract"})
+    for run, purity in zip(runs, runs.table["unit_purity"], strict=True):
+        units = power(run.params["embed"]["W_E"] @ run.params["layers_0"]["W"])
+        assert purity == pytest.approx(units.max(axis=0).sum() / units.sum(), rel=1e-4)
+
+
+def test_separate_embeddings_are_aligned_on_their_largest_circle(tmp_path):
+    runs = tiny_run("variants", tmp_path, {"variant": "separate_embeddings"})
+    assert np.isfinite(runs.table["aligned_offset"]).all()
+    assert runs.table["aligned_share"].between(0, 1, inclusive="neither").all()
+    for run, frequency in zip(runs, runs.table["aligned_frequency"], strict=True):
+        table = run.params["embed"]["W_E"]
+        assert len(table) == 12
+        assert frequency == 1 + (power(table[:6]) + power(table[6:])).sum(axis=1).argmax()
+
+
+def test_a_short_run_has_not_grokked_and_its_weights_follow_their_initial_scale(tmp_path):
+    config = {"task.train_fraction": 0.5, "optimizer.weight_decay": 1}
+    runs = tiny_run("grokking", tmp_path, config, sweep={"model.init_scale": [0.5, 2]})
+    assert np.isfinite(runs.table["distance_irrelevance"]).all()
+    assert runs.table["generalize_censored"].all()
+    progress = runs.measured("progress")
+    assert list(progress["snapshot"]) == [0, 5, 20] * 2
+    small, large = progress[progress["snapshot"] == 0]["squared_weights"]
+    assert large / small == pytest.approx(16, rel=1e-5)
 
 
 def test_a_table_of_ones_own_is_trained_and_its_undefined_metrics_stay_empty(tmp_path):

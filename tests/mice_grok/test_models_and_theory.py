@@ -62,6 +62,23 @@ def test_the_piriform_model_is_its_equations_and_keeps_dales_law():
     )
 
 
+def test_the_hinge_loss_freezes_the_piriform_model_only_without_dropout(tmp_path):
+    config = {"model.width": 32, "model.interneurons": 8, "task.probes": 20, "train.steps": 1000}
+    config |= {"train.snapshot_steps": (0, 500), "train.eval_per_decade": 3}
+    runs = mi.run("mice_grok/piriform", out=tmp_path, seeds=1, config=config)
+    assert (runs.table["train_accuracy"] == 1).all()
+    is_frozen = {
+        (run.config.task.loss, run.config.model.dropout): np.array_equal(
+            run.at(500).params["W"], run.params["W"]
+        )
+        for run in runs
+    }
+    assert len(is_frozen) == 4
+    assert [condition for condition, frozen in is_frozen.items() if frozen] == [("hinge", 0)]
+    margins = runs.table.groupby("task.loss")["refit_margin"]
+    assert margins.min()["cross_entropy"] > margins.max()["hinge"]
+
+
 @pytest.mark.parametrize(
     ("protocol", "expected"),
     [

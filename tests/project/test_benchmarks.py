@@ -14,6 +14,7 @@ SMALL = {
 }
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("name", SMALL)
 def test_baselines_reach_our_losses_and_miss_them_at_another_learning_rate(name):
     case = dataclasses.replace(CASES[name], runs=2, config=SMALL[name])

@@ -53,6 +53,7 @@ def test_from_a_wheel_the_main_job_shows_the_transition_and_a_new_study_passes(
     command = install(wheel, tmp_path)
     with monkeypatch.context() as patch:
         patch.delenv("XLA_FLAGS")
+        patch.delenv("JAX_DISABLE_MOST_OPTIMIZATIONS", raising=False)
         call(command, "run", "clock_pizza/phase", "--seeds=2", cwd=tmp_path)
 
     (folder,) = tmp_path.glob("runs/*")

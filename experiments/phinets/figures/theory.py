@@ -110,12 +110,13 @@ def basins(runs: mi.Runs, figure: Figure) -> None:
 @titled("Equilibria against the weight decay", 0.36, _facts)
 def bifurcations(runs: mi.Runs, figure: Figure) -> None:
     axes, decays = figure.subplots(1, len(_NAMES), sharey=True), np.geomspace(1e-5, 0.4, 200)
+    noise = _noise(runs)
     for ax, (form, name) in zip(axes, _NAMES.items(), strict=True):
         found = np.array(
             [
                 (decay, each.psi, each.is_sink)
                 for decay in decays
-                for each in Flow(form, decay, _noise(runs)).equilibria()
+                for each in Flow(form, decay, noise).equilibria()
             ]
         )
         for is_sink, colour, size, label in ((False, _RED, 1, "saddle"), (True, _BLUE, 4, "sink")):

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Real
 from numpy.typing import ArrayLike
 
 from ...errors import UsageError, require_choice, require_integer
@@ -43,7 +43,7 @@ def null_draw(
     return generator.poisson(values.mean(axis=0), values.shape).astype(float), first
 
 
-def null_p_value(found: float, draws: Float[ArrayLike, "draw"]) -> float:
+def null_p_value(found: float, draws: Real[ArrayLike, "draw"]) -> float:
     """(1 + the draws at least as large) / (1 + all draws), of those that are defined."""
     defined = np.asarray(draws, float)[~np.isnan(draws)]
     if math.isnan(found) or not defined.size:

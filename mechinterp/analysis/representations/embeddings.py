@@ -49,7 +49,7 @@ def effective_rank(embeddings: Float[Array, "example feature"]) -> Float[Array, 
     import jax
     import jax.numpy as jnp
 
-    values = jnp.linalg.svdvals(embeddings - embeddings.mean(axis=0))
+    values = jnp.linalg.svdvals(embeddings - embeddings.mean(axis=0)[None])
     return jnp.exp(jax.scipy.special.entr(values / jnp.maximum(values.sum(), 1e-30)).sum())
 
 

@@ -1,0 +1,33 @@
+"""The type checker that conftest.py gives to jaxtyping's import hook.
+
+It checks shapes and kinds of number, and leaves all other types to mypy. Otherwise it would refuse
+a user's mistakes before the product could, and the tests of those messages would never see them.
+"""
+
+import functools
+import operator
+import types
+from typing import Any, Union, get_args, get_origin
+
+from beartype import beartype
+from jaxtyping import AbstractArray
+
+
+def check_arrays(function):
+    hints = {name: _for_arrays(hint) for name, hint in function.__annotations__.items()}
+    function.__annotations__ = {name: hint for name, hint in hints.items() if hint is not Any}
+    return beartype(function) if function.__annotations__ else function
+
+
+def _for_arrays(hint):
+    """The part of a hint that is about shapes, or `Any` if there is none."""
+    if isinstance(hint, type) and issubclass(hint, AbstractArray):
+        return hint.dtype[Any, hint.dim_str]  # NumPy's arrays and JAX's stand in for each other
+    origin, parts = get_origin(hint), get_args(hint)
+    narrowed = tuple(_for_arrays(part) for part in parts)
+    if all(part is Any for part in narrowed):
+        return Any
+    if origin in (Union, types.UnionType):
+        options = [old if new is Any else new for old, new in zip(parts, narrowed, strict=True)]
+        return functools.reduce(operator.or_, options)
+    return origin[narrowed] if origin in (tuple, dict) else Any
