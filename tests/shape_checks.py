@@ -1,16 +1,20 @@
 """The type checker that conftest.py gives to jaxtyping's import hook.
 
-It checks shapes and kinds of number, and leaves all other types to mypy. Otherwise it would refuse
-a user's mistakes before the product could, and the tests of those messages would never see them.
+It checks arrays' shapes and kinds of number, and leaves all other types to mypy. Otherwise it
+would refuse a user's mistakes before the product could, and no test would see those messages.
 """
 
 import functools
 import operator
 import types
-from typing import Any, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
+import numpy as np
 from beartype import beartype
-from jaxtyping import AbstractArray
+from beartype.vale import Is
+from jaxtyping import AbstractArray, Array
+
+NotAnArray = Annotated[object, Is[lambda value: not isinstance(value, (np.ndarray, Array))]]
 
 
 def check_arrays(function):
@@ -22,7 +26,7 @@ def check_arrays(function):
 def _for_arrays(hint):
     """The part of a hint that is about shapes, or `Any` if there is none."""
     if isinstance(hint, type) and issubclass(hint, AbstractArray):
-        return hint.dtype[Any, hint.dim_str]  # NumPy's arrays and JAX's stand in for each other
+        return hint.dtype[Any, hint.dim_str] | NotAnArray  # NumPy's and JAX's are as good
     origin, parts = get_origin(hint), get_args(hint)
     narrowed = tuple(_for_arrays(part) for part in parts)
     if all(part is Any for part in narrowed):

@@ -30,7 +30,7 @@ class Autoencoder(nn.Module):
             "W", nn.initializers.xavier_uniform(), (self.width, self.features), jnp.float32
         )
         b = self.param("b", nn.initializers.zeros, (self.features,), jnp.float32)
-        return nn.relu(x @ W.T @ W + b)
+        return nn.relu(x @ W.T @ W + b[None])
 
 
 class Sparse(NamedTuple):

@@ -15,7 +15,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Real
 
 from ..errors import Bounds, UsageError, unknown_name
 from ..models.network import Network
@@ -118,7 +118,7 @@ def patch(
 
 
 def project(
-    network: Network, site: str, directions: Float[ArrayLike, "... width"], *, remove: bool = False
+    network: Network, site: str, directions: Real[ArrayLike, "... width"], *, remove: bool = False
 ) -> Network:
     """Keep only the part of an activation's last axis that lies in the span of `directions`.
 
@@ -130,7 +130,7 @@ def project(
     return edit(network, site, _outside if remove else _inside, rows, jnp.linalg.pinv(rows))
 
 
-def prune(network: Network, share: Float[ArrayLike, ""], weights: Names = "*") -> Network:
+def prune(network: Network, share: Real[ArrayLike, ""], weights: Names = "*") -> Network:
     """In each of `weights`, set that share of the entries to zero: the smallest in magnitude."""
     if isinstance(share, int | float):  # else traced
         Bounds(0, 1).check("The share to prune", share)
@@ -143,7 +143,7 @@ def prune(network: Network, share: Float[ArrayLike, ""], weights: Names = "*") -
 
 
 def add_noise(
-    network: Network, key: PRNGKeyArray, deviation: Float[ArrayLike, ""], weights: Names = "*"
+    network: Network, key: PRNGKeyArray, deviation: Real[ArrayLike, ""], weights: Names = "*"
 ) -> Network:
     """Add normal noise. A weight's draw depends on `key` and its own path alone."""
 

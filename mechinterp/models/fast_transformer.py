@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Float, Integer, PyTree
 
 Activation = Callable[[Array], Array]
-Tokens = Int[Array, "example position"]
+Tokens = Integer[Array, "example position"]
 Logits = Float[Array, "example class"]
 
 _NUMBERS_IN_A_BLOCK = 2**18  # 1 MB, which stays in a core's cache

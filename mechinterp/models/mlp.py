@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Float, Integer, PyTree
 
 from ..errors import Bounds, require_choice, require_integer
 from .parts import (
@@ -73,7 +73,7 @@ class MLP(nn.Module):
 
     @nn.compact
     def __call__(
-        self, tokens: Int[Array, "batch position"], site: Site = no_sites
+        self, tokens: Integer[Array, "batch position"], site: Site = no_sites
     ) -> Float[Array, "batch class"]:
         width, scale, is_he = self.width, self.init_scale, self.initializer == "he"
         concatenates = self.combine == "concatenate"
@@ -125,7 +125,7 @@ class MLP(nn.Module):
 
     @nn.nowrap
     def fast_form(
-        self, params: PyTree, tokens: Int[Array, "batch position"]
+        self, params: PyTree, tokens: Integer[Array, "batch position"]
     ) -> Float[Array, "batch class"]:
         """The same function as `__call__`, with the first layer as a sum of rows of tables."""
         tables, bias = self.first_layer_tables(params, tokens.shape[1])

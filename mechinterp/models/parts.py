@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Integer
 
 from ..errors import UsageError
 
@@ -68,7 +68,7 @@ class Unembed(nn.Module):
 
 
 def nan_where_unknown(
-    values: Float[Array, "batch ..."], tokens: Int[Array, "batch position"], vocabulary: int
+    values: Float[Array, "batch ..."], tokens: Integer[Array, "batch position"], vocabulary: int
 ) -> Float[Array, "batch ..."]:
     """NaN for each example with a token outside the vocabulary. Traced tokens cannot be refused."""
     tokens = jnp.asarray(tokens, int)  # a narrow type may not hold the vocabulary's size

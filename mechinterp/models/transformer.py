@@ -11,7 +11,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Float, Integer, PyTree
 
 from ..errors import Bounds, UsageError, require_choice, require_integer
 from .fast_transformer import one_layer_logits
@@ -85,7 +85,7 @@ class Transformer(nn.Module):
 
     @nn.compact
     def __call__(
-        self, tokens: Int[Array, "batch position"], site: Site = no_sites
+        self, tokens: Integer[Array, "batch position"], site: Site = no_sites
     ) -> Float[Array, "batch class"]:
         if self.attention_rate is None:
             raise UsageError(
@@ -122,7 +122,7 @@ class Transformer(nn.Module):
 
     @nn.nowrap
     def fast_form(
-        self, params: PyTree, tokens: Int[Array, "batch position"]
+        self, params: PyTree, tokens: Integer[Array, "batch position"]
     ) -> Float[Array, "batch class"]:
         """The same function as `__call__`, at a fraction of the arithmetic and without sites."""
         logits = one_layer_logits(params, tokens, self.attention_rate, ACTIVATIONS[self.activation])

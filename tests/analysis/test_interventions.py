@@ -146,6 +146,7 @@ def test_every_site_moves_the_output_of_a_warm_program(model, count):
         (lambda: iv.over_runs(abs, NETWORK), "same leading run axis"),
     ],
 )
+@pytest.mark.usefixtures("unchecked_shapes")
 def test_mistakes_are_named(mistake, cause):
     with pytest.raises(mi.UsageError, match=cause):
         mistake()

@@ -110,7 +110,7 @@ class Recorder(nn.Module):
         if not deterministic:
             batch.value = x[:, 0]
             mask.value = nn.Dropout(0.5)(jnp.ones(64), deterministic=False)
-        return x * self.param("gain", nn.initializers.ones, 2)
+        return x * self.param("gain", nn.initializers.ones, 2)[None]
 
 
 def test_each_epoch_is_a_fresh_shuffle_and_each_step_a_fresh_mask():

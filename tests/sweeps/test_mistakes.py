@@ -22,7 +22,7 @@ MISTAKES = {
     "--config.optimizer.name=lion": "adamw, adam, sgd",
     "--config.model.attention_rate=1.5": "at most 1",
     "--sweep.model.attention_rate=0,1.5": "at most 1",
-    "--sweep.model.attention_rate=": "from 1 to",
+    "--sweep.model.attention_rate=": "a list of 1 to",
     "--sweep.train.eval_every=1,2": "the same run",
     "--config.model.width=8 --sweep.model.width=8,16": "both pinned",
     "--config.task.train_fraction=1.0": "leaves no test",

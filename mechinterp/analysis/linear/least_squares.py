@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Real
 from numpy.typing import ArrayLike
 
 from ...errors import UsageError
@@ -47,7 +47,7 @@ class LeastSquares:
     """
 
     def __init__(
-        self, inputs: Float[ArrayLike, "*batch row feature"], max_rank: ArrayLike | None = None
+        self, inputs: Real[ArrayLike, "*batch row feature"], max_rank: ArrayLike | None = None
     ) -> None:
         self.inputs = np.asarray(inputs, np.float64)
         if self.inputs.ndim < 2 or not self.inputs.size or not np.isfinite(self.inputs).all():
@@ -63,7 +63,7 @@ class LeastSquares:
 
     def weights(
         self,
-        targets: Float[ArrayLike, "*batch row"],
+        targets: Real[ArrayLike, "*batch row"],
         *,
         cutoff: float = 0.0,
         modes: int | None = None,
@@ -88,16 +88,16 @@ class LeastSquares:
         return _combined(gain * _applied(self.left, targets), self.right)
 
     def unseen(
-        self, weights: Float[ArrayLike, "... feature"]
+        self, weights: Real[ArrayLike, "... feature"]
     ) -> Float[np.ndarray, "*batch feature"]:
         """(I − Π)β: the part of some weights that no training input bears on."""
         return np.asarray(weights - _combined(_applied(self.right, weights), self.right))
 
     def decompose(
         self,
-        targets: Float[ArrayLike, "*batch row"],
-        ideal_weights: Float[ArrayLike, "... feature"],
-        points: Float[ArrayLike, "... point feature"],
+        targets: Real[ArrayLike, "*batch row"],
+        ideal_weights: Real[ArrayLike, "... feature"],
+        points: Real[ArrayLike, "... point feature"],
     ) -> Decomposition:
         """The error of the fit at these points against the ideal weights' prediction."""
         residuals = targets - _applied(self.inputs, ideal_weights)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Real
 from numpy.typing import ArrayLike
 
 from ...errors import UsageError
@@ -29,7 +29,7 @@ class Regression:
     """
 
     def __init__(
-        self, inputs: Float[ArrayLike, "row feature"], targets: Float[ArrayLike, "row"]
+        self, inputs: Real[ArrayLike, "row feature"], targets: Real[ArrayLike, "row"]
     ) -> None:
         self.inputs, self.targets = np.asarray(inputs, np.float64), np.asarray(targets, np.float64)
         if (

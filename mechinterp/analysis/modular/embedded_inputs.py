@@ -5,7 +5,7 @@ Each is given all the inputs in their own order, since an edit or a model may mi
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Integer
 
 from ...models.network import Network
 from ..chunks import map_examples
@@ -19,7 +19,7 @@ logits_of = jax.jit(outputs)
 
 @jax.jit
 def embed(
-    network: Network, inputs: Int[Array, "pair position"], rows: Int[Array, "row"]
+    network: Network, inputs: Integer[Array, "pair position"], rows: Int[Array, "row"]
 ) -> Float[Array, "row position width"]:
     return network.with_sites(inputs, "hook_embed")[1]["hook_embed"][rows]
 
@@ -27,7 +27,7 @@ def embed(
 @jax.jit
 def logits_from(
     network: Network,
-    inputs: Int[Array, "pair position"],
+    inputs: Integer[Array, "pair position"],
     operands: Float[Array, "2 p width"],
     pairs: Int[Array, "pair"],
 ) -> Float[Array, "pair class"]:

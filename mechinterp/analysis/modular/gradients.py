@@ -7,7 +7,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Integer
 
 from ...models.network import Network
 from ..independence import treats_rows_apart
@@ -18,7 +18,7 @@ _LARGEST_SHUFFLED_MODULUS = 128
 
 @functools.partial(jax.jit, static_argnames="modulus")
 def at_fixed_triples(
-    network: Network, inputs: Int[Array, "pair position"], modulus: int
+    network: Network, inputs: Integer[Array, "pair position"], modulus: int
 ) -> Float[Array, "triple 2 width"]:
     a, b, c = _triples(modulus).T
     rows = a * modulus + b
@@ -39,7 +39,7 @@ def at_fixed_triples(
 
 
 def _from_embeddings(
-    network: Network, tokens: Int[Array, "batch position"]
+    network: Network, tokens: Integer[Array, "batch position"]
 ) -> tuple[Float[Array, "batch class"], Callable[[Array], tuple[Array]]]:
     """The logits, and the backward pass from them to `hook_embed`."""
 

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Real
+from jaxtyping import Real
 from numpy.typing import ArrayLike
 
 from ...errors import UsageError, require_choice, require_integer
@@ -66,8 +66,8 @@ def subsample(
 
 
 def trend_test(
-    values: Float[ArrayLike, "session"],
-    days: Float[ArrayLike, "session"],
+    values: Real[ArrayLike, "session"],
+    days: Real[ArrayLike, "session"],
     subjects: ArrayLike,
     permutations: int = 9999,
 ) -> Trend:

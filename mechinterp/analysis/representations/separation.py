@@ -11,15 +11,15 @@ import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float, Real, Shaped
 from numpy.typing import ArrayLike
 from scipy import linalg
 
 from ...errors import UsageError
 
 # As text, since jaxtyping cannot evaluate NumPy's ArrayLike from version 2.5 on.
-Activity: TypeAlias = "Float[ArrayLike, 'trial unit']"
-Labels: TypeAlias = "Bool[ArrayLike, 'trial']"
+Activity: TypeAlias = "Real[ArrayLike, 'trial unit']"
+Labels: TypeAlias = "Shaped[ArrayLike, 'trial']"
 
 
 class Similarity(NamedTuple):
