@@ -10,7 +10,7 @@ import math
 from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import Float, Num
+from jaxtyping import Float, Num, Real
 from numpy.typing import ArrayLike
 
 from ...errors import UsageError
@@ -63,7 +63,7 @@ def top_wrong_logits(logits: ArrayLike) -> Float[np.ndarray, "a b"]:
     return np.asarray(np.max(table, axis=-1, where=~is_correct, initial=-np.inf))
 
 
-def distance_irrelevance(logit: Float[np.ndarray, "a b"]) -> float:
+def distance_irrelevance(logit: Real[np.ndarray, "a b"]) -> float:
     """The mean over d of std(L[a, b] where a − b ≡ d), divided by std(L).
 
     The paper defines it with L = `correct_logits`; its sweep tables use `top_wrong_logits`. A
