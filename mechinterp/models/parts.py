@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Integer
 
 from ..errors import UsageError
 
@@ -37,6 +37,11 @@ def zero_bias(module: nn.Module, name: str, shape: tuple[int, ...]) -> Float[Arr
     return module.param(name, nn.initializers.zeros, shape, jnp.float32)
 
 
+def add_bias(x: Array, bias: Array) -> Array:
+    """The same bias at every place along the leading axes."""
+    return x + jax.lax.broadcast_to_rank(bias, x.ndim)
+
+
 class Weight(nn.Module):
     """One matrix in a scope of its own, as in embed/W_E."""
 
@@ -59,11 +64,11 @@ class Unembed(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "batch width"]) -> Float[Array, "batch class"]:
         logits = x @ normal_weight(self, "W_U", (x.shape[-1], self.classes), self.fan, self.scale)
-        return logits + zero_bias(self, "b_U", (self.classes,)) if self.bias else logits
+        return add_bias(logits, zero_bias(self, "b_U", (self.classes,))) if self.bias else logits
 
 
 def nan_where_unknown(
-    values: Float[Array, "batch ..."], tokens: Int[Array, "batch position"], vocabulary: int
+    values: Float[Array, "batch ..."], tokens: Integer[Array, "batch position"], vocabulary: int
 ) -> Float[Array, "batch ..."]:
     """NaN for each example with a token outside the vocabulary. Traced tokens cannot be refused."""
     tokens = jnp.asarray(tokens, int)  # a narrow type may not hold the vocabulary's size

@@ -21,7 +21,7 @@ class Own(nn.Module):
     @nn.compact
     def __call__(self, x, site=mi.no_sites):
         hidden = site("hidden", jnp.tanh(nn.Dense(6, use_bias=False, name="one")(x)))
-        return nn.Dense(2, use_bias=False, name="two")(site("gain", jnp.ones(6)) * hidden)
+        return nn.Dense(2, use_bias=False, name="two")(site("gain", jnp.ones(6))[None] * hidden)
 
 
 NETWORK = mi.Network(Own(), {"one": {"kernel": W1}, "two": {"kernel": W2}})
@@ -146,6 +146,7 @@ def test_every_site_moves_the_output_of_a_warm_program(model, count):
         (lambda: iv.over_runs(abs, NETWORK), "same leading run axis"),
     ],
 )
+@pytest.mark.usefixtures("unchecked_shapes")
 def test_mistakes_are_named(mistake, cause):
     with pytest.raises(mi.UsageError, match=cause):
         mistake()
