@@ -123,6 +123,6 @@ def pretraining_task(config: ConfigDict) -> mi.Task:
         bounds=optimizer.bounds,
         data=feed.data | {"bank": bank, "test": test},
         model=learner.model,
-        reads_total_steps=optimizer.reads_total_steps,
+        reads_total_steps=optimizer.reads_total_steps or tasks > 1,
         stream=feed.stream,
     )
