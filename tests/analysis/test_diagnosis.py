@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 
 import mechinterp as mi
 
+pytestmark = pytest.mark.usefixtures("implicit_broadcasts")  # the models stand for a user's
+
 analysis = mi.analysis
 FREQUENCIES, RADII = (1, 5), (2.0, 1.0)
 
