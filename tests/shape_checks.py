@@ -18,6 +18,8 @@ NotAnArray = Annotated[object, Is[lambda value: not isinstance(value, (np.ndarra
 
 
 def check_arrays(function):
+    if "<locals>" in function.__qualname__:  # its checker would be built anew at every call
+        return function
     hints = {name: _for_arrays(hint) for name, hint in function.__annotations__.items()}
     function.__annotations__ = {name: hint for name, hint in hints.items() if hint is not Any}
     return beartype(function) if function.__annotations__ else function
