@@ -36,8 +36,8 @@ if "XLA_FLAGS" not in os.environ:
 gc.set_threshold(50_000)  # tracing makes many objects and few cycles
 
 # Studies stay unhooked: a measure's version needs its compiled code to match its text.
-# So do analysis.bounded and analysis.linear, whose many small calls it would make far slower.
-ANALYSES = ["interventions", "modular", "representations", "statistics"]
+# So do the statistics and the least squares, whose many small calls would be far slower.
+ANALYSES = ["interventions", "modular", "representations"]
 CHECKED = ["training", "models", *(f"analysis.{name}" for name in ANALYSES)]
 jaxtyping.install_import_hook(
     [f"mechinterp.{name}" for name in CHECKED], "shape_checks.check_arrays"
