@@ -3,10 +3,12 @@
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from ..errors import UsageError
 from ..sweeps.origins.origin import Origin, changes
 from ..sweeps.read.runs import Runs, results_of
 from ..sweeps.store.files import read_json, replacing, write_json
@@ -30,12 +32,7 @@ class FigureFiles:
         self._origins = {name: with_code(of_runs, draw) for name, draw in figures.items()}
         self._record = OutputsRecord(results_of(runs).folder)
         self._list = runs.folder / "figures.json"
-        is_whole = self._list.exists() and self._list.name not in self._record.damaged()
-        self._captions = {
-            entry["name"]: entry["caption"].removeprefix(_OUT_OF_DATE)
-            for entry in (read_json(self._list) if is_whole else [])
-            if entry["name"].isidentifier()  # no path, since its files may be removed
-        }
+        self._captions = {} if self._list.name in self._record.damaged() else _captions(self._list)
 
     def redraw(self, name: str, width: float) -> None:
         with self._record.writing(dict.fromkeys(_files_of(name), self._origins[name])):
@@ -57,6 +54,15 @@ class FigureFiles:
             write_json(self._list, entries)
             for file in dropped:
                 (self._runs.folder / file).unlink(missing_ok=True)
+
+
+def _captions(file: Path) -> dict[str, str]:
+    """A name must be no path, since its files may be removed."""
+    try:
+        entries = [entry for entry in read_json(file) if entry["name"].isidentifier()]
+        return {entry["name"]: entry["caption"].removeprefix(_OUT_OF_DATE) for entry in entries}
+    except (UsageError, KeyError):  # it is missing, or damaged along with its checksum
+        return {}
 
 
 def _files_of(figure: str) -> list[str]:

@@ -149,3 +149,12 @@ def test_values_whose_weights_are_gone_are_trained_again(cli, toy):
     assert cli("analyze", "out", "--study", toy)[0] == 2
     assert cli(*words)[0] == 0
     assert mi.load("out").table.equals(table)
+
+
+def test_derived_files_are_made_again_even_if_their_checksums_are_lost_too(cli, toy):
+    words = "run", toy.with_name("untrained.py"), "--out=out"
+    cli(*words)
+    for name in ("outputs.json", "figures.json", "claims.json", "summary.json"):
+        flip_bit(Path("out", name), 0)
+    assert cli(*words)[0] == 0
+    assert json.loads(Path("out/figures.json").read_text())[0]["name"] == "means"

@@ -17,7 +17,7 @@ GATE = """
 def gate(run):
     \"\"\"Holds seed 0's job until the test has signalled it.\"\"\"
     import pathlib, time
-    from mechinterp.sweeps import interrupts
+    from mechinterp import interrupts
 
     while run.seed == 0 and pathlib.Path("closed").exists() and not interrupts.pending():
         pathlib.Path("waiting").write_text(__import__("os").environ["SLURM_JOB_ID"])
