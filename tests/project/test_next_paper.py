@@ -20,7 +20,7 @@ pytestmark = pytest.mark.system
 def python(tmp_path, monkeypatch):
     """Enter a copy of the checkout that is installed as editable, with our dependencies."""
     for name in COPIED:
-        shutil.copytree(CHECKOUT / name, tmp_path / name)
+        shutil.copytree(CHECKOUT / name, tmp_path / name, ignore=shutil.ignore_patterns("*.pyc.*"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(CHECKOUT / name, tmp_path)
     monkeypatch.chdir(tmp_path)

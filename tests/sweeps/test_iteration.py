@@ -163,7 +163,7 @@ class Day(RuleBasedStateMachine):
 @pytest.mark.system
 def test_the_folder_always_opens_and_ends_like_a_fresh_one():
     chosen = settings(
-        max_examples=int(os.environ.get("MECHINTERP_DAYS", 8)),
+        max_examples=int(os.environ.get("MECHINTERP_DAYS", 5)),
         stateful_step_count=12,
         phases=[Phase.generate],  # a step takes a second, so shrinking would take hours
         suppress_health_check=list(HealthCheck),

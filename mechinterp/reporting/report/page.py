@@ -1,6 +1,7 @@
 """Fill the page's template. Jinja escapes every value, so a user's text stays text."""
 
 import base64
+import functools
 import hashlib
 import os
 from collections.abc import Sequence
@@ -34,7 +35,8 @@ def is_report(file: Path) -> bool:
         return b'<meta name="generator" content="mechinterp' in stream.read(1000)
 
 
-def _render(sections: Sequence[Section]) -> str:
+@functools.cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE),
         autoescape=True,
@@ -43,8 +45,12 @@ def _render(sections: Sequence[Section]) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"listing": listing, "count": "{:,}".format, "number": format_number}
+    return environment.get_template("page.html")
+
+
+def _render(sections: Sequence[Section]) -> str:
     script = (_HERE / "page.js").read_text("utf-8")
-    return environment.get_template("page.html").render(
+    return _template().render(
         sections=sections,
         differences=differences,
         estimate=format_estimate,

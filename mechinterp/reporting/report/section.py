@@ -55,7 +55,7 @@ class Section:
         found = self.runs.table["status"].value_counts()
         return {status: int(found[status]) for status in STATUSES if status in found}
 
-    @property
+    @cached_property
     def is_current(self) -> bool:
         """Whether the verdicts were made from the runs as they now stand."""
         stored = self._record.origins().get("summary.json", {})

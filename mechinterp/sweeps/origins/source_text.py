@@ -26,6 +26,7 @@ class Module(NamedTuple):
     """Against which its relative imports are resolved."""
 
 
+@functools.cache
 def is_library(file: str) -> bool:
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
     return is_installed or file.startswith(_LIBRARY_PREFIXES)
