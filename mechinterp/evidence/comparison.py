@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..analysis.statistics import difference_over_seeds
+from ..analysis.statistics import difference_over_seeds, known_bounds
 from ..errors import UsageError, unknown_name
 from ..sweeps.read.runs import Runs, settings_of
 from .lost_runs import LostRuns
@@ -52,8 +52,8 @@ def compare(
 ) -> Comparison:
     """How the configs differ, and the difference in `metric` with an interval paired by seed.
 
-    Where one side has several runs of a seed, their mean stands for it. Give the metric's `bounds`,
-    as (0, 1) for an accuracy, for an interval that is valid whatever its distribution.
+    Where one side has several runs of a seed, their mean stands for it. Give the metric's `bounds`
+    for an interval that is valid whatever its distribution. Flags and accuracies have (0, 1).
     """
     tables = [_with_values(runs, metric) for runs in (first, second)]
     means = [table.groupby("seed")[metric].mean() for table in tables]
@@ -63,6 +63,7 @@ def compare(
         why = f"No seed has a value of {metric} on both sides, so nothing can be paired."
         raise UsageError(" ".join(filter(None, [why, *map(str, lost)])))
     a, b = (mean[shared].to_numpy() for mean in means)
+    bounds = bounds or known_bounds(metric, pd.concat(table[metric] for table in tables))
     estimate = difference_over_seeds(a, b, bounds)
     used = [int(table["seed"].isin(shared).sum()) for table in tables]
     settings = [settings_of(runs) for runs in (first, second)]

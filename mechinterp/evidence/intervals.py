@@ -43,6 +43,10 @@ def claim(
     limits = {k: v for k, v in {"above": above, "below": below}.items() if math.isfinite(v)}
     if not limits:
         raise UsageError(f"The claim {id} needs a limit: above=, below= or both.")
+    if above >= below:
+        raise UsageError(
+            f"The claim {id} can never hold: nothing is above {above} and below {below}."
+        )
 
     def test(runs: Runs) -> Finding:
         estimate, count, note = evidence(runs)
@@ -70,10 +74,11 @@ def mean(
     """
     column = table[values] if isinstance(values, str) else values
     rows = table[column.notna()]
-    if bounds is None and isinstance(values, str):
-        bounds = known_bounds(values, column.dropna())
+    # Arithmetic keeps a series' name, so that says what it holds only if it is the column itself.
+    is_as_named = column.name in table and table[column.name].equals(column)
+    bounds = bounds or known_bounds(column.name if is_as_named else None, column.dropna())
     estimate = over_seeds(column.dropna(), rows["seed"], bounds=bounds)
-    return Evidence(estimate, rows["run_id"].nunique(), note)
+    return Evidence(estimate, rows["run_id"].nunique(), _with_undefined(note, table, rows))
 
 
 def share(table: pd.DataFrame, note: str, flags: pd.Series[bool]) -> Evidence:
@@ -84,7 +89,8 @@ def share(table: pd.DataFrame, note: str, flags: pd.Series[bool]) -> Evidence:
 def slope(table: pd.DataFrame, note: str, metric: str, key: str) -> Evidence:
     """By least squares, of a metric on a swept key."""
     rows = table.dropna(subset=metric)
-    return Evidence(over_seeds(rows[[key, metric]], rows["seed"], _slope), len(rows), note)
+    estimate = over_seeds(rows[[key, metric]], rows["seed"], _slope)
+    return Evidence(estimate, len(rows), _with_undefined(note, table, rows))
 
 
 def paired(
@@ -99,13 +105,21 @@ def paired(
 ) -> Evidence:
     """The metric at one value of a key minus that at another, over the seeds that have both.
 
-    `bounds` are the metric's own. With (0, 1), the difference lies within (−1, 1).
+    `bounds` are the metric's own. With (0, 1), the difference lies within (−1, 1). They have the
+    same default as in `mean`.
     """
     sides = [having(table, key, value).groupby("seed")[metric].mean() for value in (first, second)]
     seeds = (sides[0] - sides[1]).dropna().index
     a, b = (side.loc[seeds].to_numpy(float) for side in sides)
     used = table[table["seed"].isin(seeds) & table[key].isin([first, second])]
+    bounds = bounds or known_bounds(metric, used[metric].dropna())
     return Evidence(difference_over_seeds(a, b, bounds), used["run_id"].nunique(), note)
+
+
+def _with_undefined(note: str, table: pd.DataFrame, defined: pd.DataFrame) -> str:
+    if count := table["run_id"].nunique() - defined["run_id"].nunique():
+        return f"{note} The value is undefined in {count:,} of those.".strip()
+    return note
 
 
 def _slope(rows: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..errors import UsageError
 from ..sweeps.read.runs import Runs
 from .claims import Claim, Finding, Verdict
 
@@ -10,6 +11,8 @@ _WORST_FIRST: tuple[Verdict, ...] = ("fails", "untested", "inconclusive")
 
 def all_of(id: str, statement: str, parts: Sequence[Claim]) -> Claim:
     """A claim that is the conjunction of others."""
+    if not parts or len({part.id for part in parts}) < len(parts):
+        raise UsageError(f"The claim {id} needs one or more parts, each with an id of its own.")
 
     def test(runs: Runs) -> Finding:
         findings = {part.id: part.finding(runs) for part in parts}

@@ -113,3 +113,37 @@ def test_a_comparison_takes_the_metrics_bounds(toy):
     share = 0.025 ** (1 / 5)  # each of the five seeds differs by 10
     assert found.interval == pytest.approx((-30 + 40 * share, 30 - 20 * share))
     assert "5 seeds (provisional)" in str(found)
+
+
+@pytest.fixture
+def tied():
+    """Twelve seeds that agree: 1 under one rule, and 0.2 under the other."""
+    rows = [(seed, *side) for seed in range(12) for side in (("new", 1.0), ("old", 0.2))]
+    table = pd.DataFrame(rows, columns=["seed", "rule", "test_accuracy"])
+    return mi.Runs.from_table(table, swept=["rule"])
+
+
+def test_an_accuracy_or_a_flag_has_its_bounds_however_it_is_given(tied):
+    table = mi.evidence.finished(tied)
+    new = table[table["rule"] == "new"]
+    for values in ("test_accuracy", new["test_accuracy"], new["test_accuracy"] > 0.9):
+        assert mi.evidence.mean(new, "", values).estimate.low == pytest.approx(0.025 ** (1 / 12))
+    assert mi.evidence.mean(new, "", new["test_accuracy"] - 0.5).estimate.low == 0.5
+    lowest = 0.8 - 1.8 * (1 - 0.025 ** (1 / 12))
+    paired = mi.evidence.paired(table, "", "test_accuracy", "rule", "new", "old")
+    compared = mi.compare(*(tied.where({"rule": each}) for each in ("new", "old")), "test_accuracy")
+    assert (paired.estimate.low, compared.interval[0]) == pytest.approx((lowest, lowest))
+
+
+def test_runs_without_a_value_are_counted(tied):
+    table = mi.evidence.finished(tied)
+    found = mi.evidence.mean(table, "All runs.", table["seed"].where(table["seed"] < 5))
+    assert found.note == "All runs. The value is undefined in 14 of those."
+
+
+def test_a_claim_that_could_mislead_is_refused():
+    part = mi.evidence.untested("same", "It is so.", "No data.")
+    with pytest.raises(mi.UsageError, match="an id of its own"):
+        mi.evidence.all_of("both", "Both are so.", [part, part])
+    with pytest.raises(mi.UsageError, match="can never hold"):
+        mi.evidence.claim("never", "It is so.", "x", None, above=2, below=0)
