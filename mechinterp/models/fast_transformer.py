@@ -17,13 +17,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Integer, PyTree
 
-from .parts import Products, look_up
+from .parts import Products, look_up, padded_columns
 
 Activation = Callable[[Array], Array]
 Tokens = Integer[Array, "example position"]
 Logits = Float[Array, "example class"]
 
-_NUMBERS_IN_A_BLOCK = 2**18  # 1 MB, which stays in a core's cache
+_NUMBERS_IN_A_TILE = 2**18  # 1 MB, which stays in a core's cache
 _MIXING_AS_A_WIDTH = 48  # mixing heads is slow for its arithmetic: like a product this wide
 
 
@@ -51,31 +51,33 @@ def one_layer_logits(
     params: PyTree, tokens: Tokens, rate: float, activation: Activation, products: Products
 ) -> Logits:
     """What `Transformer(depth=1)` computes, with the same parameters and gradients."""
-    tables = _tables(params, products)
+    tables, classes = _tables(params, products), params["unembed"]["W_U"].shape[1]
     if isinstance(rate, int | float) and rate == 0:
-        return _without_attention(tables, tokens, activation)
+        return _without_attention(tables, tokens, activation)[:, :classes]
     by_example = partial(_by_example, tables, tokens, rate, activation)
     if not _grid_pays(tables, tokens):
-        return by_example()
+        return by_example()[:, :classes]
     on_the_grid = partial(_on_the_grid, tables, tokens, rate, activation)
-    return jnp.asarray(jax.lax.platform_dependent(cpu=on_the_grid, default=by_example))
+    return jnp.asarray(jax.lax.platform_dependent(cpu=on_the_grid, default=by_example))[:, :classes]
 
 
 def _tables(params: PyTree, products: Products) -> _Tables:
     einsum, matmul = products.einsum, products.matmul
     attention, mlp = params["blocks_0"]["attn"], params["blocks_0"]["mlp"]
-    W_O, W_U = attention["W_O"], params["unembed"]["W_U"]
+    W_O, W_U = attention["W_O"], padded_columns(params["unembed"]["W_U"])
     x = params["pos_embed"]["W_pos"][:, None] + params["embed"]["W_E"][None]
     queries = einsum("bd,hde->bhe", x[-1], attention["W_Q"]) / math.sqrt(W_O.shape[1])
     keys = einsum("tvd,hde->tvhe", x, attention["W_K"])
+
+    def of_heads(matrix: Float[Array, "width output"]) -> Float[Array, "head size output"]:
+        return matmul(jax.lax.collapse(W_O, 0, 2), matrix).reshape(*W_O.shape[:2], -1)
+
     return _Tables(
         scores=einsum("bhe,tvhe->tbvh", queries, keys),
         values=einsum("tvd,hde->tvhe", x, attention["W_V"]),
-        to_neurons=_Reader(
-            matmul(W_O, mlp["W_in"]), matmul(x[-1], mlp["W_in"]) + mlp["b_in"][None]
-        ),
-        to_logits=_Reader(matmul(W_O, W_U), matmul(x[-1] + mlp["b_out"][None], W_U)),
-        neurons_to_logits=einsum("md,dc->cm", mlp["W_out"], W_U),
+        to_neurons=_Reader(of_heads(mlp["W_in"]), matmul(x[-1], mlp["W_in"]) + mlp["b_in"][None]),
+        to_logits=_Reader(of_heads(W_U), matmul(x[-1] + mlp["b_out"][None], W_U)),
+        neurons_to_logits=matmul(mlp["W_out"], W_U).T,
         products=products,
     )
 
@@ -128,37 +130,45 @@ def _grid_pays(tables: _Tables, tokens: Tokens) -> bool:
 def _on_the_grid(tables: _Tables, tokens: Tokens, rate: float, activation: Activation) -> Logits:
     """For every pair (a, b), heads are mixed after W_in, which leaves no product at full width.
 
-    The neurons of a few values of a are made at a time, and made again for the gradient.
+    The neurons of a square tile of pairs are made at a time, and made again for the gradient.
     """
-    einsum, matmul = tables.products.einsum, tables.products.matmul
+    matmul = tables.products.matmul
     own_scores = jnp.einsum("bbh->bh", tables.scores[1])[:, None]
-    share = rate * jax.nn.sigmoid(tables.scores[0] - own_scores).swapaxes(0, 1)  # [a, b, head]
-    # The last token's own path is one more head, whose weight is always 1.
-    on_a, on_b = share + 1 - rate, jnp.pad(1 - share, ((0, 0), (0, 0), (0, 1)), constant_values=1)
+    shares = rate * jax.nn.sigmoid(tables.scores[0] - own_scores)  # of a: [b, a, head]
 
-    def by_token(reader: _Reader) -> tuple[Array, Array]:
-        of_a, of_b = (einsum("vhe,hem->vhm", each, reader.of_heads) for each in tables.values)
-        return of_a, jnp.concatenate([of_b, reader.of_last_token[:, None]], axis=1)
+    def by_token(reader: _Reader) -> tuple[Array, tuple[Array, Array]]:
+        of_a, of_b = (matmul(each.swapaxes(0, 1), reader.of_heads) for each in tables.values)
+        return of_a.swapaxes(0, 1), (of_b.swapaxes(0, 1), reader.of_last_token)
 
-    def mixed(on_a: Array, on_b: Array, of_a: Array, of_b: Array) -> Float[Array, "pair output"]:
-        pairs = matmul(on_a, of_a) + matmul(on_b.swapaxes(0, 1), of_b).swapaxes(0, 1)
-        return pairs.reshape(-1, pairs.shape[-1])
+    def mixed(shares: Array, of_a: Array, of_b: tuple[Array, Array]) -> Float[Array, "pair output"]:
+        from_a = matmul(shares.swapaxes(0, 1) + 1 - rate, of_a).swapaxes(0, 1)
+        from_b = matmul(1 - shares, of_b[0]) + of_b[1][:, None]
+        return jax.lax.collapse(from_a + from_b, 0, 2)
 
-    of_a, of_b = by_token(tables.to_neurons)
-    vocabulary, _, neurons = of_a.shape
-    count = min(vocabulary, math.ceil(vocabulary**2 * neurons / _NUMBERS_IN_A_BLOCK))
-    size = math.ceil(vocabulary / count)
+    vocabulary, neurons = len(shares), tables.neurons_to_logits.shape[1]
+    count = min(vocabulary, math.ceil(vocabulary * math.sqrt(neurons / _NUMBERS_IN_A_TILE)))
+    side = math.ceil(vocabulary / count)
+    split = partial(_split_tokens, count=count, side=side)
+    of_a, of_b = jax.tree.map(split, by_token(tables.to_neurons))
 
-    def in_blocks(array: Array) -> Array:
-        padded = jnp.pad(array, ((0, -vocabulary % size), (0, 0), (0, 0)))
-        return padded.reshape(-1, size, *array.shape[1:])
+    def row_of_tiles(shares: Array, of_b: tuple[Array, Array]) -> Array:
+        def tile(given: tuple[Array, Array]) -> Array:
+            return tables.logits(jnp.zeros(()), activation(mixed(*given, of_b)))
 
-    def through_neurons(block: tuple[Array, Array, Array]) -> Array:
-        return tables.logits(jnp.zeros(()), activation(mixed(*block, of_b)))
+        return jax.lax.map(jax.checkpoint(tile), (shares, of_a))
 
-    blocks = (in_blocks(on_a), in_blocks(on_b), in_blocks(of_a))
-    indirect = jax.lax.map(jax.checkpoint(through_neurons), blocks)
-    direct = mixed(on_a, on_b, *by_token(tables.to_logits))
-    logits = direct + indirect.reshape(-1, direct.shape[-1])[: len(direct)]
+    tiled_shares = split(split(shares, axis=1)).swapaxes(1, 2)
+    indirect = jax.lax.map(lambda given: row_of_tiles(*given), (tiled_shares, of_b))
+    direct = mixed(shares, *by_token(tables.to_logits))
     a, b = jnp.asarray(tokens, int).T  # a narrow type may not hold a pair's index
-    return jnp.asarray(logits[a * vocabulary + b])
+    in_tiles = ((b // side * count + a // side) * side + b % side) * side + a % side
+    return jnp.asarray(direct[b * vocabulary + a] + jax.lax.collapse(indirect, 0, 3)[in_tiles])
+
+
+def _split_tokens(array: Array, count: int, side: int, axis: int = 0) -> Array:
+    """Its axis of tokens is padded and becomes two: which tile, and where in that."""
+    padding = [(0, 0)] * array.ndim
+    padding[axis] = (0, count * side - array.shape[axis])
+    return jnp.pad(array, padding).reshape(
+        *array.shape[:axis], count, side, *array.shape[axis + 1 :]
+    )

@@ -17,6 +17,7 @@ from jaxtyping import Array, Float, Integer
 from ..errors import UsageError, require_choice
 
 _MOST_ONE_HOT = 1024
+_VECTOR = 16  # float32 numbers in a CPU's widest register
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": jax.nn.relu,
@@ -78,6 +79,11 @@ def look_up(table: Float[Array, "token ..."], tokens: Integer[Array, "..."]) -> 
         return jnp.tensordot(rows, table, 1, precision="highest")
 
     return jnp.asarray(jax.lax.platform_dependent(cpu=lambda: table[tokens], default=by_product))
+
+
+def padded_columns(matrix: Float[Array, "rows columns"]) -> Float[Array, "rows padded"]:
+    """With zeros, to whole vectors. A CPU's product is 1.6 times as fast at 64 columns as at 59."""
+    return jnp.pad(matrix, ((0, 0), (0, -matrix.shape[1] % _VECTOR)))
 
 
 def normal_weight(

@@ -85,7 +85,7 @@ def test_deeper_models_equal_the_plain_ones(depth, positions, causal):
 def test_the_special_forms_equal_the_plain_model(form, rate, positions, monkeypatch):
     """The grid is cut into blocks of 3, 3 and 1 tokens, and some pairs come twice or never."""
     rng, calls, function = np.random.default_rng(0), [], getattr(fast_transformer, form)
-    monkeypatch.setattr(fast_transformer, "_NUMBERS_IN_A_BLOCK", 7 * 3 * 32)
+    monkeypatch.setattr(fast_transformer, "_NUMBERS_IN_A_TILE", 3 * 3 * 32)
     monkeypatch.setattr(fast_transformer, form, lambda *a: calls.append(1) or function(*a))
     model = mi.Transformer(7, 8, heads=2, activation="gelu", attention_rate=rate, classes=5)
     tokens = rng.integers(6, size=(300, positions)) + np.arange(positions) % 2
