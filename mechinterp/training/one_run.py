@@ -1,7 +1,7 @@
 """A task's functions as the loop calls them for one run: with a context, and checked."""
 
 import contextlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -49,6 +49,7 @@ class OneRun:
         require_choice("train.precision", precision, PRECISIONS)
         self.task, self.precision = task, precision
         self.owners = SettingOwners(task.settings)
+        self._traces: dict[Hashable, Trace] = {}
 
     def numerics(self) -> contextlib.AbstractContextManager[None]:
         """The task's precision and float width, for the enclosed code alone."""
@@ -168,10 +169,27 @@ class OneRun:
         run, step = self.example(shortcuts), np.int32(0)
         return self._trace(function, self.shapes, run, self.task.data, step, step)
 
+    def from_trace(self, function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+        """The same function, as the operations of its trace, so that its Python runs only once."""
+
+        def replay(*arguments: PyTree) -> PyTree:
+            if self.owners.has_met_another:  # whose a setting is may have been found out since
+                return function(*arguments)
+            program, _, outputs = self._trace(function, *arguments)
+            values = core.jaxpr_as_fun(program)(*jax.tree.leaves(arguments))
+            return jax.tree.unflatten(jax.tree.structure(outputs), values)
+
+        return replay
+
     def _trace(self, function: Callable[..., PyTree], *arguments: PyTree) -> Trace:
+        name = (function.func, function.args) if isinstance(function, partial) else function
         with self.numerics():
-            program, outputs = jax.make_jaxpr(function, return_shape=True)(*arguments)
-        return Trace(program, arguments, outputs)
+            shapes = jax.tree.map(_shape_and_type, arguments)
+            leaves, structure = jax.tree.flatten(shapes)
+            if (key := (name, structure, *leaves)) not in self._traces:
+                program, outputs = jax.make_jaxpr(function, return_shape=True)(*shapes)
+                self._traces[key] = Trace(program, shapes, outputs)
+        return self._traces[key]
 
     def _context(
         self, stream: int, run: Population, data: PyTree, step: Array, total: Array
@@ -207,6 +225,12 @@ def first_step(task: Task, seed: int = 0, *, steps: int = 1000) -> tuple[State, 
                 data=context.data | jax.device_put(dict(task.stream.load(0)))
             )
     return state, context
+
+
+def _shape_and_type(leaf: Any) -> jax.ShapeDtypeStruct:
+    """Without its devices, which the plan does not know and the loop does."""
+    found = jax.typeof(leaf)
+    return jax.ShapeDtypeStruct(found.shape, found.dtype, weak_type=found.weak_type)
 
 
 def _is_met(stop: Stop, metrics: Metrics) -> Float[Array, ""]:
