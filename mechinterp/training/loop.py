@@ -45,12 +45,14 @@ def train_chunk(
     total: Int[Array, ""],
 ) -> tuple[Carry, dict[str, Float[Array, "run interval"]]]:
     """Interval i trains from step edges[i] to edges[i + 1], and evaluates if evaluates[i]."""
+    step_one = one_run.from_trace(partial(one_run.step, update))
+    evaluate_one = one_run.from_trace(one_run.evaluate)
 
     def train_step(step: Array, state: State) -> State:
-        return State(*vmap(partial(one_run.step, update), (state, population), data, step, total))
+        return State(*vmap(step_one, (state, population), data, step, total))
 
     def evaluate(carry: Carry, step: Array) -> tuple[Array, dict[str, Array]]:
-        metrics = vmap(one_run.evaluate, (carry.state, population), data, step, total)
+        metrics = vmap(evaluate_one, (carry.state, population), data, step, total)
         losses = [value for name, value in metrics.items() if name.endswith("loss")]
         is_finite = jax.vmap(_all_finite)((carry.state.params, losses))
         has_just_diverged = (carry.diverged_at == HEALTHY) & ~is_finite
@@ -74,7 +76,7 @@ def train_chunk(
 
 
 def init(one_run: OneRun, _: None, population: Population, data: PyTree, total: Array) -> Carry:
-    state = jax.vmap(one_run.init, in_axes=(0, None, None))(population, data, total)
+    state = jax.vmap(one_run.from_trace(one_run.init), (0, None, None))(population, data, total)
     healthy = jnp.full(len(population.seeds), HEALTHY, jnp.int32)
     return Carry(state, healthy, healthy if one_run.task.stop else None)
 
