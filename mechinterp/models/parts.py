@@ -86,6 +86,8 @@ def normal_weight(
     """A weight that starts untruncated normal, with standard deviation scale / √fan."""
 
     def draw(key: Array) -> Array:
+        if module.has_variable("params", name):  # Linen then asks only for the shape
+            return jax.lax.full(shape, 0, jnp.float32)
         return jax.random.normal(key, shape, jnp.float32) * (scale / math.sqrt(fan))
 
     return module.param(name, draw)
