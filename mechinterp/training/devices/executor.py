@@ -5,7 +5,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -91,6 +91,7 @@ class Executor:
         self.workers = self.backend.workers
         self._safe_workers = functools.cache(lambda each: safe_workers(each, self.backend.workers))
         self._programs: dict[tuple[Hashable, SubGroup], jax.stages.Compiled] = {}
+        self._ahead: dict[Hashable, Future[jax.stages.Compiled]] = {}
 
     def limit(
         self, runs_at_once: int, memory_bytes: float = math.inf, most_workers: int = sys.maxsize
@@ -131,6 +132,21 @@ class Executor:
         current = [program for (_, of), program in self._programs.items() if of == self.sub_group]
         return max(map(self._bytes, current), default=None)
 
+    def compile_ahead(
+        self,
+        name: Hashable,
+        function: Callable[..., PyTree],
+        by_run: tuple[PyTree, PyTree],
+        shared: tuple[PyTree, ...],
+        options: dict[str, Any] | None = None,
+    ) -> None:
+        """Have XLA begin on what `compile` will ask for. Of `by_run`, the shapes are enough."""
+        key, part = (name, jax.tree.structure(by_run)), self.sub_group
+        if (key, part) not in self._programs:
+            lowered, thread = self._lower(function, by_run, shared, options), ThreadPoolExecutor(1)
+            self._ahead[key, part, _types(by_run)] = thread.submit(lowered.compile)
+            thread.shutdown(wait=False)
+
     def compile(
         self,
         name: Hashable,
@@ -146,11 +162,10 @@ class Executor:
         """
         count, key = len(jax.tree.leaves(by_run)[0]), (name, jax.tree.structure(by_run))
         while (key, part := self.sub_group) not in self._programs:
-            shapes = jax.tree.map(
-                lambda leaf: jax.ShapeDtypeStruct((part.size, *leaf.shape[1:]), leaf.dtype), by_run
-            )
-            jitted = loop.jit(function, part.mesh, len(shared), options)
-            program = jitted.lower(*shapes, *shared).compile()
+            if ahead := self._ahead.pop((key, part, _types(by_run)), None):
+                program = ahead.result()
+            else:
+                program = self._lower(function, by_run, shared, options).compile()
             needed, pool = self._bytes(program), self.backend.pool_bytes
             if part.runs_per_device > 1 and needed > self._memory_bytes:
                 self.shrink(int(part.runs_per_device * self._memory_bytes / needed))
@@ -190,6 +205,19 @@ class Executor:
             after = self.sub_group.runs_per_device * self.workers
             print(f"Out of memory. Going on with {after:,} runs at a time.", file=sys.stderr)
 
+    def _lower(
+        self,
+        function: Callable[..., PyTree],
+        by_run: tuple[PyTree, PyTree],
+        shared: tuple[PyTree, ...],
+        options: dict[str, Any] | None,
+    ) -> Any:
+        part = self.sub_group
+        shapes = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct((part.size, *leaf.shape[1:]), leaf.dtype), by_run
+        )
+        return loop.jit(function, part.mesh, len(shared), options).lower(*shapes, *shared)
+
     def _bytes(self, program: jax.stages.Compiled) -> int:
         memory: Any = program.memory_analysis()
         if memory is None:
@@ -197,6 +225,10 @@ class Executor:
         fresh_outputs = memory.output_size_in_bytes - memory.alias_size_in_bytes
         working = min(self.workers, self.group_size) * (memory.temp_size_in_bytes + fresh_outputs)
         return int(memory.argument_size_in_bytes + working)
+
+
+def _types(by_run: PyTree) -> Hashable:
+    return tuple((leaf.shape[1:], leaf.dtype) for leaf in jax.tree.leaves(by_run))
 
 
 def too_large_for_the_pool(needed: int, pool: int) -> UsageError:
