@@ -84,6 +84,7 @@ class Trainer:
                 saved, after = resumed
                 carry = stacks.take(saved, stacks.padded_rows(len(runs), len(population.seeds)))
             else:
+                self._compile_side_by_side(population, schedule)
                 carry, after = self._begin(population, schedule.steps, recorder), -1
             for chunk in self.chunks(carry, population, schedule, after):
                 if callback:
@@ -126,6 +127,24 @@ class Trainer:
                 chunk = run(carry, population, data, schedule, after, stop)
                 yield chunk
                 carry, after = chunk.carry, chunk.step
+
+    def _compile_side_by_side(self, population: Population, schedule: Schedule) -> None:
+        """With a core to spare, `init` compiles while the loop is lowered and compiled."""
+        backend, total = self.executor.backend, np.int32(schedule.steps)
+        if backend.workers == 1 or self.task.stream:  # a stream's data has yet to be read
+            return
+        state = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape), leaf.dtype), self.one_run.shapes
+        )
+        healthy = np.full(1, HEALTHY, np.int32)
+        carry = Carry(state, healthy, healthy if self.task.stop else None)
+        init = self._bound(loop.init, ())
+        chunk = self._bound(loop.train_chunk, (self.task.step_at(0),))
+        data, intervals = self._data(), _intervals(schedule, -1, 0)
+        ahead = self.executor.compile_ahead
+        with self.one_run.numerics():
+            ahead(*init, (None, population), (data, total), backend.init_options)
+            ahead(*chunk, (carry, population), (data, *intervals, total))
 
     def _begin(self, population: Population, total: int, recorder: Recorder) -> Carry:
         fresh = self.init(population, total)
@@ -220,16 +239,21 @@ class Trainer:
         options: dict[str, Any] | None = None,
     ) -> tuple[PyTree, float]:
         """One of the loop's functions: its result, and its seconds without compilation."""
+        with self.one_run.numerics():
+            call = self.executor.compile(*self._bound(function, static), by_run, shared, options)
+            began = time.perf_counter()
+            return jax.block_until_ready(call()), time.perf_counter() - began
+
+    def _bound(
+        self, function: Callable[..., PyTree], static: tuple[Update, ...]
+    ) -> tuple[Hashable, Callable[..., PyTree]]:
+        """The name of its program, and the function of the arrays alone."""
 
         def bound(*arguments: PyTree) -> PyTree:
             return function(self.one_run, *static, *arguments)
 
         bound.__name__ = function.__name__  # which names it in profiles and in the compile cache
-        name: Hashable = function, static
-        with self.one_run.numerics():
-            call = self.executor.compile(name, bound, by_run, shared, options)
-            began = time.perf_counter()
-            return jax.block_until_ready(call()), time.perf_counter() - began
+        return (function, static), bound
 
     def _data(self) -> PyTree:
         """A copy on each device that this group uses."""
