@@ -1,6 +1,5 @@
 """The entry point: run a command, and turn its outcome into an exit status."""
 
-import gc
 import os
 import pkgutil
 import sys
@@ -8,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 
 from ..errors import RunError, UsageError
+from . import garbage
 from .parser import parse
 
 # Each is imported only when it is given, so that the quick ones stay quick.
@@ -27,10 +27,9 @@ _COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    gc.set_threshold(50_000)  # importing and tracing make many objects, and few cycles
     try:
         parsed = parse(sys.argv[1:] if arguments is None else arguments)
-        with warnings.catch_warnings():
+        with garbage.collected_seldom(), warnings.catch_warnings():
             warnings.showwarning = _show_warning
             pkgutil.resolve_name(f"{__package__}.{_COMMANDS[parsed.command]}")(parsed)
         sys.stdout.flush()

@@ -19,6 +19,7 @@ from ..launching.gpu import require_gpu
 from ..sweeps.plan.shards import Shard
 from ..sweeps.spec.loading import StudyFile, load_study
 from ..training.seeds import resolve_seeds
+from . import garbage
 
 if TYPE_CHECKING:
     from ..sweeps.plan.plan import Plan
@@ -30,12 +31,13 @@ def run(arguments: Namespace) -> None:
     with interrupts.deferred():
         _checked_seeds(arguments)
         shard = None if arguments.shard is None else Shard.parse(arguments.shard)
-        file = load_study(arguments.study)
-        from ..pipeline import run_plan
-        from ..reporting.tensorboard import tensorboard
-        from ..sweeps.plan.summary import summarize
-        from ..training.devices.memory import MemoryLimit
-        from .views import outcome, shard_outcome
+        with garbage.importing():
+            file = load_study(arguments.study)
+            from ..pipeline import run_plan
+            from ..reporting.tensorboard import tensorboard
+            from ..sweeps.plan.summary import summarize
+            from ..training.devices.memory import MemoryLimit
+            from .views import outcome, shard_outcome
 
         callback = None if arguments.tensorboard is None else tensorboard(arguments.tensorboard)
         limit = MemoryLimit(arguments.memory_gb, arguments.runs_per_batch)
