@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy  # it loads scipy.stats on first use, which spares every start a second
 
 import mechinterp as mi
 from mechinterp.evidence import NoDataError, finished, measured
@@ -29,15 +28,19 @@ def rank_correlation(table: pd.DataFrame) -> mi.analysis.Estimate:
     """Spearman's, between the paper's two metrics."""
 
     def correlation(rows: np.ndarray) -> float:
-        return (
-            float(scipy.stats.spearmanr(*rows.T).statistic)
-            if np.ptp(rows, axis=0).all()
-            else np.nan
-        )
+        if not np.ptp(rows, axis=0).all():
+            return np.nan
+        return float(np.corrcoef(_ranks(rows[:, 0]), _ranks(rows[:, 1]))[1, 0])
 
     table = table.dropna(subset=[SYMMETRICITY, IRRELEVANCE])
     rows = table[[SYMMETRICITY, IRRELEVANCE]]
     return mi.analysis.bootstrap_over_seeds(rows, table["seed"], correlation)
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """From 1, with ties at their mean. `scipy.stats` has this too, but takes a second to import."""
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray(np.cumsum(counts) - (counts - 1) / 2)[which]
 
 
 def rate_ranges(table: pd.DataFrame) -> pd.Series[float]:
