@@ -14,6 +14,7 @@ from ..sweeps.read.runs import Runs, results_of
 from ..sweeps.store.files import read_json, replacing, write_json
 from ..sweeps.store.outputs_record import OutputsRecord, with_code
 from .plot.lost import note_on_figure
+from .second_process import SecondProcess
 from .style import style
 
 _OUT_OF_DATE = "Out of date: the runs or the code have changed since this was drawn. "
@@ -34,9 +35,17 @@ class FigureFiles:
         self._list = runs.folder / "figures.json"
         self._captions = {} if self._list.name in self._record.damaged() else _captions(self._list)
 
-    def redraw(self, name: str, width: float) -> None:
-        with self._record.writing(dict.fromkeys(_files_of(name), self._origins[name])):
-            self._captions[name] = _save_figure(self._runs, self._figures[name], width)
+    def redraw(self, name: str, width: float, second: SecondProcess) -> None:
+        origin, folder = self._origins[name], self._runs.folder
+        with self._record.writing(dict.fromkeys(_files_of(name), origin)):
+            if drawn := second.finished(name, origin):
+                caption, source = drawn
+                for file in _files_of(name):
+                    with replacing(folder / file) as copy:
+                        copy.write((source / file).read_bytes())
+            else:
+                caption = save_figure(self._runs, self._figures[name], width, folder)
+            self._captions[name] = caption
 
     def write_list(self) -> None:
         """Also remove the figures that the study no longer has."""
@@ -69,7 +78,9 @@ def _files_of(figure: str) -> list[str]:
     return [f"figures/{figure}.png", f"figures/{figure}.pdf"]
 
 
-def _save_figure(runs: Runs, draw: Callable[[Runs, Figure], object], width: float) -> str:
+def save_figure(
+    runs: Runs, draw: Callable[[Runs, Figure], object], width: float, folder: Path
+) -> str:
     """Return its caption: its title, and the first paragraph of its function's docstring."""
     with style():
         figure = Figure(figsize=(width, 0.6 * width), layout="constrained")
@@ -79,7 +90,7 @@ def _save_figure(runs: Runs, draw: Callable[[Runs, Figure], object], width: floa
             layout.execute(figure)
             figure.set_layout_engine(None)
         for suffix, metadata in _METADATA.items():
-            with replacing(runs.folder / "figures" / f"{draw.__name__}.{suffix}") as file:
+            with replacing(folder / "figures" / f"{draw.__name__}.{suffix}") as file:
                 figure.savefig(file, format=suffix, metadata=metadata)
     about = (inspect.getdoc(draw) or "").partition("\n\n")[0].replace("\n", " ")
     lines = [*figure.get_suptitle().replace(r"\$", "$").splitlines(), about]

@@ -15,8 +15,8 @@ from ..sweeps.store.files import read_json, write_json
 from ..sweeps.store.outputs_record import OutputsRecord, with_code
 from ..training.numerics import fixed_draws
 from ..training.outcomes import STATUSES
-from .report.page import write_report
 from .report.section import progress_digest, runs_origin
+from .second_process import SecondProcess
 
 DEFAULT_WIDTH = 8.0  # inches
 
@@ -66,18 +66,20 @@ def write_outputs(
         finally:
             bar.advance(1)
 
-    with folder.lock(), bar:
+    with folder.lock(), bar, SecondProcess(runs, chosen, width) as second:
         write_runs_csv(folder)
         if judges:
             summary, claims = _judge(runs, study, attempt, current)
             with record.writing(dict.fromkeys(("claims.json", "summary.json"), of_claims)):
                 write_json(folder.path / "claims.json", claims)
                 write_json(folder.path / "summary.json", summary)
-        from .figure_files import FigureFiles  # here, so that training need not wait for matplotlib
+        # Here, so that training need not wait for matplotlib and Jinja.
+        from .figure_files import FigureFiles
+        from .report.page import write_report
 
         files = FigureFiles(runs, figures, of_runs)
         for name in chosen:
-            attempt(f"The figure {name}", files.redraw, name, width)
+            attempt(f"The figure {name}", files.redraw, name, width, second)
         files.write_list()
         write_report([runs], folder.path / "report.html")
     if failures:
