@@ -17,7 +17,7 @@ from .sweeps.plan.summary import summarize
 from .sweeps.read.measuring import analyze
 from .sweeps.read.results import Results
 from .sweeps.read.runs import Runs, results_of
-from .sweeps.read.tables import write_runs_csv
+from .sweeps.read.tables import write_first_runs_csv, write_runs_csv
 from .sweeps.spec.loading import describe, load_study
 from .sweeps.work.compile_cache import persistent_compile_cache
 from .sweeps.work.execute import execute
@@ -95,7 +95,7 @@ def run_plan(plan: Plan, callback: Callback | None, *, progress: bool) -> Runs:
         plan.commit()
         stack.enter_context(uploading)
         try:
-            write_runs_csv(plan.folder)
+            write_first_runs_csv(plan.folder)
             if failures := execute(plan, callback, show_progress=progress):
                 raise failures[0]
             results = Results(plan.folder, plan.file, plan.compile_groups)

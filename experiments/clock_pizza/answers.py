@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 import mechinterp as mi
 from mechinterp.evidence import NoDataError, finished, measured
@@ -16,6 +15,9 @@ from . import boundaries
 from .ranges import BOUNDS
 from .selection import CIRCULARITY, HIGH, IRRELEVANCE, SYMMETRICITY, circular, pizza_labels, solved
 from .settings import ATTENTION_RATE, DECAY, DEPTH, FRACTION, WIDTH
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Summary = dict[str, Any]
 
@@ -57,6 +59,8 @@ def main_widths(table: pd.DataFrame) -> list[int]:
 
 def circle_kinds(circles: pd.DataFrame) -> pd.Series[str]:
     """Whichever formula explains more of an isolated circle's logits, if it explains enough."""
+    import pandas as pd
+
     kinds = pd.Series(
         np.where(circles["pizza"] > circles["clock"], "Pizza", "Clock"), circles.index
     )

@@ -1,14 +1,19 @@
 """The attention rate at which Pizzas give way to Clocks, with intervals over seeds."""
 
+from __future__ import annotations
+
 import functools
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 import mechinterp as mi
 
 from .selection import IRRELEVANCE, SYMMETRICITY, pizza_labels
 from .settings import ATTENTION_RATE, WIDTH
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 BASE_WIDTH = 32
 # Fitted to the authors' released sweep tables, as the tests do: at width 128; over all widths.

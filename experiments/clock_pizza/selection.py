@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-import pandas as pd
+from typing import TYPE_CHECKING
 
 import mechinterp as mi
 from mechinterp.evidence import filtered, required
 
 from .settings import ATTENTION_RATE
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SYMMETRICITY = "gradient_symmetricity"
 IRRELEVANCE = "distance_irrelevance_wrong_logit"  # the variant behind the paper's boundary

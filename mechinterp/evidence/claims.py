@@ -1,17 +1,20 @@
 """A paper's statement as a function from runs to a verdict."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ..analysis.statistics import Estimate
 from ..errors import NoDataError, require_choice
 from ..sweeps.read.runs import Runs, plain
 from ..sweeps.spec.sweep import BOOKKEEPING_KEYS
 from .lost_runs import LostRuns
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Verdict = Literal["holds", "fails", "inconclusive", "untested"]
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ..analysis.statistics import (
     Estimate,
@@ -21,6 +20,9 @@ from ..errors import UsageError
 from ..sweeps.read.runs import Runs
 from .claims import Claim, Finding
 from .tables import having
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Evidence(NamedTuple):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import warnings
-from typing import NamedTuple, Self
-
-import pandas as pd
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from ..training.outcomes import STOPPED
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class LostRuns(NamedTuple):

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from ..errors import NoDataError
 from ..sweeps.read.runs import Runs, plain, remembered
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _SOME_ARE_LOST = "some runs did not finish"  # a key of a table's attrs, which selections keep
 
@@ -16,6 +19,8 @@ def finished(runs: Runs) -> pd.DataFrame:
 
 
 def _finished(runs: Runs) -> pd.DataFrame:
+    import pandas as pd
+
     table = runs.table[runs.table["status"] == "done"]
     if table.empty:
         raise NoDataError("No run has finished.")

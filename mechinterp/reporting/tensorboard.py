@@ -1,5 +1,7 @@
 """Write curves to TensorBoard, through the metrics callback."""
 
+from __future__ import annotations
+
 import math
 import re
 import time
@@ -7,12 +9,13 @@ import uuid
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from ..errors import UsageError, require_local
 from ..sweeps.store.folder import Folder
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _LONGEST_NAME = 200
 

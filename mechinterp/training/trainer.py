@@ -1,14 +1,15 @@
 """The one driver. `mechinterp.train` and `mechinterp run` differ only in their `Recorder`."""
 
+from __future__ import annotations
+
 import contextlib
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
-import pandas as pd
 from jaxtyping import Bool, Float, Int, PyTree
 
 from . import loop, stacks
@@ -22,13 +23,16 @@ from .outcomes import HEALTHY, STOPPED, curve_rows
 from .schedule import Schedule
 from .task import State, Task, Update
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 FIRST_STEPS = 4
 """Every run pauses here, so that how it begins can be recorded."""
 
 _INTERVALS = 32  # the most evaluations that one chunk holds
 _CHUNK_SECONDS = 2.0  # the longest wait for progress, or for an interrupt to be noticed
 
-Callback = Callable[[pd.DataFrame], object]
+Callback = Callable[["pd.DataFrame"], object]
 
 
 class Chunk(NamedTuple):
@@ -70,13 +74,16 @@ class Trainer:
     def train(
         self,
         runs: Sequence[RunSettings],
-        labels: pd.DataFrame,
+        labels: pd.DataFrame | None,
         group_size: int,
         schedule: Schedule,
         recorder: Recorder,
         callback: Callback | None,
     ) -> None:
-        """Train one group. If memory runs out, it resumes with fewer runs at a time."""
+        """Train one group. If memory runs out, it resumes with fewer runs at a time.
+
+        `labels` has a row for each run, which only a callback needs.
+        """
 
         def attempt() -> None:
             population = self.population(runs, group_size)
@@ -87,7 +94,7 @@ class Trainer:
                 self._compile_side_by_side(population, schedule)
                 carry, after = self._begin(population, schedule.steps, recorder), -1
             for chunk in self.chunks(carry, population, schedule, after):
-                if callback:
+                if callback and labels is not None:
                     for _, at_step in chunk.rows(labels).groupby("step"):
                         callback(at_step.reset_index(drop=True))
                 if not recorder.add(chunk):

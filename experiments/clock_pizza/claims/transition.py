@@ -9,8 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 import mechinterp as mi
 from mechinterp.evidence import (
@@ -41,6 +40,9 @@ from ..selection import (
     solved,
 )
 from ..settings import ATTENTION_RATE, DEPTH, WIDTH
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _GRADIENT_LIMIT = mi.analysis.PIZZA_SYMMETRICITY
 _LOGIT_LIMIT = mi.analysis.PIZZA_DISTANCE_IRRELEVANCE

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 import mechinterp as mi
 from mechinterp.evidence import measured, required
@@ -17,6 +16,7 @@ from ..settings import ATTENTION_RATE, WIDTH
 from .frame import bare_circle, titled
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 import mechinterp as mi
 from mechinterp.evidence import finished
@@ -17,6 +16,7 @@ from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY, solved
 from ..settings import ATTENTION_RATE, LOSS, PAPERS_LOSS, WIDTH
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
 NAMES = {

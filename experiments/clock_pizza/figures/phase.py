@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 import mechinterp as mi
 from mechinterp.evidence import finished, measured, required
@@ -16,6 +15,7 @@ from ..settings import ATTENTION_RATE, WIDTH
 from .frame import BAND, GUIDE, NAMES, THRESHOLDS, metric_panel, titled
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -92,6 +92,8 @@ def two_metrics(runs: mi.Runs, figure: Figure) -> None:
 
 @titled("Circular networks and their circles, on solved runs", aspect=0.4)
 def circularity(runs: mi.Runs, figure: Figure) -> None:
+    import pandas as pd
+
     circles = required(solved(measured(runs, "circles")), "No run solved the task.")
     table, (left, middle, right) = solved(finished(runs)), figure.subplots(1, 3)
     table = table.assign(rate=answers.rate_ranges(table))

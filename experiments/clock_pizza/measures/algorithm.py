@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 import mechinterp as mi
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 CIRCLES = 6
 
@@ -76,6 +79,8 @@ def plane_points(points: np.ndarray) -> np.ndarray:
 
 
 def _table(adder: mi.analysis.Adder, circles: list[mi.analysis.Circle]) -> pd.DataFrame:
+    import pandas as pd
+
     key_frequencies = adder.key_frequencies
     rows = [
         {

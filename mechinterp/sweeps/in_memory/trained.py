@@ -1,13 +1,14 @@
 """What `mechinterp.train` returns."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
-import pandas as pd
 
 from ...errors import UsageError
 from ...models.network import Network
@@ -17,6 +18,9 @@ from ..read.from_memory import MemoryResults
 from ..read.runs import Runs, load, plain
 from ..store.folder import Folder
 from .saving import save
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -139,6 +143,8 @@ class Trained(Runs):
 
     def _kept(self, make: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
         """The same frame each time, so that a column which the user adds to it stays."""
+        import pandas as pd
+
         edition, frame, ours = self._frames.get(make, (None, pd.DataFrame(), []))
         if edition != self._results.edition:
             made = make(self)

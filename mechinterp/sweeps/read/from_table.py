@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
-import pandas as pd
 
 from ...errors import UsageError, listing, require_choice, unknown_name
 from ...training.outcomes import STATUSES
@@ -16,6 +15,9 @@ from ..spec.sweep import STEPS, Config, RunSpec, Sweep
 from ..store.folder import Folder
 from .results import Results
 from .tables import IDENTITY_COLUMNS
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _TABLE_ONLY = (
     "These runs were made from a table, so they have no folder, weights, model or data. "
@@ -102,6 +104,8 @@ class TableResults(Results):
 
 
 def _require_columns(what: str, table: object, columns: Sequence[str]) -> None:
+    import pandas as pd
+
     if not isinstance(table, pd.DataFrame):
         raise UsageError(f"{what} must be a pandas DataFrame; got a {type(table).__name__}.")
     if missing := [name for name in columns if name not in table]:
@@ -109,6 +113,8 @@ def _require_columns(what: str, table: object, columns: Sequence[str]) -> None:
 
 
 def _with_identity(table: pd.DataFrame, steps: int) -> pd.DataFrame:
+    import pandas as pd
+
     table = table.reset_index(drop=True)
     defaults: dict[str, Any] = {
         "run_id": table.index,

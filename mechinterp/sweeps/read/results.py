@@ -7,8 +7,6 @@ from collections.abc import Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
 from ...errors import UsageError, unknown_name
 from ..origins.origin import changes
 from ..spec.catalog import built_in_studies
@@ -25,6 +23,8 @@ from ..store.measure_versions import current_version, outdated_measures
 from . import tables
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from ...training.task import State, Task
     from ..spec.compile_groups import CompileGroup, CompileGroups
     from ..spec.training_check import TrainingCheck
@@ -181,6 +181,8 @@ class Results(Contents):
 
     def logged(self, run_id: str) -> pd.DataFrame:
         """One run's curves. Its group's are kept, since a measure asks for each run in turn."""
+        import pandas as pd
+
         if run_id not in self.rows:
             return pd.DataFrame({"step": []})
         group = self.rows[run_id][0]

@@ -6,14 +6,13 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
 from ...errors import UsageError
 from ...training.numerics import fixed_numerics
 from ..spec.sweep import RunSpec
 from ..store.measure_versions import LENGTH, TASK
 
 if TYPE_CHECKING:
+    import pandas as pd
     from jaxtyping import Array, Float, PRNGKeyArray, PyTree
     from ml_collections import ConfigDict
 

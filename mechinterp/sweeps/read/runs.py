@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-import pandas as pd
 
 from ...errors import UsageError, unknown_name
 from ..bucket.opening import open_folder
@@ -24,6 +23,7 @@ from .results import Results
 from .run import Run
 
 if TYPE_CHECKING:
+    import pandas as pd
     from jaxtyping import PyTree
 
     from ...models.network import Network
@@ -309,6 +309,8 @@ def settings_of(runs: Runs) -> dict[str, list[Any]]:
 
 
 def _matches(value: Any, condition: Any) -> bool:
+    import pandas as pd
+
     if callable(condition):
         return bool(condition(value))
     if isinstance(condition, list | tuple | set | range | np.ndarray | pd.Series):

@@ -1,10 +1,16 @@
-"""Tidy tables, derived from the groups' files."""
+"""Tidy tables, derived from the groups' files.
 
+pandas is imported where it is used, here and in all that `run` imports, since training needs none.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from ...training.outcomes import curve_rows
 from ..spec.sweep import RunSpec, Sweep
@@ -15,20 +21,25 @@ from ..store.group import RunGroup
 from ..store.measure_files import Outputs, Records, current_records
 from ..store.outputs_record import OutputsRecord
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 IDENTITY_COLUMNS = ("run_id", "seed", "status", "step")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def labels(sweep: Sweep, runs: Iterable[RunSpec]) -> pd.DataFrame:
     """A row a run: its id, its seed and its swept settings."""
-    rows = [
-        (run.id, run.seed, *(_cell(sweep.setting(run, k)) for k in sweep.swept)) for run in runs
-    ]
+    import pandas as pd
+
+    rows = [(run.id, run.seed, *_settings(sweep, run)) for run in runs]
     return pd.DataFrame(rows, columns=["run_id", "seed", *sweep.swept])
 
 
 def logged(contents: Contents, group: RunGroup) -> pd.DataFrame:
     """A group's metrics during training."""
+    import pandas as pd
+
     metrics = contents.curves_of(group)
     steps, own = metrics.pop("step").astype(np.int64), np.array(contents.counts_in(group))
     names = np.array(group.run_ids)[own]
@@ -52,6 +63,8 @@ def measured(contents: Contents) -> Records:
 
 def tidy(records: Records, columns: Sequence[str] = ()) -> pd.DataFrame:
     """A row for each run and step, or for each row of a measured table."""
+    import pandas as pd
+
     rows: list[dict[Any, Any]] = []
     for (run, step), outputs in sorted(records.items()):
         arrays = {k: v for k, v in outputs.items() if isinstance(v, np.ndarray)}
@@ -70,6 +83,8 @@ def tidy(records: Records, columns: Sequence[str] = ()) -> pd.DataFrame:
 
 def curves(contents: Contents, records: Records) -> pd.DataFrame:
     """A row for each run and step at which something was logged or a scalar was measured."""
+    import pandas as pd
+
     parts = [part for group in contents.progress if len(part := logged(contents, group))]
     empty = pd.DataFrame({"run_id": pd.Series(dtype=str), "step": pd.Series(dtype=np.int64)})
     values = pd.concat(parts) if parts else empty
@@ -98,6 +113,8 @@ def runs_table(contents: Contents, curves: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_runs_csv(folder: Folder) -> None:
+    import pandas as pd
+
     with folder.lock():
         contents = Contents(folder)  # afresh, since other processes may have added to it
         table = runs_table(contents, curves(contents, measured(contents)))
@@ -105,9 +122,32 @@ def write_runs_csv(folder: Folder) -> None:
             if not pd.api.types.is_numeric_dtype(column):
                 table[name] = column.map(_as_text)
         text = table.rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
-        record = OutputsRecord(folder)
-        with record.writing({"runs.csv": {}}), replacing(folder.path / "runs.csv") as file:
-            file.write(text.encode())
+        _write_table(folder, text)
+
+
+def write_first_runs_csv(folder: Folder) -> None:
+    """Before training. A sweep that has not begun has no values, so it need not wait for pandas."""
+    with folder.lock():
+        contents = Contents(folder)
+        if any(each.has_begun or each.error for each in contents.progress.values()):
+            write_runs_csv(folder)
+            return
+        sweep = contents.sweep
+        writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+        writer.writerow(map(_as_text, [*IDENTITY_COLUMNS, *sweep.swept]))
+        for run in sweep.runs:
+            writer.writerow(map(_as_text, [run.id, run.seed, "pending", 0, *_settings(sweep, run)]))
+        _write_table(folder, text.getvalue())
+
+
+def _write_table(folder: Folder, text: str) -> None:
+    record = OutputsRecord(folder)
+    with record.writing({"runs.csv": {}}), replacing(folder.path / "runs.csv") as file:
+        file.write(text.encode())
+
+
+def _settings(sweep: Sweep, run: RunSpec) -> list[Any]:
+    return [_cell(sweep.setting(run, key)) for key in sweep.swept]
 
 
 def _scalars(outputs: Outputs) -> dict[str, Any]:

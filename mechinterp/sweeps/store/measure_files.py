@@ -5,14 +5,15 @@ with their shapes beside them. A table is stored as one such output for each of 
 Floats are stored as planes of bytes (all first bytes, then all second bytes), which deflate better.
 """
 
+from __future__ import annotations
+
 import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from ...errors import UsageError
 from ..origins.origin import Origin, changes
@@ -21,12 +22,17 @@ from .contents import Contents
 from .group import RunGroup
 from .measure_versions import group_origin
 
-Outputs = dict[str, np.ndarray | pd.DataFrame]
+if TYPE_CHECKING:
+    import pandas as pd
+
+Outputs = dict[str, "np.ndarray | pd.DataFrame"]
 Records = dict[tuple[str, int], Outputs]  # by run id and step
 
 
 def as_outputs(name: str, result: Any) -> Outputs:
     """What a measure returned, checked and named."""
+    import pandas as pd
+
     if hasattr(result, "_fields") and len({np.shape(part) for part in result}) > 1:
         result = result._asdict()  # a named tuple that cannot be one array
     outputs: Outputs = {}
@@ -43,6 +49,8 @@ def as_outputs(name: str, result: Any) -> Outputs:
 def write_records(
     group: RunGroup, name: str, version: str, records: Records, origin: Origin
 ) -> None:
+    import pandas as pd
+
     series: dict[tuple[str, str | None], list[tuple[int, np.ndarray]]] = defaultdict(list)
     keys = sorted(records)
     for index, key in enumerate(keys):
@@ -82,6 +90,8 @@ class MeasureFile:
         self.outputs = {series["output"] for series in self._series}
 
     def records(self) -> Records:
+        import pandas as pd
+
         outputs: list[dict[str, Any]] = [{} for _ in self.keys]
         for number, series in enumerate(self._series):
             values, start = self._arrays[f"values_{number}"], 0

@@ -105,7 +105,8 @@ class _Worker:
             self._bar.reach(before + len(job.runs) * step, f"{label}, step {step:,}")
 
         runs = [(run.seed, sweep.config_of(run)) for run in job.runs]
-        labels, schedule = tables.labels(sweep, job.runs), schedule_of(runs[0][1])
+        labels = tables.labels(sweep, job.runs) if self._callback else None  # it imports pandas
+        schedule = schedule_of(runs[0][1])
         with FolderRecorder(self._plan, job, compiled, on_step) as recorder:
             trainer.train(runs, labels, job.group.size, schedule, recorder, self._callback)
         interrupts.check()
