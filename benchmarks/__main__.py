@@ -45,6 +45,7 @@ def parse() -> argparse.Namespace:
     flag("--contenders", type=names, default=list(CONTENDERS), help=f"of {', '.join(CONTENDERS)}")
     flag("--seconds", type=float, default=4, help="of one contender's turn; default: 4")
     flag("--repeats", type=int, default=3, help="turns for each; default: 3")
+    flag("--scales", type=names, default=["quick"], help="for whole_sweep; cpu takes half an hour")
     flag("--measure-runs", type=int, default=256, help="for measures; default: 256")
     flag("--largest-group", type=int, default=512, help="for accelerator; default: 512")
     flag("--phase-runs", type=int, default=16, help="for accelerator; the paper has 2381")
@@ -53,6 +54,7 @@ def parse() -> argparse.Namespace:
     for given, known in (
         (options.parts, PARTS),
         (options.cases, CASES),
+        (options.scales, ["quick", "cpu"]),
         (options.contenders, CONTENDERS),
     ):
         if unknown := set(given) - set(known):
