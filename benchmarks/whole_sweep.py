@@ -11,26 +11,33 @@ from .cases import CASES
 from .processes import apart, python
 
 _STUDY = "clock_pizza/phase"
-_UNTIL_THE_FIRST_STEP = f"""
+# The trainer is changed only once the command has imported it, in its own way.
+_WATCHING = """
 import os, sys
+from mechinterp.cli import running
 from mechinterp.cli.main import main
-from mechinterp.training.trainer import Trainer
 
-run_chunk = Trainer._run_chunk
-Trainer._run_chunk = lambda *given: os._exit(0) if (chunk := run_chunk(*given)).step else chunk
+def planned(*given, plan=running._planned):
+    from mechinterp.training.trainer import Trainer
+
+    run_chunk = Trainer._run_chunk
+    Trainer._run_chunk = lambda trainer, *given: watch(trainer, run_chunk(trainer, *given))
+    return plan(*given)
+
+running._planned = planned
+"""
+_UNTIL_THE_FIRST_STEP = f"""{_WATCHING}
+def watch(trainer, chunk):
+    return os._exit(0) if chunk.step else chunk
+
 main(["run", "{_STUDY}", "--out", sys.argv[1]])
 sys.exit(1)
 """
-_NOTING_EACH_CHUNKS_WIDTH = """
-import sys
-from mechinterp.cli.main import main
-from mechinterp.training.trainer import Trainer
-
-def noted(trainer, *given, run_chunk=Trainer._run_chunk):
+_NOTING_EACH_CHUNKS_WIDTH = f"""{_WATCHING}
+def watch(trainer, chunk):
     print(trainer.task.model.width, file=log)
-    return run_chunk(trainer, *given)
+    return chunk
 
-Trainer._run_chunk = noted
 with open(sys.argv[1], "w") as log:
     sys.exit(main(sys.argv[2:]))
 """
@@ -45,7 +52,7 @@ def tables(options, machine):
         ]
         row = {"cold s": starts[0], "warm s": statistics.median(starts[1:])}
         yield f"From the command `run {_STUDY}` to the end of its first step", [row]
-        yield f"Where the time of {_STUDY} goes", [_shares(folder, s) for s in ("quick", "cpu")]
+        yield f"Where the time of {_STUDY} goes", [_shares(folder, s) for s in options.scales]
 
 
 def overheads(scale, width):
