@@ -170,25 +170,23 @@ class OneRun:
         return self._trace(function, self.shapes, run, self.task.data, step, step)
 
     def from_trace(self, function: Callable[..., PyTree]) -> Callable[..., PyTree]:
-        """The same function, as the operations of its trace, so that its Python runs only once."""
+        """The same function. Where it has been traced, that is used in place of its Python."""
 
         def replay(*arguments: PyTree) -> PyTree:
-            if self.owners.has_met_another:  # whose a setting is may have been found out since
+            trace = self._traces.get(_signature(function, arguments))
+            # With several optimisers, a trace may be from before it was clear whose a setting is.
+            if trace is None or self.owners.has_met_another:
                 return function(*arguments)
-            program, _, outputs = self._trace(function, *arguments)
-            values = core.jaxpr_as_fun(program)(*jax.tree.leaves(arguments))
-            return jax.tree.unflatten(jax.tree.structure(outputs), values)
+            values = core.jaxpr_as_fun(trace.program)(*jax.tree.leaves(arguments))
+            return jax.tree.unflatten(jax.tree.structure(trace.outputs), values)
 
         return replay
 
     def _trace(self, function: Callable[..., PyTree], *arguments: PyTree) -> Trace:
-        name = (function.func, function.args) if isinstance(function, partial) else function
         with self.numerics():
-            shapes = jax.tree.map(_shape_and_type, arguments)
-            leaves, structure = jax.tree.flatten(shapes)
-            if (key := (name, structure, *leaves)) not in self._traces:
-                program, outputs = jax.make_jaxpr(function, return_shape=True)(*shapes)
-                self._traces[key] = Trace(program, shapes, outputs)
+            if (key := _signature(function, arguments)) not in self._traces:
+                program, outputs = jax.make_jaxpr(function, return_shape=True)(*arguments)
+                self._traces[key] = Trace(program, arguments, outputs)
         return self._traces[key]
 
     def _context(
@@ -227,10 +225,14 @@ def first_step(task: Task, seed: int = 0, *, steps: int = 1000) -> tuple[State, 
     return state, context
 
 
-def _shape_and_type(leaf: Any) -> jax.ShapeDtypeStruct:
-    """Without its devices, which the plan does not know and the loop does."""
-    found = jax.typeof(leaf)
-    return jax.ShapeDtypeStruct(found.shape, found.dtype, weak_type=found.weak_type)
+def _signature(function: Callable[..., PyTree], arguments: PyTree) -> Hashable:
+    """What a trace is of. It leaves out the devices, which only the loop knows."""
+    name: Hashable = function
+    if isinstance(function, partial):
+        name = function.func, function.args, *function.keywords.items()
+    leaves, structure = jax.tree.flatten(arguments)
+    types = map(jax.typeof, leaves)
+    return name, structure, *((each.shape, each.dtype, each.weak_type) for each in types)
 
 
 def _is_met(stop: Stop, metrics: Metrics) -> Float[Array, ""]:
