@@ -14,13 +14,14 @@ from ..sweeps.read.runs import Runs, results_of
 from ..sweeps.store.files import read_json, replacing, write_json
 from ..sweeps.store.outputs_record import OutputsRecord, with_code
 from .plot.lost import note_on_figure
-from .second_process import SecondProcess
 from .style import style
 
 _OUT_OF_DATE = "Out of date: the runs or the code have changed since this was drawn. "
 
 # Without dates, the same results give the same bytes.
 _METADATA: dict[str, dict[str, Any]] = {"png": {}, "pdf": {"CreationDate": None}}
+
+_Finished = Callable[[str, Origin], tuple[str, Path] | None]
 
 
 class FigureFiles:
@@ -35,10 +36,11 @@ class FigureFiles:
         self._list = runs.folder / "figures.json"
         self._captions = {} if self._list.name in self._record.damaged() else _captions(self._list)
 
-    def redraw(self, name: str, width: float, second: SecondProcess) -> None:
+    def redraw(self, name: str, width: float, finished: _Finished) -> None:
+        """`finished` gives its caption and the folder of its files, if another has drawn it."""
         origin, folder = self._origins[name], self._runs.folder
         with self._record.writing(dict.fromkeys(_files_of(name), origin)):
-            if drawn := second.finished(name, origin):
+            if drawn := finished(name, origin):
                 caption, source = drawn
                 for file in _files_of(name):
                     with replacing(folder / file) as copy:

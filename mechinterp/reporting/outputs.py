@@ -79,7 +79,7 @@ def write_outputs(
 
         files = FigureFiles(runs, figures, of_runs)
         for name in chosen:
-            attempt(f"The figure {name}", files.redraw, name, width, second)
+            attempt(f"The figure {name}", files.redraw, name, width, second.finished)
         files.write_list()
         write_report([runs], folder.path / "report.html")
     if failures:
