@@ -43,3 +43,22 @@ def test_a_statistic_that_is_often_undefined_gets_no_interval():
     found = analysis.bootstrap_over_seeds([0, 0, 0, 1], range(4), lambda x: x.max() or np.nan)
     assert found.value == 1
     assert np.isnan([found.low, found.high]).all()
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e9, 1e10), (1e-9, 0)])
+def test_a_boundary_is_scikit_learns_in_any_units(scale, offset):
+    from sklearn.linear_model import LogisticRegression
+
+    rng = np.random.default_rng(0)
+    x, width = rng.uniform(size=60), rng.integers(4, size=60)
+    outcome = x + rng.normal(0, 0.2, 60) < 0.3 + 0.1 * width
+    model = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8)
+    along, across = model.fit(np.stack([x, width], axis=1), outcome).coef_[0]
+    position, slope = analysis.fit_boundary(scale * x + offset, outcome, width)
+    expected = -model.intercept_[0] / along, -across / along
+    assert ((position - offset) / scale, slope / scale) == pytest.approx(expected)
+
+
+def test_a_boundary_refuses_missing_values():
+    with pytest.raises(mi.UsageError, match="finite"):
+        analysis.fit_boundary([0, np.nan, 1], [1, 0, 0])

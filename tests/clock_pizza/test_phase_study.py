@@ -1,5 +1,6 @@
 import json
 import logging
+import shutil
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import pytest
 from mechinterp.experiments.clock_pizza.claims.transition import PHASE
 
 import mechinterp as mi
+from mechinterp.reporting import second_process
 
 RATE = "model.attention_rate"
 TINY = {"task.modulus": 7, "model.width": 8, "train.steps": 30, "train.snapshot_steps": (10,)}
@@ -81,6 +83,48 @@ def test_an_export_redraws_without_jax(swept, tmp_path):
         assert (tmp_path / name).read_bytes() == (swept[0] / name).read_bytes()
     assert len(list(tmp_path.glob("figures/*.png"))) == 9
     assert len(json.loads((tmp_path / "claims.json").read_text())) == len(PHASE)
+
+
+def test_the_first_step_needs_no_pandas_and_has_a_table_of_pending_runs(tmp_path):
+    script = (
+        "import os, sys; from mechinterp.cli.main import main\n"
+        "from mechinterp.training.trainer import Trainer\n"
+        "Trainer.init = lambda *_: os._exit('pandas' in sys.modules)\n"
+        "Trainer._compile_side_by_side = lambda *_: None\n"
+        "main(['run', 'clock_pizza/phase', '--out', sys.argv[1]]); sys.exit(2)"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "runs.csv"), mi.load(tmp_path).table)
+
+
+@pytest.mark.slow
+def test_a_second_process_draws_the_same_bytes(swept, tmp_path):
+    """Here the first waits for it, and can draw nothing itself."""
+    script = (
+        "import subprocess, sys; from mechinterp.cli.main import main\n"
+        "from mechinterp.reporting import second_process as second\n"
+        "class Awaited(subprocess.Popen):\n"
+        "    def __init__(self, *given, **named):\n"
+        "        super().__init__(*given, **named); self.wait()\n"
+        "        from mechinterp.reporting import figure_files; del figure_files.save_figure\n"
+        "second.subprocess = type(sys)('stand_in')\n"
+        "vars(second.subprocess).update(vars(subprocess), Popen=Awaited)\n"
+        "second.usable_cores = lambda: 2\n"
+        "sys.exit(main(['plot', sys.argv[1]]))"
+    )
+    out = shutil.copytree(swept[0], tmp_path / "out", ignore=shutil.ignore_patterns("figures"))
+    subprocess.run([sys.executable, "-c", script, out], check=True)
+    for file in [swept[0] / "figures.json", *swept[0].glob("figures/*")]:
+        assert (out / file.relative_to(swept[0])).read_bytes() == file.read_bytes()
+
+
+def test_a_figure_of_other_runs_or_other_code_is_not_taken(swept, tmp_path):
+    second = second_process.SecondProcess(mi.load(swept[0]), [], 8.0)
+    second._scratch, origin = tmp_path, {"the code": {"source": ["a"]}}
+    assert second.finished("transition", origin) is None
+    (tmp_path / "transition.json").write_text(json.dumps({"caption": "A.", "origin": origin}))
+    assert second.finished("transition", origin) == ("A.", tmp_path)
+    assert second.finished("transition", {"the code": {"source": ["b"]}}) is None
 
 
 def test_snapshots_stack_on_a_second_axis(swept):

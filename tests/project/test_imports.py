@@ -69,6 +69,7 @@ def test_a_forbidden_import_is_caught(tmp_path, file, planted, contract):
 def test_training_begins_without_the_libraries_of_figures_and_claims():
     script = (
         "import sys, mechinterp.pipeline, mechinterp.experiments.clock_pizza.configs.phase\n"
-        "print({'matplotlib', 'scipy.special', 'sklearn', 'orbax'} & set(sys.modules))"
+        "slow = {'matplotlib', 'scipy.special', 'sklearn', 'orbax', 'pandas', 'jinja2'}\n"
+        "print(slow & set(sys.modules))"
     )
     assert python(script) == "set()\n"
