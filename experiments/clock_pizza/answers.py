@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
-import scipy  # it loads scipy.stats on first use, which spares every start a second
 
 import mechinterp as mi
 from mechinterp.evidence import NoDataError, finished, measured
@@ -17,6 +15,9 @@ from . import boundaries
 from .ranges import BOUNDS
 from .selection import CIRCULARITY, HIGH, IRRELEVANCE, SYMMETRICITY, circular, pizza_labels, solved
 from .settings import ATTENTION_RATE, DECAY, DEPTH, FRACTION, WIDTH
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Summary = dict[str, Any]
 
@@ -29,15 +30,19 @@ def rank_correlation(table: pd.DataFrame) -> mi.analysis.Estimate:
     """Spearman's, between the paper's two metrics."""
 
     def correlation(rows: np.ndarray) -> float:
-        return (
-            float(scipy.stats.spearmanr(*rows.T).statistic)
-            if np.ptp(rows, axis=0).all()
-            else np.nan
-        )
+        if not np.ptp(rows, axis=0).all():
+            return np.nan
+        return float(np.corrcoef(_ranks(rows[:, 0]), _ranks(rows[:, 1]))[1, 0])
 
     table = table.dropna(subset=[SYMMETRICITY, IRRELEVANCE])
     rows = table[[SYMMETRICITY, IRRELEVANCE]]
     return mi.analysis.bootstrap_over_seeds(rows, table["seed"], correlation)
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """From 1, with ties at their mean. `scipy.stats` has this too, but takes a second to import."""
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray(np.cumsum(counts) - (counts - 1) / 2)[which]
 
 
 def rate_ranges(table: pd.DataFrame) -> pd.Series[float]:
@@ -54,6 +59,8 @@ def main_widths(table: pd.DataFrame) -> list[int]:
 
 def circle_kinds(circles: pd.DataFrame) -> pd.Series[str]:
     """Whichever formula explains more of an isolated circle's logits, if it explains enough."""
+    import pandas as pd
+
     kinds = pd.Series(
         np.where(circles["pizza"] > circles["clock"], "Pizza", "Clock"), circles.index
     )

@@ -21,6 +21,8 @@ _OUT_OF_DATE = "Out of date: the runs or the code have changed since this was dr
 # Without dates, the same results give the same bytes.
 _METADATA: dict[str, dict[str, Any]] = {"png": {}, "pdf": {"CreationDate": None}}
 
+_Finished = Callable[[str, Origin], tuple[str, Path] | None]
+
 
 class FigureFiles:
     """One that is not redrawn stays as it is, and is marked if it is out of date."""
@@ -34,9 +36,18 @@ class FigureFiles:
         self._list = runs.folder / "figures.json"
         self._captions = {} if self._list.name in self._record.damaged() else _captions(self._list)
 
-    def redraw(self, name: str, width: float) -> None:
-        with self._record.writing(dict.fromkeys(_files_of(name), self._origins[name])):
-            self._captions[name] = _save_figure(self._runs, self._figures[name], width)
+    def redraw(self, name: str, width: float, finished: _Finished) -> None:
+        """`finished` gives its caption and the folder of its files, if another has drawn it."""
+        origin, folder = self._origins[name], self._runs.folder
+        with self._record.writing(dict.fromkeys(_files_of(name), origin)):
+            if drawn := finished(name, origin):
+                caption, source = drawn
+                for file in _files_of(name):
+                    with replacing(folder / file) as copy:
+                        copy.write((source / file).read_bytes())
+            else:
+                caption = save_figure(self._runs, self._figures[name], width, folder)
+            self._captions[name] = caption
 
     def write_list(self) -> None:
         """Also remove the figures that the study no longer has."""
@@ -69,7 +80,9 @@ def _files_of(figure: str) -> list[str]:
     return [f"figures/{figure}.png", f"figures/{figure}.pdf"]
 
 
-def _save_figure(runs: Runs, draw: Callable[[Runs, Figure], object], width: float) -> str:
+def save_figure(
+    runs: Runs, draw: Callable[[Runs, Figure], object], width: float, folder: Path
+) -> str:
     """Return its caption: its title, and the first paragraph of its function's docstring."""
     with style():
         figure = Figure(figsize=(width, 0.6 * width), layout="constrained")
@@ -79,7 +92,7 @@ def _save_figure(runs: Runs, draw: Callable[[Runs, Figure], object], width: floa
             layout.execute(figure)
             figure.set_layout_engine(None)
         for suffix, metadata in _METADATA.items():
-            with replacing(runs.folder / "figures" / f"{draw.__name__}.{suffix}") as file:
+            with replacing(folder / "figures" / f"{draw.__name__}.{suffix}") as file:
                 figure.savefig(file, format=suffix, metadata=metadata)
     about = (inspect.getdoc(draw) or "").partition("\n\n")[0].replace("\n", " ")
     lines = [*figure.get_suptitle().replace(r"\$", "$").splitlines(), about]

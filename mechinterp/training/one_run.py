@@ -1,7 +1,7 @@
 """A task's functions as the loop calls them for one run: with a context, and checked."""
 
 import contextlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -49,6 +49,7 @@ class OneRun:
         require_choice("train.precision", precision, PRECISIONS)
         self.task, self.precision = task, precision
         self.owners = SettingOwners(task.settings)
+        self._traces: dict[Hashable, Trace] = {}
 
     def numerics(self) -> contextlib.AbstractContextManager[None]:
         """The task's precision and float width, for the enclosed code alone."""
@@ -168,10 +169,25 @@ class OneRun:
         run, step = self.example(shortcuts), np.int32(0)
         return self._trace(function, self.shapes, run, self.task.data, step, step)
 
+    def from_trace(self, function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+        """The same function. Where it has been traced, that is used in place of its Python."""
+
+        def replay(*arguments: PyTree) -> PyTree:
+            trace = self._traces.get(_signature(function, arguments))
+            # With several optimisers, a trace may be from before it was clear whose a setting is.
+            if trace is None or self.owners.has_met_another:
+                return function(*arguments)
+            values = core.jaxpr_as_fun(trace.program)(*jax.tree.leaves(arguments))
+            return jax.tree.unflatten(jax.tree.structure(trace.outputs), values)
+
+        return replay
+
     def _trace(self, function: Callable[..., PyTree], *arguments: PyTree) -> Trace:
         with self.numerics():
-            program, outputs = jax.make_jaxpr(function, return_shape=True)(*arguments)
-        return Trace(program, arguments, outputs)
+            if (key := _signature(function, arguments)) not in self._traces:
+                program, outputs = jax.make_jaxpr(function, return_shape=True)(*arguments)
+                self._traces[key] = Trace(program, arguments, outputs)
+        return self._traces[key]
 
     def _context(
         self, stream: int, run: Population, data: PyTree, step: Array, total: Array
@@ -207,6 +223,16 @@ def first_step(task: Task, seed: int = 0, *, steps: int = 1000) -> tuple[State, 
                 data=context.data | jax.device_put(dict(task.stream.load(0)))
             )
     return state, context
+
+
+def _signature(function: Callable[..., PyTree], arguments: PyTree) -> Hashable:
+    """What a trace is of. It leaves out the devices, which only the loop knows."""
+    name: Hashable = function
+    if isinstance(function, partial):
+        name = function.func, function.args, *function.keywords.items()
+    leaves, structure = jax.tree.flatten(arguments)
+    types = map(jax.typeof, leaves)
+    return name, structure, *((each.shape, each.dtype, each.weak_type) for each in types)
 
 
 def _is_met(stop: Stop, metrics: Metrics) -> Float[Array, ""]:

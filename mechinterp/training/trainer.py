@@ -1,14 +1,15 @@
 """The one driver. `mechinterp.train` and `mechinterp run` differ only in their `Recorder`."""
 
+from __future__ import annotations
+
 import contextlib
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
-import pandas as pd
 from jaxtyping import Bool, Float, Int, PyTree
 
 from . import loop, stacks
@@ -22,13 +23,16 @@ from .outcomes import HEALTHY, STOPPED, curve_rows
 from .schedule import Schedule
 from .task import State, Task, Update
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 FIRST_STEPS = 4
 """Every run pauses here, so that how it begins can be recorded."""
 
 _INTERVALS = 32  # the most evaluations that one chunk holds
 _CHUNK_SECONDS = 2.0  # the longest wait for progress, or for an interrupt to be noticed
 
-Callback = Callable[[pd.DataFrame], object]
+Callback = Callable[["pd.DataFrame"], object]
 
 
 class Chunk(NamedTuple):
@@ -70,13 +74,16 @@ class Trainer:
     def train(
         self,
         runs: Sequence[RunSettings],
-        labels: pd.DataFrame,
+        labels: pd.DataFrame | None,
         group_size: int,
         schedule: Schedule,
         recorder: Recorder,
         callback: Callback | None,
     ) -> None:
-        """Train one group. If memory runs out, it resumes with fewer runs at a time."""
+        """Train one group. If memory runs out, it resumes with fewer runs at a time.
+
+        `labels` has a row for each run, which only a callback needs.
+        """
 
         def attempt() -> None:
             population = self.population(runs, group_size)
@@ -84,9 +91,10 @@ class Trainer:
                 saved, after = resumed
                 carry = stacks.take(saved, stacks.padded_rows(len(runs), len(population.seeds)))
             else:
+                self._compile_side_by_side(population, schedule)
                 carry, after = self._begin(population, schedule.steps, recorder), -1
             for chunk in self.chunks(carry, population, schedule, after):
-                if callback:
+                if callback and labels is not None:
                     for _, at_step in chunk.rows(labels).groupby("step"):
                         callback(at_step.reset_index(drop=True))
                 if not recorder.add(chunk):
@@ -126,6 +134,24 @@ class Trainer:
                 chunk = run(carry, population, data, schedule, after, stop)
                 yield chunk
                 carry, after = chunk.carry, chunk.step
+
+    def _compile_side_by_side(self, population: Population, schedule: Schedule) -> None:
+        """With a core to spare, `init` compiles while the loop is lowered and compiled."""
+        backend, total = self.executor.backend, np.int32(schedule.steps)
+        if backend.workers == 1 or self.task.stream:  # a stream's data has yet to be read
+            return
+        state = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape), leaf.dtype), self.one_run.shapes
+        )
+        healthy = np.full(1, HEALTHY, np.int32)
+        carry = Carry(state, healthy, healthy if self.task.stop else None)
+        init = self._bound(loop.init, ())
+        chunk = self._bound(loop.train_chunk, (self.task.step_at(0),))
+        data, intervals = self._data(), _intervals(schedule, -1, 0)
+        ahead = self.executor.compile_ahead
+        with self.one_run.numerics():
+            ahead(*init, (None, population), (data, total), backend.init_options)
+            ahead(*chunk, (carry, population), (data, *intervals, total))
 
     def _begin(self, population: Population, total: int, recorder: Recorder) -> Carry:
         fresh = self.init(population, total)
@@ -220,16 +246,21 @@ class Trainer:
         options: dict[str, Any] | None = None,
     ) -> tuple[PyTree, float]:
         """One of the loop's functions: its result, and its seconds without compilation."""
+        with self.one_run.numerics():
+            call = self.executor.compile(*self._bound(function, static), by_run, shared, options)
+            began = time.perf_counter()
+            return jax.block_until_ready(call()), time.perf_counter() - began
+
+    def _bound(
+        self, function: Callable[..., PyTree], static: tuple[Update, ...]
+    ) -> tuple[Hashable, Callable[..., PyTree]]:
+        """The name of its program, and the function of the arrays alone."""
 
         def bound(*arguments: PyTree) -> PyTree:
             return function(self.one_run, *static, *arguments)
 
         bound.__name__ = function.__name__  # which names it in profiles and in the compile cache
-        name: Hashable = function, static
-        with self.one_run.numerics():
-            call = self.executor.compile(name, bound, by_run, shared, options)
-            began = time.perf_counter()
-            return jax.block_until_ready(call()), time.perf_counter() - began
+        return (function, static), bound
 
     def _data(self) -> PyTree:
         """A copy on each device that this group uses."""
