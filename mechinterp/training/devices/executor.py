@@ -18,6 +18,17 @@ from ...machine import format_bytes, host_memory, usable_cores
 from .. import loop, stacks
 from .thread_pool import safe_workers
 
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,  # where the processor has such registers
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # more stays in the cache
+    "xla_cpu_copy_insertion_use_region_analysis": True,  # Adam's moments are updated in place
+}
+# When every core has runs of its own, splitting one operation among them only costs time.
+_ON_ONE_CORE = {
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
+
 
 class Backend(NamedTuple):
     """All that differs between a CPU and an accelerator. docs/performance.md has the timings."""
@@ -141,7 +152,7 @@ class Executor:
         options: dict[str, Any] | None = None,
     ) -> None:
         """Have XLA begin on what `compile` will ask for. Of `by_run`, the shapes are enough."""
-        key, part = (name, jax.tree.structure(by_run)), self.sub_group
+        key, part = self._key(name, by_run), self.sub_group
         if (key, part) not in self._programs:
             lowered, thread = self._lower(function, by_run, shared, options), ThreadPoolExecutor(1)
             self._ahead[key, part, _types(by_run)] = thread.submit(lowered.compile)
@@ -160,7 +171,7 @@ class Executor:
         Every leaf of `by_run` and of the result leads with the run axis. The first of `by_run` is
         donated. While its sub-groups take turns, a group waits on the host.
         """
-        count, key = len(jax.tree.leaves(by_run)[0]), (name, jax.tree.structure(by_run))
+        count, key = len(jax.tree.leaves(by_run)[0]), self._key(name, by_run)
         while (key, part := self.sub_group) not in self._programs:
             if ahead := self._ahead.pop((key, part, _types(by_run)), None):
                 program = ahead.result()
@@ -205,6 +216,13 @@ class Executor:
             after = self.sub_group.runs_per_device * self.workers
             print(f"Out of memory. Going on with {after:,} runs at a time.", file=sys.stderr)
 
+    @property
+    def _has_idle_cores(self) -> bool:
+        return self.group_size < self.backend.workers
+
+    def _key(self, name: Hashable, by_run: PyTree) -> Hashable:
+        return name, jax.tree.structure(by_run), self._has_idle_cores
+
     def _lower(
         self,
         function: Callable[..., PyTree],
@@ -216,6 +234,8 @@ class Executor:
         shapes = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct((part.size, *leaf.shape[1:]), leaf.dtype), by_run
         )
+        if options is None and self.backend.platform == "cpu":
+            options = _CPU_OPTIONS if self._has_idle_cores else _CPU_OPTIONS | _ON_ONE_CORE
         return loop.jit(function, part.mesh, len(shared), options).lower(*shapes, *shared)
 
     def _bytes(self, program: jax.stages.Compiled) -> int:
