@@ -23,6 +23,8 @@ Images = Float[Array, "batch height width channel"]
 Features = Float[Array, "batch feature"]
 FeatureMaps = Float[Array, "batch new_height new_width feature"]
 
+_NUMBERS_IN_A_BLOCK = 2**17  # of patches, which then stay in a core's cache
+
 
 class Conv(nn.Module):
     """Without a bias, and padded by half its size."""
@@ -51,25 +53,32 @@ def _convolve(x: Images, kernel: Array, stride: int) -> FeatureMaps:
             x, kernel, (stride, stride), [(pad, pad)] * 2, dimension_numbers=layout
         )
 
-    def by_patches() -> Array:
-        """Inside a loop, XLA's CPU gradient of a convolution is many times slower than this."""
-        height, width = x.shape[1:3]
-        padded = jnp.pad(x, ((0, 0), (pad, pad), (pad, pad), (0, 0)))
+    def patches_of(image: Float[Array, "height width channel"]) -> Array:
+        height, width, _ = image.shape
+        padded = jnp.pad(image, ((pad, pad), (pad, pad), (0, 0)))
         shifted = [
-            jax.lax.slice(
-                padded,
-                (0, i, j, 0),
-                (len(x), i + height, j + width, channels),
-                (1, stride, stride, 1),
-            )
+            jax.lax.slice(padded, (i, j, 0), (i + height, j + width, channels), (stride, stride, 1))
             for i in range(size)
             for j in range(size)
         ]
-        patches = jnp.concatenate(shifted, axis=-1)
+        return jnp.concatenate(shifted, axis=-1)
+
+    def of_block(images: Images) -> FeatureMaps:
+        patches = jax.vmap(patches_of)(images)
         products = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, features)
         return products.reshape(*patches.shape[:3], features)
 
-    return jnp.asarray(jax.lax.platform_dependent(cpu=by_patches, default=natively))
+    def in_blocks() -> Array:
+        """Inside a loop, XLA's CPU gradient of a convolution is many times slower than this."""
+        # Each block reads the whole kernel, so a large kernel needs large blocks.
+        wanted = x.size * size**2 // stride**2 // max(_NUMBERS_IN_A_BLOCK, 2 * kernel.size)
+        count = max(n for n in range(1, max(wanted, 1) + 1) if len(x) % n == 0)
+        if count == 1:
+            return of_block(x)
+        maps = jax.lax.map(jax.checkpoint(of_block), x.reshape(count, -1, *x.shape[1:]))
+        return jax.lax.collapse(maps, 0, 2)
+
+    return jnp.asarray(jax.lax.platform_dependent(cpu=in_blocks, default=natively))
 
 
 class Linear(nn.Module):
