@@ -77,7 +77,7 @@ def _tables(params: PyTree, products: Products) -> _Tables:
         values=einsum("tvd,hde->tvhe", x, attention["W_V"]),
         to_neurons=_Reader(of_heads(mlp["W_in"]), matmul(x[-1], mlp["W_in"]) + mlp["b_in"][None]),
         to_logits=_Reader(of_heads(W_U), matmul(x[-1] + mlp["b_out"][None], W_U)),
-        neurons_to_logits=matmul(mlp["W_out"], W_U).T,
+        neurons_to_logits=einsum("md,dc->cm", mlp["W_out"], W_U),
         products=products,
     )
 
