@@ -14,6 +14,7 @@ from .parts import ACTIVATIONS, Products, add_bias, normal_weight, zero_bias
 from .sites import Site, is_asked_for, no_sites, within
 
 Residual = Float[Array, "batch position width"]
+Outputs = Float[Array, "batch query width"]
 
 NORMS = ("layer", "rms", "none")
 _ROTARY_BASE = 10_000
@@ -76,15 +77,20 @@ class Norm(nn.Module):
 
 
 class Block(nn.Module):
+    """Its output leaves out the positions before `first`, which give only keys and values."""
+
     settings: BlockSettings
+    first: int = 0
 
     @nn.compact
-    def __call__(self, x: Residual, site: Site, places: Places | None = None) -> Residual:
+    def __call__(self, x: Residual, site: Site, places: Places | None = None) -> Outputs:
         x = site("hook_resid_pre", x)
         norm = Norm(self.settings.norm, name="ln1")
         read = _reader(x, norm, self.settings.heads, site)
-        attended = _Attention(self.settings, name="attn")(read, within("attn", site), places)
-        x += site("hook_attn_out", attended)
+        attention = _Attention(self.settings, self.first, name="attn")
+        x = x[:, self.first :] + site(
+            "hook_attn_out", attention(read, within("attn", site), places)
+        )
         if self.settings.mlp_width:
             x = site("hook_resid_mid", x)
             normalized = Norm(self.settings.norm, name="ln2")(x, within("ln2", site))
@@ -111,10 +117,12 @@ def _reader(x: Residual, norm: Norm, heads: int, site: Site) -> Callable[[str], 
 
 class _Attention(nn.Module):
     settings: BlockSettings
+    first: int
 
     @nn.compact
-    def __call__(self, read: Callable[[str], Array], site: Site, places: Places | None) -> Residual:
+    def __call__(self, read: Callable[[str], Array], site: Site, places: Places | None) -> Outputs:
         inputs = {letter: read(letter) for letter in "qkv"}
+        inputs["q"] = inputs["q"][:, self.first :]
         heads, size, width = self.settings.heads, self.settings.head_size, inputs["q"].shape[-1]
         einsum = self.settings.products.einsum
 
@@ -134,7 +142,9 @@ class _Attention(nn.Module):
 
         q, k, v = projected("q"), projected("k"), projected("v")
         if self.settings.rotary:
-            q, k = site("hook_rot_q", _rotated(q, places)), site("hook_rot_k", _rotated(k, places))
+            index = jnp.arange(k.shape[1])[None] if places is None else places.position
+            q = site("hook_rot_q", _rotated(q, index[:, self.first :]))
+            k = site("hook_rot_k", _rotated(k, index))
         scores = site("hook_attn_scores", einsum("bqhe,bkhe->bhqk", q, k) / math.sqrt(size))
         pattern = site("hook_pattern", self._pattern(scores, places))
         z = site("hook_z", einsum("bhqk,bkhe->bqhe", pattern, v))
@@ -149,8 +159,8 @@ class _Attention(nn.Module):
     def _pattern(
         self, scores: Float[Array, "batch head query key"], places: Places | None
     ) -> Float[Array, "batch head query key"]:
-        rate = self.settings.rate
-        visible = jnp.tri(scores.shape[-1], dtype=bool) if self.settings.causal else None
+        rate, shape = self.settings.rate, scores.shape[-2:]
+        visible = jnp.tri(*shape, k=self.first, dtype=bool) if self.settings.causal else None
         if rate is not None and visible is not None:
             even = jnp.asarray((1 - rate) * visible, scores.dtype)
             return rate * jax.nn.softmax(scores, where=visible) + even[None, None]
@@ -160,18 +170,17 @@ class _Attention(nn.Module):
             is_key = places.is_token[:, None, None, :]
             visible = is_key if visible is None else is_key & visible[None, None]
             # Padding attends to itself: a row with nothing visible has no finite gradient.
-            visible |= jnp.eye(scores.shape[-1], dtype=bool)[None, None]
+            visible |= jnp.eye(*shape, k=self.first, dtype=bool)[None, None]
         if visible is not None:
             scores = jnp.where(jax.lax.broadcast_to_rank(visible, 4), scores, -jnp.inf)
         return jax.nn.softmax(scores)
 
 
 def _rotated(
-    x: Float[Array, "batch position head size"], places: Places | None
+    x: Float[Array, "batch position head size"], index: Integer[Array, "#batch position"]
 ) -> Float[Array, "batch position head size"]:
     """Turn coordinates i and i + size/2 by position × 10,000^(−2i/size) (Su et al. 2021)."""
     half = x.shape[-1] // 2
-    index = jnp.arange(x.shape[1])[None] if places is None else places.position
     frequencies = _ROTARY_BASE ** (-jnp.arange(half, dtype=x.dtype) / half)
     angles = index[:, :, None, None] * frequencies[None, None, None]
     cos, sin, first, second = jnp.cos(angles), jnp.sin(angles), x[..., :half], x[..., half:]

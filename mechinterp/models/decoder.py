@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from ..errors import Bounds, UsageError, require_choice, require_integer
 from .blocks import NORMS, Block, BlockSettings, Norm, NormSettings, Places
@@ -96,7 +96,9 @@ class Decoder(nn.Module):
         super().__post_init__()
 
     @nn.compact
-    def __call__(self, inputs: Any, site: Site = no_sites) -> Float[Array, "batch *position class"]:
+    def __call__(
+        self, inputs: Any, site: Site = no_sites, *, _first: int = 0
+    ) -> Float[Array, "batch *position class"]:
         tokens, mask = tokens_and_mask(inputs)
         self._check_length(tokens.shape[1])
         places = None
@@ -115,7 +117,10 @@ class Decoder(nn.Module):
             )
             x += site("hook_pos_embed", jnp.broadcast_to(rows, x.shape))
         for layer in range(self.depth):
-            x = Block(settings, name=f"blocks_{layer}")(x, within(f"blocks.{layer}", site), places)
+            block = Block(
+                settings, _first if layer == self.depth - 1 else 0, name=f"blocks_{layer}"
+            )
+            x = block(x, within(f"blocks.{layer}", site), places)
         x = Norm(settings.norm, name="ln_final")(x, within("ln_final", site))
         if self.last_position_only:
             x = (
@@ -128,6 +133,14 @@ class Decoder(nn.Module):
         unembed = Unembed(classes, width, scale, self.biases, settings.products, name="unembed")
         logits = unembed(x, W_E if self.tied_embeddings else None)
         return nan_where_unknown(logits, tokens, self.vocabulary)  # an edit may have hidden it
+
+    @nn.nowrap
+    def fast_form_from(
+        self, params: PyTree, inputs: Any, first: int
+    ) -> Float[Array, "batch position class"]:
+        """With zeros before position `first`, where the last layer is then not computed."""
+        logits = jnp.asarray(self.apply({"params": params}, inputs, _first=first))
+        return jnp.pad(logits, ((0, 0), (first, 0), (0, 0)))
 
     @nn.nowrap
     def check_inputs(self, inputs: Any) -> None:

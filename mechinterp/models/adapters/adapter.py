@@ -34,6 +34,8 @@ class Call:
     """Whether the model's fast form may stand in for it."""
     checked: bool = True
     """Whether a layer in the other mode is an error. A caller's own arguments may ask for that."""
+    first_read: int = 0
+    """Of a sequence's outputs. A fast form may put anything at earlier positions."""
 
     def any_key(self) -> PRNGKeyArray:
         """A fixed one by default, for a model that draws in evaluation too."""

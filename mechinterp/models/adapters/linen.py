@@ -53,8 +53,10 @@ class LinenAdapter(Adapter):
         self, params: PyTree, extras: Extras, inputs: PyTree, call: Call
     ) -> tuple[PyTree, Extras]:
         module, arguments = self._in_mode(call)
-        if call.fast and self._has("fast_form") and module.has_fast_form(len(inputs)):
+        if call.fast and self._stands_in("fast_form") and module.has_fast_form(len(inputs)):
             return module.fast_form(params, inputs), extras
+        if call.fast and call.first_read and self._stands_in("fast_form_from"):
+            return module.fast_form_from(params, inputs, call.first_read), extras
         takes_site = "site" in arguments_of(module.__call__)
         if call.site and takes_site:
             arguments["site"] = call.site
@@ -77,7 +79,7 @@ class LinenAdapter(Adapter):
         bounds = dict.fromkeys(also, Bounds()) | getattr(self.module, "VMAPPABLE", {})
         if unknown := sorted(bounds.keys() - vars(self.module).keys()):
             raise unknown_name("model field", unknown[0], self.module.__dataclass_fields__)
-        shortcuts = getattr(self.module, "SHORTCUTS", {}) if self._has("fast_form") else {}
+        shortcuts = getattr(self.module, "SHORTCUTS", {}) if self._stands_in("fast_form") else {}
         return {
             name: Field(getattr(self.module, name), bounds[name], shortcuts.get(name))
             for name in bounds
@@ -126,6 +128,13 @@ class LinenAdapter(Adapter):
 
     def _has(self, method: str) -> bool:
         return hasattr(type(self.module), method)
+
+    def _stands_in(self, fast_form: str) -> bool:
+        """A subclass with a `__call__` of its own is another function than its parent's form."""
+        for kind in type(self.module).__mro__:
+            if fast_form in vars(kind) or "__call__" in vars(kind):
+                return fast_form in vars(kind)
+        return False
 
 
 @jax.tree_util.register_static

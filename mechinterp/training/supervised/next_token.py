@@ -11,13 +11,14 @@ from jaxtyping import Array, Float, Integer, PRNGKeyArray
 
 from ...data.dataset import Dataset
 from ...errors import UsageError, require_integer
+from ...models.adapters.adapter import uses_key
 from ...models.model import AnyModel, adapter_of
 from ...models.parts import check_tokens, tokens_and_mask
 from ..losses import cross_entropy
 from ..optimizers import AnyOptimizer
 from ..task import Task
-from .examples import sampled_shapes
-from .task import Score, output_shapes, supervised
+from .examples import Sampler, sampled_shapes
+from .task import LossFromPosition, Score, output_shapes, supervised
 
 UNSCORED = -1
 
@@ -67,7 +68,10 @@ def next_token(
         if (first.labels[:, position - 1] == UNSCORED).all():
             raise UsageError(f"The token at position {position} is not scored, so it has no loss.")
         scores[f"loss_at_{position}"] = functools.partial(_loss_at, position)
-    options = {"loss": _loss, "metrics": {**scores, **(metrics or {})}, **options}
+    loss = LossFromPosition(
+        _loss, _first_scored(data if callable(data) else first, options.get("batch_size"))
+    )
+    options = {"loss": loss, "metrics": {**scores, **(metrics or {})}, **options}
     return supervised(model, examples, optimizer, test_data=test, **options)
 
 
@@ -92,6 +96,22 @@ def shifted(sequences: Any) -> Dataset:
 
 def _sampled(sample: Callable[..., Any], key: PRNGKeyArray, count: int) -> Dataset:
     return shifted(sample(key, count))
+
+
+def _first_scored(data: Dataset | Sampler, batch_size: Any) -> int:
+    """No batch has a label before this position. It is 0 if a sampler draws its mask."""
+    if isinstance(data, Dataset):
+        return int((data.labels != UNSCORED).any(axis=0).argmax())
+    if not isinstance(batch_size, int) or batch_size < 1:  # which `supervised` refuses
+        return 0
+
+    def mask(key: PRNGKeyArray) -> Any:
+        drawn = data(key, batch_size)
+        return drawn[1] if isinstance(drawn, tuple) else None
+
+    if uses_key(mask) or (scored := jax.jit(mask)(jax.random.key(0))) is None:
+        return 0
+    return int(np.asarray(scored)[:, 1:].any(axis=0).argmax())
 
 
 def _as_arrays(data: Any) -> Any:

@@ -34,6 +34,17 @@ Score = Callable[[PyTree, PyTree], Array]
 Augment = Callable[[PRNGKeyArray, PyTree], PyTree]
 
 
+@dataclass(frozen=True)
+class LossFromPosition:
+    """A loss on sequences that, in training, reads no output before position `first`."""
+
+    loss: Score
+    first: int
+
+    def __call__(self, outputs: PyTree, labels: PyTree) -> Array:
+        return self.loss(outputs, labels)
+
+
 def supervised(
     model: AnyModel,
     data: Dataset | tuple[Any, Any] | Sampler,
@@ -221,7 +232,9 @@ class _Fit:
     def _forward(
         self, params: PyTree, context: Context, inputs: PyTree, *, training: bool
     ) -> tuple[PyTree, PyTree]:
-        call = Call(training, context.key, fields=model_fields(context.settings), fast=self.fast)
+        loss, fields = self.scores["loss"], model_fields(context.settings)
+        first = loss.first if training and isinstance(loss, LossFromPosition) else 0
+        call = Call(training, context.key, fields=fields, fast=self.fast, first_read=first)
         return self.model.forward(params, context.extras or {}, inputs, call)
 
 
