@@ -6,7 +6,6 @@ What needs JAX is imported late, so that a mistake in the flags is reported at o
 from __future__ import annotations
 
 import re
-import tempfile
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -76,11 +75,10 @@ def _on_slurm(arguments: Namespace) -> None:
     options = Slurm.parse(arguments.slurm)
     MemoryLimit(arguments.memory_gb, arguments.runs_per_batch)  # checks them
     address = arguments.out if is_address(arguments.out or "") else None
-    with slurm.outside_any_allocation(), tempfile.TemporaryDirectory() as empty:
+    with slurm.outside_any_allocation():
         slurm.require_slurm(options)
         jax.config.update("jax_platforms", "cpu")  # a login node's accelerators are not ours
-        local = Namespace(**vars(arguments) | {"out": empty}) if address else arguments
-        plan = _planned(load_study(arguments.study), local, limit=None)
+        plan = _planned(load_study(arguments.study), arguments, limit=None)
         for note in plan.notes:
             print(note)
         study = (

@@ -87,7 +87,7 @@ def launch(
     *,
     dry_run: bool,
 ) -> None:
-    """With a bucket's `address`, the plan's folder is not used: only the jobs open the bucket."""
+    """With a bucket's `address`, the plan has checked it, and the jobs record the sweep."""
     folder = plan.folder
     out, shown = address or str(folder.path), address or str(folder.shown)
     logs = Path(f"{log_stem(address) if address else out}.slurm").absolute()  # it holds pickles
@@ -107,7 +107,7 @@ def launch(
     def outstanding() -> tuple[list[int], dict[str, str]]:
         """The shards to submit, and the earlier jobs that are still in the queue."""
         queued, unfinished = _still_queued(logs), list(range(count))
-        if not address:
+        if not address:  # in a bucket, a shard may also take over the rest of another's group
             status = Status(folder, plan.sweep)
             unfinished = [
                 n for n in unfinished if not all(status.is_finished(r.id) for r in shards[n])

@@ -11,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 import pytest
+import stand_in_bucket
 from one_node_slurm import wait_for
 
 from mechinterp.launching import gpu
@@ -48,8 +49,9 @@ def commands(tmp_path, monkeypatch):
     return tmp_path / "bin"
 
 
-def test_a_buckets_address_reaches_the_jobs_as_it_is(cli, toy, commands):
-    address, launch = "s3://no-such-bucket/my sweep", ["launch", toy, "--slurm.jobs=2"]
+def test_a_buckets_address_reaches_the_jobs_as_it_is(cli, toy, commands, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    address, launch = f"file://{tmp_path}/bucket/my sweep", ["launch", toy, "--slurm.jobs=2"]
     # Not in this process, where importing submitit would close pytest's log streams.
     words = [sys.executable, "-m", "mechinterp", *launch, f"--out={address}"]
     assert f"`mechinterp status '{address}'`" in subprocess.check_output(words, text=True)
@@ -65,7 +67,26 @@ def test_a_buckets_address_reaches_the_jobs_as_it_is(cli, toy, commands):
 
     Path("queue").write_text("1_1\n2\n")
     assert "1 in the queue, 1 to submit" in cli(*launch, f"--out={address}/", "--dry-run")[1]
-    assert "0 in the queue" in cli(*launch, "--out=s3://another/my sweep", "--dry-run")[1]
+    another = f"--out=file://{tmp_path}/another/my sweep"
+    assert "0 in the queue" in cli(*launch, another, "--dry-run")[1]
+
+
+def test_a_bad_address_is_refused_before_any_job(cli, toy, commands, tmp_path, monkeypatch):
+    (tmp_path / "bucket").mkdir()
+    stand_in_bucket.install(tmp_path / "bucket", monkeypatch)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "first"))
+    assert cli("run", toy, "--out=gs://lab/taken", "--config.task.noise=0.5")[0] == 0
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "login"))
+    causes = {
+        "gs:/lab/x": "is no address",
+        "gs://absent/x": "bucket does not exist",
+        "gs://lab/taken": "holds a different sweep",
+    }
+    for address, cause in causes.items():
+        status, printed = cli("launch", toy, "--slurm.jobs=2", f"--out={address}")
+        assert (status, cause in printed) == (2, True)
+    assert not (commands / "sbatch.count").exists()
+    assert list(Path().iterdir()) == []
 
 
 @pytest.mark.parametrize(
