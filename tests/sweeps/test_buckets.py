@@ -461,6 +461,20 @@ def test_a_damaged_record_in_the_bucket_is_named(cli, toy, machine):
     assert (status, f"Cannot read {ADDRESS}: Its sweep.json is damaged" in printed) == (2, True)
 
 
+def test_a_damaged_progress_in_the_bucket_is_restored_from_a_copy(cli, toy, machine, saves):
+    cli("run", toy, OUT)
+    (progress_file,) = (x for name, x in stored(ADDRESS).items() if name.endswith("progress.json"))
+    progress_file.write_text("{")
+    for name, expected in ((None, "4 runs: 4 pending"), ("first", "4 runs: 4 done")):
+        machine(name)
+        printed = cli("status", ADDRESS)[1]
+        assert (expected in printed, "progress.json is damaged" in printed) == (True, True)
+    saves.clear()
+    assert (cli("run", toy, OUT)[0], saves) == (0, [])
+    machine()
+    assert len(mi.load(ADDRESS).params()["w"]) == 4
+
+
 def denied(*kinds):
     def request(kind, key):
         if kind in kinds:

@@ -49,6 +49,11 @@ class GroupTransfer:
         with contextlib.suppress(Timeout), ledger.transferring(), group.lock().acquire(timeout=0.2):
             version = self._bucket.version(self._part + _PROGRESS)
             ours, theirs = group.read_progress(), self._their_progress()
+            if self._their_group.progress_file.damaged_files():
+                where = f"{self._bucket.address}/{self._part}{_PROGRESS}"
+                advice = "`run` restores it from a machine's copy, or else trains that group again."
+                warnings.warn(f"{where} is damaged. {advice}", stacklevel=1)
+                ledger.forget(_PROGRESS)  # ours is now the only record of the work, and goes up
             is_ours = not self._has_moved(theirs) or ours.rank > theirs.rank
             if not self._is_known(ours) and group.progress_file.exists() and is_ours:
                 return
@@ -178,8 +183,12 @@ class GroupTransfer:
                 for file in (group.progress_file.path, group.progress_file.spare):
                     os.utime(file, (at, at))
 
+    @property
+    def _their_group(self) -> RunGroup:
+        return dataclasses.replace(self._group, path=self._ledger.scratch / "theirs")
+
     def _their_progress(self) -> GroupProgress:
-        theirs = dataclasses.replace(self._group, path=self._ledger.scratch / "theirs")
+        theirs = self._their_group
         theirs.progress_file.path.unlink(missing_ok=True)
         self._bucket.download(self._part + _PROGRESS, theirs.progress_file.path)
         return theirs.read_progress()
