@@ -3,10 +3,17 @@
 import atexit
 import contextlib
 import gc
+import sys
 from collections.abc import Iterator
 
-# Or the interpreter goes through all of JAX and pandas several times as it exits.
-atexit.register(gc.freeze)
+from ..sweeps.origins.source_text import USERS_PACKAGE
+
+
+@atexit.register
+def _skip_the_last_collections() -> None:
+    """They go through all of JAX and pandas. But only they may flush a file that a user opened."""
+    if not any(name.startswith(USERS_PACKAGE) for name in sys.modules.copy()):
+        gc.freeze()
 
 
 @contextlib.contextmanager
