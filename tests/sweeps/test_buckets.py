@@ -509,6 +509,19 @@ def test_a_bad_address_is_refused_before_training(
     assert expected in printed
 
 
+@pytest.mark.parametrize("fault", ["a file", "no locks"])
+def test_a_cache_that_cannot_hold_the_copy_names_its_variable(cli, machine, monkeypatch, fault):
+    def no_locks(*_):
+        raise OSError("No locks available")
+
+    if fault == "a file":
+        machine().parent.touch()
+    else:
+        monkeypatch.setattr("fcntl.flock", no_locks)
+    status, printed = cli("status", ADDRESS)
+    assert (status, "Set XDG_CACHE_HOME" in printed) == (2, True)
+
+
 @pytest.mark.parametrize(("protocol", "package"), [("gs", "gcsfs"), ("s3", "s3fs")])
 def test_a_missing_extra_is_named(cli, monkeypatch, protocol, package):
     from fsspec.registry import _registry

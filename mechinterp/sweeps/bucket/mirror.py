@@ -63,7 +63,14 @@ class Mirror(Folder):
         self.written_elsewhere: set[str] = set()
 
     def open(self) -> None:
-        self._local.require_writable()
+        try:
+            self._local.require_writable()
+            self._local.require_locks()
+        except UsageError as error:  # whose advice is for a folder that the user chose
+            raise UsageError(
+                f"{self.shown} needs a local copy, in a folder that can be written and has locks. "
+                f"{self.path} is not one: {error.__cause__}. Set XDG_CACHE_HOME to another."
+            ) from error
         try:
             try:
                 with_retries(self._pull, once=True)
