@@ -70,10 +70,13 @@ def _on_slurm(arguments: Namespace) -> None:
 
     from ..launching import slurm
     from ..launching.slurm_options import Slurm
+    from ..reporting.tensorboard import tensorboard
     from ..training.devices.memory import MemoryLimit
 
     options = Slurm.parse(arguments.slurm)
     MemoryLimit(arguments.memory_gb, arguments.runs_per_batch)  # checks them
+    if arguments.tensorboard is not None:
+        tensorboard(arguments.tensorboard)  # likewise
     address = arguments.out if is_address(arguments.out or "") else None
     with slurm.outside_any_allocation():
         slurm.require_slurm(options)

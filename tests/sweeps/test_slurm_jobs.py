@@ -89,6 +89,11 @@ def test_a_bad_address_is_refused_before_any_job(cli, toy, commands, tmp_path, m
     assert list(Path().iterdir()) == []
 
 
+def test_tensorboards_folder_is_checked_before_any_job(cli, toy, commands):
+    status, printed = cli("launch", toy, "--slurm.jobs=2", "--tensorboard=gs://lab/x", "--dry-run")
+    assert (status, "TensorBoard's folder" in printed) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
