@@ -56,15 +56,16 @@ def apply_shuffle(shuffle: Shuffle, places: Int[Array, "batch"], count: int) -> 
             column = (column + _scramble(row + shuffle[index + 1]) % columns) % columns
         return row * columns + column
 
-    # Without the barrier XLA moves all of this into the gather that follows, one place at a time.
-    cells = jax.lax.optimization_barrier(permute(places.astype(jnp.uint32))).astype(jnp.int32)
+    def permuted_at_once(cells: Array) -> Array:
+        """Without the barrier XLA moves it into the gather that follows, one place at a time."""
+        return jnp.asarray(jax.lax.optimization_barrier(permute(cells)), jnp.int32)
+
+    cells = permuted_at_once(places.astype(jnp.uint32))
     if not (spare := rows * columns - count):
         return cells
     # Where each cell outside the range leads, by doubling. A loop that ran until all were inside
     # would make a GPU wait for its host at every step.
-    exits = jax.lax.optimization_barrier(
-        permute(count + jnp.arange(spare, dtype=jnp.uint32))
-    ).astype(jnp.int32)
+    exits = permuted_at_once(count + jnp.arange(spare, dtype=jnp.uint32))
 
     def moved_on(cells: Array, exits: Array) -> Array:
         return jnp.where(cells < count, cells, exits[jnp.maximum(cells - count, 0)])
