@@ -16,6 +16,7 @@ PARTS = {
     "training": "training steps, against plain JAX and PyTorch",
     "whole_sweep": "the wall time of whole commands, and what it goes to",
     "growth": "cost against seeds, modulus and width",
+    "tenfold": "time and memory at ten times the seeds, steps and evaluations",
     "cache": "activations of 256 networks",
     "measures": "vmapped measures, against a Python loop",
     "patching": "a patching map, against TransformerLens",
@@ -23,6 +24,7 @@ PARTS = {
     "known_answers": "the estimators of dynamics, against exact values",
     "ablation_grid": "batched least squares",
     "large_table": "a table of a million rows",
+    "against": "steps and starts, beside the checkout of --against; not run unless named",
     "accelerator": "agreement with the CPU, batch sizes, and TF32; not run unless named",
 }
 
@@ -39,13 +41,14 @@ def parse() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     flag = parser.add_argument
-    flag("parts", nargs="*", default=list(PARTS)[:-1], metavar="PART")
+    flag("parts", nargs="*", default=list(PARTS)[:-2], metavar="PART")
     flag("--json", type=Path, metavar="FILE", help="write every number there too")
     flag("--cases", type=names, default=list(CASES), help=f"of {','.join(CASES)}")
     flag("--contenders", type=names, default=list(CONTENDERS), help=f"of {', '.join(CONTENDERS)}")
     flag("--seconds", type=float, default=4, help="of one contender's turn; default: 4")
     flag("--repeats", type=int, default=3, help="turns for each; default: 3")
     flag("--scales", type=names, default=["quick"], help="for whole_sweep; cpu takes half an hour")
+    flag("--against", type=Path, metavar="FOLDER", help="for against: another checkout")
     flag("--measure-runs", type=int, default=256, help="for measures; default: 256")
     flag("--largest-group", type=int, default=512, help="for accelerator; default: 512")
     flag("--phase-runs", type=int, default=16, help="for accelerator; the paper has 2381")

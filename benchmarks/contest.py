@@ -50,10 +50,13 @@ def enter(name: str, given: Case | Start, steps: int) -> dict[str, Any]:
     contender = hold(name, given)
     built = time.perf_counter() - began
     start = contender.start() if name == "ours" else None
+    first, losses = built + turn(name, steps), contender.losses()
+    if name == "ours":
+        contender.keep_one_group()
     return {
         "start": start,
-        "first": built + turn(name, steps),
-        "losses": contender.losses(),
+        "first": first,
+        "losses": losses,
         "runs": contender.runs,
         "flops": contender.step_flops,
     }
@@ -105,7 +108,10 @@ def contest(case: Case, names: Sequence[str], options: Any, machine: Any) -> lis
                     f"After {block} steps, {name}'s losses are {entry['gap']:.2%} from ours."
                 )
             entry["second"] = timed(name, block)
-            entry["steps"] = block * math.ceil(options.seconds / entry["second"])
+            # So few steps are mostly the cost of a call, so a longer trial sets a turn's length.
+            trial = math.ceil(options.seconds / 4 / entry["second"])
+            seconds = timed(name, block * trial) if trial > 1 else entry["second"]
+            entry["steps"] = block * math.ceil(trial * options.seconds / seconds)
         # In turns, so that a slow spell of the machine falls on all of them.
         rounds = [
             {name: timed(name, entries[name]["steps"]) for name in names}

@@ -60,6 +60,11 @@ class Ours:
             self.carries[index] = next(c for c in chunks if c.step == self.step + steps).carry
         self.step += steps
 
+    def keep_one_group(self) -> None:
+        """A sweep trains one at a time. Shared among all, a turn would be mostly short calls."""
+        del self.populations[1:], self.carries[1:]
+        self.runs = self.group_size
+
     def losses(self) -> np.ndarray:
         if self.case.network == "decoder":  # an evaluation would draw sequences of its own
             start = self.start()

@@ -83,7 +83,7 @@ def test_deeper_models_equal_the_plain_ones(depth, positions, causal):
     [("_on_the_grid", 0.3, 2), ("_without_attention", 0.0, 2), ("_without_attention", 0.0, 3)],
 )
 def test_the_special_forms_equal_the_plain_model(form, rate, positions, monkeypatch):
-    """The grid is cut into blocks of 3, 3 and 1 tokens, and some pairs come twice or never."""
+    """The grid is cut after 3 and 6 of its 7 tokens, and some pairs come twice or never."""
     rng, calls, function = np.random.default_rng(0), [], getattr(fast_transformer, form)
     monkeypatch.setattr(fast_transformer, "_NUMBERS_IN_A_TILE", 3 * 3 * 32)
     monkeypatch.setattr(fast_transformer, form, lambda *a: calls.append(1) or function(*a))
@@ -142,3 +142,65 @@ def test_chosen_only_where_it_applies(depth, options, batches, monkeypatch):
     task = mi.supervised(mi.Transformer(7, 8, depth), mi.modular_arithmetic(7), **options)
     estimate_cost(OneRun(task), "cpu")  # traces the step and the evaluation, and compiles neither
     assert seen == batches
+
+
+def test_a_subclass_with_its_own_call_is_not_trained_by_its_parents_form():
+    class Doubled(mi.MLP):
+        def __call__(self, tokens):
+            return 2 * super().__call__(tokens)
+
+    def first_loss(fast):
+        task = mi.supervised(Doubled(7, 8), mi.modular_arithmetic(7), fast=fast)
+        return float(quick_jit(lambda: task.evaluate(*mi.first_step(task)))()["train_loss"])
+
+    assert first_loss(fast=True) == pytest.approx(first_loss(fast=False), rel=1e-6)
+
+
+@pytest.mark.parametrize("is_padded", [False, True])
+def test_a_decoder_from_a_position_gives_the_plain_logits_there(is_padded):
+    rng = np.random.default_rng(0)
+    model = mi.Decoder(7, 8, heads=2, positions="rotary", biases=True)
+    tokens, cotangent = rng.integers(7, size=(4, 6)), rng.normal(size=(4, 2, 7))
+    inputs = (tokens, np.arange(6) >= np.array([[0], [1], [3], [5]])) if is_padded else tokens
+    shapes = jax.eval_shape(model.init, jax.random.key(0), inputs)["params"]
+    params = jax.tree.map(lambda leaf: rng.normal(0, 0.4, leaf.shape), shapes)
+
+    def with_gradients(form):
+        logits, back = jax.vjp(lambda params: form(params)[:, 4:], params)
+        return jax.tree.leaves((logits, back(jnp.asarray(cotangent))))
+
+    forms = (
+        lambda params: model.apply({"params": params}, inputs),
+        lambda params: model.fast_form_from(params, inputs, 4),
+    )
+    with jax.enable_x64(True):
+        plain, fast = quick_jit(lambda: [*map(with_gradients, forms)])()
+    for expected, found in zip(plain, fast, strict=True):
+        assert_allclose(found, expected, rtol=1e-9, atol=1e-10)
+
+
+def _with_a_drawn_mask(key, count):
+    tokens = jax.random.randint(key, (count, 6), 0, 7)
+    return tokens, (tokens > 0) & (jnp.arange(6) > 3)[None]
+
+
+_TOKENS = np.random.default_rng(0).integers(7, size=(10, 6))
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "firsts"),
+    [
+        (mi.sequences.sorting(6, 3), {}, {3}),
+        (mi.sequences.sorting(6, 3), {"fast": False}, set()),
+        (mi.sequences.sorting(6, 3), {"loss": lambda logits, _: logits**2, "metrics": {}}, set()),
+        (mi.sequences.markov_chains(7, 6), {}, set()),
+        (_with_a_drawn_mask, {}, set()),
+        ((_TOKENS, np.arange(6) > np.array([[4]] * 9 + [[2]])), {}, {2}),
+    ],
+)
+def test_positions_are_left_out_only_if_no_batch_scores_them(data, options, firsts, monkeypatch):
+    seen, form = set(), mi.Decoder.fast_form_from
+    monkeypatch.setattr(mi.Decoder, "fast_form_from", lambda *a: seen.add(a[-1]) or form(*a))
+    task = mi.next_token(mi.Decoder(7, 8, 1), data, batch_size=4, **options)
+    estimate_cost(OneRun(task), "cpu")
+    assert seen == firsts

@@ -161,6 +161,28 @@ def test_the_resnet_has_the_published_sizes_and_takes_a_step():
     assert np.abs(after - before).max() > 1e-3  # far beyond what weight decay does
 
 
+def test_a_convolution_in_blocks_has_the_plain_ones_gradients():
+    """Its patches are large enough for three blocks of two images."""
+    rng = np.random.default_rng(0)
+    shapes = (6, 47, 48, 24), (3, 3, 24, 4), (6, 24, 24, 4)
+    x, kernel, cotangent = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
+
+    def ours(x, kernel):
+        return mi.vision.Conv(4, 3, 2).apply({"params": {"kernel": kernel}}, x)
+
+    def plain(x, kernel):
+        layout = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(x, kernel, (2, 2), [(1, 1)] * 2, None, None, layout)
+
+    def with_gradients(convolve):
+        maps, back = jax.vjp(convolve, x, kernel)
+        return maps, *back(cotangent)
+
+    assert "length=3" in str(jax.make_jaxpr(ours)(x, kernel))
+    for found, expected in zip(with_gradients(ours), with_gradients(plain), strict=True):
+        np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
 @pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (1, 2), (7, 2)])
 def test_a_convolution_is_pytorchs(size, stride):
     rng = np.random.default_rng(0)

@@ -32,7 +32,7 @@ _SITE_CALLS = itertools.count()
 
 @dataclass(frozen=True)
 class LinenAdapter(Adapter):
-    """A module may also have `check_inputs`, `VMAPPABLE`, `fast_form` and `SHORTCUTS`."""
+    """A module may also have `check_inputs`, `VMAPPABLE`, fast forms and `SHORTCUTS`."""
 
     module: Any
     modes: Modes = field(default_factory=Modes)
