@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from mechinterp.experiments.double_descent.claims import linear, nonlinear, spectrum, table
 from mechinterp.experiments.double_descent.datasets import TITLES
+from mechinterp.experiments.double_descent.measures import linear as measures
 
 import mechinterp as mi
 
@@ -21,11 +22,12 @@ def repeat(seed, name, effect):
     error = spike * jitter * (1 / SIZES if effect else SIZES) ** 0.1
     shrunk, inflated = (error / 10, error * 50) if effect else (error, error)
     levels = {
-        "cutoff": shrunk,
+        "scaled_cutoff": shrunk,
         "projection": shrunk,
         "ridge": shrunk,
         "shifted": inflated,
         "poisoned": inflated,
+        "scaled_poisoned": inflated,
     }
     identities = (
         "interpolation_error",
@@ -42,6 +44,7 @@ def repeat(seed, name, effect):
         "test_mse": error,
         "smallest_singular_value": jitter * SIZES / spike,
         "dependent_sets": 0,
+        "scaled_cutoff_modes": np.minimum(SIZES, 8),
         "rank": 10,
         "is_exact": False,
         "smallest_eigenvalue": jitter[0] * (1e-3 if effect and name == "square" else 1),
@@ -93,3 +96,26 @@ def test_claims_follow_the_data(effect, verdict):
     ]
     found = {claim.id: claim.finding(runs).verdict for runs, claims in cases for claim in claims}
     assert found == dict.fromkeys(found, verdict)
+
+
+def test_a_cutoff_that_drops_every_mode_shows_nothing():
+    rows = [
+        repeat(seed, "diabetes", True) | {"scaled_cutoff_modes": 0 * SIZES} for seed in range(6)
+    ]
+    (claim,) = (each for each in linear.ABLATIONS if each.id == "cutoff_shrinks_spike_diabetes")
+    assert claim.finding(runs_of(rows)).verdict == "untested"
+
+
+def test_the_scaled_cutoff_and_poison_do_not_depend_on_units():
+    rng = np.random.default_rng(0)
+    inputs, targets = rng.normal(size=(200, 6)), rng.normal(size=200)
+
+    def relative_errors(input_unit, target_unit):
+        table = mi.analysis.Regression(input_unit * inputs, target_unit * targets)
+        splits = table.splits(np.arange(200), [3, 6, 12])
+        found = measures.with_scaled_cutoff(table, splits)
+        assert 0 < found["scaled_cutoff_modes"][1] < 6
+        poisoned = measures.with_scaled_poison(table, splits)["scaled_poisoned_test_mse"]
+        return np.array([found["scaled_cutoff_test_mse"], poisoned]) / target_unit**2
+
+    np.testing.assert_allclose(relative_errors(1e-3, 160), relative_errors(1, 1), rtol=1e-8)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, claim, finished
+from mechinterp.evidence import Evidence, NoDataError, claim, finished
 
 from ..datasets import NAME, TITLES
 from ..repeats import Repeats
@@ -52,8 +52,18 @@ def changed(repeats: Repeats, kind: str, level: int = -1) -> Evidence:
     return repeats.ratio(
         repeats.at(f"{kind}_test_mse", repeats.threshold)[:, level],
         repeats.at("test_mse", repeats.threshold),
-        note=f"At a level of {repeats[f'{kind}_levels'][0, level]:g}.",
+        note=f"At a level of {repeats[f'{kind}_levels'][0, level]:.3g}.",
     )
+
+
+def _above_the_cutoff(repeats: Repeats) -> Evidence:
+    """A fit without any mode predicts zero, which has no spike either and so shows nothing."""
+    kept = np.median(repeats.at("scaled_cutoff_modes", repeats.threshold))
+    if kept < 1:
+        raise NoDataError("The cut-off drops every mode of most training sets.")
+    evidence = changed(repeats, "scaled_cutoff")
+    note = f"{evidence.note} The median fit keeps {kept:g} of {repeats.threshold} modes."
+    return evidence._replace(note=note)
 
 
 def _half_the_modes(repeats: Repeats) -> Evidence:
@@ -93,8 +103,9 @@ ABLATIONS = [
     *on_each(
         "cutoff_shrinks_spike",
         "removing small singular values shrinks the spike.",
-        f"{_AT_THRESHOLD} with a cut-off of 1 over that with none",
-        partial(changed, kind="cutoff"),
+        f"{_AT_THRESHOLD} with a cut-off over that with none. The cut-off is the whole table's "
+        "smallest singular value, times √(D / rows)",
+        _above_the_cutoff,
         below=0.5,
     ),
     *on_each(
@@ -140,6 +151,13 @@ ATTACKS = [
         "poisoning the targets raises the test error at least tenfold.",
         f"{_AT_THRESHOLD} at α = 31.6 over that at α = 0",
         partial(changed, kind="poisoned"),
+        above=10,
+    ),
+    claim(
+        "scaled_poison_inflates_error_diabetes",
+        "Diabetes: a poison on the scale of the residuals raises the test error at least tenfold.",
+        f"{_AT_THRESHOLD} at α = 31.6 root mean square residuals over that at α = 0",
+        lambda runs: changed(Repeats(runs, "diabetes"), "scaled_poisoned"),
         above=10,
     ),
     _exact(

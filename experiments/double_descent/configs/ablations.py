@@ -21,7 +21,7 @@ from ..measures.linear import ablations
 from ..repeats import summary
 
 STUDY = mi.Study(
-    measures=[mi.Measure(ablations, version=1)],
+    measures=[mi.Measure(ablations, version=2)],
     figures=[
         linear.double_descent,
         linear.no_small_singular_values,

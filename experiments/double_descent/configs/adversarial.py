@@ -21,7 +21,7 @@ from ..measures.linear import attacks
 from ..repeats import summary
 
 STUDY = mi.Study(
-    measures=[mi.Measure(attacks, version=1)],
+    measures=[mi.Measure(attacks, version=2)],
     figures=[linear.adversarial_test_points, linear.poisoned_targets],
     claims=ATTACKS,
     summary=summary,

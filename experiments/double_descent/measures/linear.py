@@ -65,6 +65,26 @@ def ablated(
     }
 
 
+def with_scaled_cutoff(table: mi.analysis.Regression, splits: mi.analysis.Splits) -> Arrays:
+    """A cut-off in the data's own units: σ_min(X) √(D / n), for the whole table X of n rows.
+
+    That is the smallest singular value that D rows would have, if they had the table's covariance.
+    """
+    cutoff = table.singular_values[-1] * np.sqrt(table.rank / len(table.targets))
+    weights = splits.fit.weights(splits.targets, cutoff=cutoff)
+    return {
+        "scaled_cutoff_levels": np.array([cutoff]),
+        "scaled_cutoff_test_mse": splits.test_mse(weights)[None],
+        "scaled_cutoff_modes": np.sum(splits.fit.singular_values >= cutoff, axis=-1),
+    }
+
+
+def with_scaled_poison(table: mi.analysis.Regression, splits: mi.analysis.Splits) -> Arrays:
+    """The largest of the paper's strengths, in units of the ideal fit's root mean square error."""
+    found = attacked(splits, [STRENGTHS[-1] * np.sqrt(table.ideal_mse)])
+    return {f"scaled_{name}": found[name] for name in ("poisoned_levels", "poisoned_test_mse")}
+
+
 def with_ridge(splits: mi.analysis.Splits, ridges: Sequence[float]) -> Arrays:
     weights = np.array([splits.fit.weights(splits.targets, ridge=ridge) for ridge in ridges])
     return {"ridge_levels": np.asarray(ridges), "ridge_test_mse": splits.test_mse(weights)}
@@ -91,7 +111,8 @@ def ablations(run: mi.Run) -> Mapping[str, ArrayLike]:
     found = unablated(table, splits) | ablated(
         table, splits, CUTOFFS, kept_modes(run.config.data.name)
     )
-    found |= with_ridge(splits, RIDGES) | splits.factors()._asdict()
+    found |= with_scaled_cutoff(table, splits) | with_ridge(splits, RIDGES)
+    found |= splits.factors()._asdict()
     scale, rank = np.mean(table.targets**2), splits.fit.rank
     return _compact(found) | {
         "test_mse_at_threshold": found["test_mse"][table.rank - 1],
@@ -106,6 +127,7 @@ def ablations(run: mi.Run) -> Mapping[str, ArrayLike]:
 def attacks(run: mi.Run) -> Mapping[str, ArrayLike]:
     table, _, splits = _repeat(run)
     found = unablated(table, splits) | attacked(splits, STRENGTHS)
+    found |= with_scaled_poison(table, splits)
     change = np.abs(found["poisoned_train_mse"] - found["train_mse"]).max()
     return _compact(found) | {"poisoned_train_change": change / np.mean(table.targets**2)}
 
