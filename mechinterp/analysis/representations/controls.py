@@ -10,6 +10,7 @@ from jaxtyping import Real
 from numpy.typing import ArrayLike
 
 from ...errors import UsageError, require_choice, require_integer
+from .correlated_days import LEAST_SESSIONS, studentized_slope_and_null
 from .separation import Activity, Labels, two_classes
 
 NULLS = ("permuted", "poisson", "gaussian")
@@ -70,25 +71,37 @@ def trend_test(
     days: Real[ArrayLike, "session"],
     subjects: ArrayLike,
     permutations: int = 9999,
+    *,
+    correlated: bool = False,
 ) -> Trend:
     """Does a measure drift over days? The days are permuted within each subject.
 
-    Undefined values are left out, and then subjects with fewer than two different days. The test
-    takes sessions to be independent, and speaks of these subjects, not of their population.
+    That takes sessions to be independent, and finds too many trends if each resembles the last.
+    With `correlated`, the null is instead Gaussian AR(1) noise over each subject's sessions, fitted
+    by REML around the subjects' lines, and the slope is divided by its standard error under that.
+
+    Undefined values are left out, and then subjects with fewer than two different days, or with
+    `correlated` three. The test speaks of these subjects, not of their population.
     """
     y, x, who = np.asarray(values, float), np.asarray(days, float), np.asarray(subjects)
     if not y.shape == x.shape == who.shape:
         raise UsageError("A trend test needs one value, one day and one subject for each session.")
-    generator, slopes, null, used = np.random.default_rng(0), {}, np.zeros(permutations), 0
+    kept = {}
     for subject in np.unique(who).tolist():
-        rows = (who == subject) & np.isfinite(y) & np.isfinite(x)
-        if len(np.unique(x[rows])) < 2:
-            continue
-        centred, own = x[rows] - x[rows].mean(), y[rows] - y[rows].mean()
-        weights = centred / (centred @ centred)
-        slopes[subject], used = float(weights @ own), used + len(own)
-        null += generator.permuted(np.tile(weights, (permutations, 1)), axis=1) @ own
-    if not slopes:
+        rows = np.flatnonzero((who == subject) & np.isfinite(y) & np.isfinite(x))
+        if len(np.unique(x[rows])) >= (LEAST_SESSIONS if correlated else 2):
+            kept[subject] = rows[np.argsort(x[rows], kind="stable")] if correlated else rows
+    if not kept:
         return Trend(math.nan, math.nan, {}, 0)
-    total = sum(slopes.values())
-    return Trend(total / len(slopes), null_p_value(abs(total), np.abs(null)), slopes, used)
+    own_days, own_values = ([z[rows] - z[rows].mean() for rows in kept.values()] for z in (x, y))
+    pairs = [(own / (own @ own), value) for own, value in zip(own_days, own_values, strict=True)]
+    slopes = [float(weights @ value) for weights, value in pairs]
+    if correlated:
+        found, null = studentized_slope_and_null(own_values, own_days, permutations)
+    else:
+        generator, found, null = np.random.default_rng(0), sum(slopes), np.zeros(permutations)
+        for weights, value in pairs:
+            null += generator.permuted(np.tile(weights, (permutations, 1)), axis=1) @ value
+    p_value = null_p_value(abs(found), np.abs(null))
+    by_subject = dict(zip(kept, slopes, strict=True))
+    return Trend(sum(slopes) / len(slopes), p_value, by_subject, sum(map(len, kept.values())))
