@@ -159,8 +159,8 @@ class _Attention(nn.Module):
     def _pattern(
         self, scores: Float[Array, "batch head query key"], places: Places | None
     ) -> Float[Array, "batch head query key"]:
-        rate, shape = self.settings.rate, scores.shape[-2:]
-        visible = jnp.tri(*shape, k=self.first, dtype=bool) if self.settings.causal else None
+        rate, (queries, keys) = self.settings.rate, scores.shape[-2:]
+        visible = jnp.tri(queries, keys, self.first, dtype=bool) if self.settings.causal else None
         if rate is not None and visible is not None:
             even = jnp.asarray((1 - rate) * visible, scores.dtype)
             return rate * jax.nn.softmax(scores, where=visible) + even[None, None]
@@ -170,7 +170,7 @@ class _Attention(nn.Module):
             is_key = places.is_token[:, None, None, :]
             visible = is_key if visible is None else is_key & visible[None, None]
             # Padding attends to itself: a row with nothing visible has no finite gradient.
-            visible |= jnp.eye(*shape, k=self.first, dtype=bool)[None, None]
+            visible |= jnp.eye(queries, keys, self.first, dtype=bool)[None, None]
         if visible is not None:
             scores = jnp.where(jax.lax.broadcast_to_rank(visible, 4), scores, -jnp.inf)
         return jax.nn.softmax(scores)

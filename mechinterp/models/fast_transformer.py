@@ -155,7 +155,7 @@ def _on_the_grid(tables: _Tables, tokens: Tokens, rate: float, activation: Activ
         def tile(given: tuple[Array, Array]) -> Array:
             return tables.logits(jnp.zeros(()), activation(mixed(*given, of_b)))
 
-        return jax.lax.map(jax.checkpoint(tile), (shares, of_a))
+        return jnp.asarray(jax.lax.map(jax.checkpoint(tile), (shares, of_a)))
 
     tiled_shares = split(split(shares, axis=1)).swapaxes(1, 2)
     indirect = jax.lax.map(lambda given: row_of_tiles(*given), (tiled_shares, of_b))

@@ -195,7 +195,7 @@ _TOKENS = np.random.default_rng(0).integers(7, size=(10, 6))
         (mi.sequences.sorting(6, 3), {"loss": lambda logits, _: logits**2, "metrics": {}}, set()),
         (mi.sequences.markov_chains(7, 6), {}, set()),
         (_with_a_drawn_mask, {}, set()),
-        ((_TOKENS, np.arange(6) > np.array([[4]] * 9 + [[2]])), {}, {2}),
+        ((_TOKENS, np.arange(6) > np.full((10, 1), 3)), {}, set()),
     ],
 )
 def test_positions_are_left_out_only_if_no_batch_scores_them(data, options, firsts, monkeypatch):

@@ -218,7 +218,7 @@ class Executor:
 
     @property
     def _has_idle_cores(self) -> bool:
-        return self.group_size < self.backend.workers
+        return min(self.group_size, self.workers) < self.backend.workers
 
     def _key(self, name: Hashable, by_run: PyTree) -> Hashable:
         return name, jax.tree.structure(by_run), self._has_idle_cores

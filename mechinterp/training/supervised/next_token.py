@@ -17,7 +17,7 @@ from ...models.parts import check_tokens, tokens_and_mask
 from ..losses import cross_entropy
 from ..optimizers import AnyOptimizer
 from ..task import Task
-from .examples import Sampler, sampled_shapes
+from .examples import sampled_shapes
 from .task import LossFromPosition, Score, output_shapes, supervised
 
 UNSCORED = -1
@@ -68,9 +68,7 @@ def next_token(
         if (first.labels[:, position - 1] == UNSCORED).all():
             raise UsageError(f"The token at position {position} is not scored, so it has no loss.")
         scores[f"loss_at_{position}"] = functools.partial(_loss_at, position)
-    loss = LossFromPosition(
-        _loss, _first_scored(data if callable(data) else first, options.get("batch_size"))
-    )
+    loss = LossFromPosition(_loss, _first_scored(data, options.get("batch_size")))
     options = {"loss": loss, "metrics": {**scores, **(metrics or {})}, **options}
     return supervised(model, examples, optimizer, test_data=test, **options)
 
@@ -98,11 +96,12 @@ def _sampled(sample: Callable[..., Any], key: PRNGKeyArray, count: int) -> Datas
     return shifted(sample(key, count))
 
 
-def _first_scored(data: Dataset | Sampler, batch_size: Any) -> int:
-    """No batch has a label before this position. It is 0 if a sampler draws its mask."""
-    if isinstance(data, Dataset):
-        return int((data.labels != UNSCORED).any(axis=0).argmax())
-    if not isinstance(batch_size, int) or batch_size < 1:  # which `supervised` refuses
+def _first_scored(data: Any, batch_size: Any) -> int:
+    """No batch has a label before this position. It is 0 unless a sampler's mask is fixed.
+
+    Arrays of tokens say nothing for certain, since a task's `data` can be replaced.
+    """
+    if not callable(data) or not isinstance(batch_size, int) or batch_size < 1:
         return 0
 
     def mask(key: PRNGKeyArray) -> Any:
