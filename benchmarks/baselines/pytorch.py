@@ -93,6 +93,7 @@ class PyTorch:
             start.config["train.precision"].replace("default", "high")
         )
         torch.backends.cudnn.allow_tf32 = start.config["train.precision"] != "highest"
+        torch.backends.cuda.enable_flash_sdp(not vmapped)  # vmap would loop over it, on a CPU too
         self.runs = start.case.runs if vmapped else min(start.case.runs, _ONE_AT_A_TIME)
         self._loss = getattr(torch_networks, start.case.network)
         self._loss = torch.func.vmap(self._loss) if vmapped else self._loss
