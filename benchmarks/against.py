@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from .cases import CASES
 
@@ -30,10 +31,26 @@ for steps in map(int, sys.stdin):
 _FIRST_STEP = "from benchmarks.whole_sweep import _UNTIL_THE_FIRST_STEP as script; print(script)"
 
 
+class _Checkout(NamedTuple):
+    python: str | Path
+    folder: Path
+
+    def begin(self, script: str, *arguments: str) -> subprocess.Popen:
+        words, pipe = [self.python, "-c", script, *arguments], subprocess.PIPE
+        return subprocess.Popen(words, cwd=self.folder, stdin=pipe, stdout=pipe, text=True)
+
+    def output(self, script: str, *arguments: str) -> str:
+        words = [self.python, "-c", script, *arguments]
+        return subprocess.check_output(words, cwd=self.folder, text=True)
+
+
 def tables(options, machine):
-    if options.against is None:
-        raise SystemExit("Name the other checkout with --against=FOLDER.")
-    checkouts = (Path(__file__).parents[1], options.against)
+    if options.against is None or not (other := options.against / ".venv/bin/python").exists():
+        raise SystemExit("Name the other checkout with --against=FOLDER. It needs its own .venv.")
+    checkouts = [
+        _Checkout(sys.executable, Path(__file__).parents[1]),
+        _Checkout(other.absolute(), options.against),
+    ]
     cases = [CASES[name] for name in options.cases if name in _CASES]
     rows = [_row(case.title, _steps(case, checkouts, options)) for case in cases]
     rows.append(_row("A warm start, to the first step", _starts(checkouts, options.repeats)))
@@ -53,10 +70,9 @@ def _steps(case, checkouts, options):
         return float(trainer.stdout.readline())
 
     print(f"{case.title}: beside the other checkout", file=sys.stderr, flush=True)
-    words = [sys.executable, "-c", _TRAINER, json.dumps(dataclasses.asdict(case))]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    given = json.dumps(dataclasses.asdict(case))
     with contextlib.ExitStack() as stack:
-        trainers = [stack.enter_context(subprocess.Popen(words, cwd=c, **pipes)) for c in checkouts]
+        trainers = [stack.enter_context(each.begin(_TRAINER, given)) for each in checkouts]
         steps = case.checked_steps
         for trainer in trainers:
             turn(trainer, steps)  # compiles
@@ -70,12 +86,10 @@ def _steps(case, checkouts, options):
 def _starts(checkouts, repeats):
     def start(checkout, script, out):
         began = time.perf_counter()
-        words = [sys.executable, "-c", script, out]
-        subprocess.run(words, cwd=checkout, check=True, capture_output=True)
+        checkout.output(script, out)
         return time.perf_counter() - began
 
-    words = [sys.executable, "-c", _FIRST_STEP]
-    scripts = [subprocess.check_output(words, cwd=each, text=True) for each in checkouts]
+    scripts = [each.output(_FIRST_STEP) for each in checkouts]
     with tempfile.TemporaryDirectory() as folder:
         turns = [
             [start(checkouts[i], scripts[i], f"{folder}/{turn}_{i}") for i in range(2)]
