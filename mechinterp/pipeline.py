@@ -36,6 +36,7 @@ def run(
     config: Mapping[str, Any] | None = None,
     sweep: GridSpec | None = None,
     points: str | Path | None = None,
+    where: Mapping[str, Any] | None = None,
     init_from: Runs | None = None,
     shard: str | None = None,
     callback: Callback | None = None,
@@ -55,6 +56,8 @@ def run(
         config: values by dotted key. On a swept key this pins the value and drops the axis.
         sweep: axes to add or replace: values by key, or rows by a tuple of tied keys.
         points: a CSV file of points, in place of the study's own sweep.
+        where: run only the points that match, by dotted key: a value, a list of values, or a range
+            such as "3..310". The others can be added to the folder later.
         init_from: runs to branch from, such as `runs.at(step=1000)`. Each new run takes its
             parent's seed, settings and weights, and begins at step 0 with a fresh optimiser.
         shard: "I/N", to do and return only part I of N, counting from 0. It draws no figures.
@@ -68,8 +71,9 @@ def run(
         raise UsageError("init_from must be one or more runs, such as runs.at(step=1000).")
     if isinstance(init_from, Trained):
         raise UsageError("A study branches from a study's runs. For these, use train(init=...).")
-    if not isinstance(config or {}, Mapping):
-        raise UsageError('config must be a dict by dotted key, such as {"model.width": 32}.')
+    for name, given in (("config", config), ("where", where)):
+        if not isinstance(given or {}, Mapping):
+            raise UsageError(f'{name} must be a dict by dotted key, such as {{"model.width": 32}}.')
     request = Request(
         scale or (results_of(init_from).sweep.scale if init_from else "quick"),
         None if seeds is None else resolve_seeds(seeds),
@@ -77,6 +81,7 @@ def run(
         sweep or {},
         None if points is None else Path(points).expanduser(),
         init_from,
+        where or {},
     )
     limit = MemoryLimit(memory_gb, runs_per_batch)
     part = None if shard is None else Shard.parse(shard)

@@ -17,6 +17,9 @@ LAWS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "constant": np.zeros_like,
 }
 
+# Of the mean count on ln n, by a third party's report of the paper's figure.
+REPORTED_SLOPES = {"mlp": 0.73, "pizza": 1.19, "clock": 1.17}
+
 
 class Fit(NamedTuple):
     """K = intercept + slope · law(n). The error is the root of the mean squared residual."""

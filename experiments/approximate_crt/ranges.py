@@ -1,4 +1,8 @@
-"""The measures that have bounds by definition, which their intervals use."""
+"""The bounds that measures have by definition, and the one limit that each is held to."""
+
+SIMPLE = 0.98  # a network's median R², from which its neurons are single sinusoids
+KEPT = 0.999  # the accuracy with fits in place, where the paper has 100%
+GOOD_FIT = 0.8  # the R² of a formula, or a correlation
 
 BOUNDS: dict[str, tuple[float, float]] = {
     "accuracy_alone": (0, 1),

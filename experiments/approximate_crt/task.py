@@ -15,7 +15,7 @@ MODULUS, WIDTH, DEPTH = "task.modulus", "model.width", "model.depth"
 LEARNING_RATE, PENALTY = "optimizer.learning_rate", "optimizer.weight_decay"
 BATCH = "train.batch_size"
 ONE_HOT, BIASES, ACTIVATION = "model.one_hot", "model.biases", "model.activation"
-ARCHITECTURE = "model.architecture"
+ARCHITECTURE, RESIDUAL_WIDTH = "model.architecture", "model.residual_width"
 
 _ATTENTION_RATES = {"pizza": 0.0, "clock": 1.0}
 ARCHITECTURES = ("mlp", *_ATTENTION_RATES)
@@ -66,8 +66,10 @@ def addition_task(config: ConfigDict) -> mi.Task:
     )
 
 
-def _model(modulus: int, architecture: str = "mlp", **fields: Any) -> nn.Module:
-    """`width` counts a layer's neurons, so a transformer's residual stream is a quarter of it."""
+def _model(
+    modulus: int, architecture: str = "mlp", residual_width: int = 0, **fields: Any
+) -> nn.Module:
+    """`width` counts a layer's neurons. A residual stream is by default a quarter of that."""
     if architecture not in ARCHITECTURES:
         raise mi.UsageError(
             f"{ARCHITECTURE} must be one of {', '.join(ARCHITECTURES)}; got {architecture!r}."
@@ -77,7 +79,7 @@ def _model(modulus: int, architecture: str = "mlp", **fields: Any) -> nn.Module:
         return mi.MLP(modulus, **ends, **fields)
     return mi.Transformer(
         modulus,
-        width=fields["width"] // 4,
+        width=residual_width or fields["width"] // 4,
         mlp_width=fields["width"],
         attention_rate=_ATTENTION_RATES[architecture],
         **{name: fields[name] for name in ("depth", "activation", "init_scale")},

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 BASE_WIDTH = 32
-# Fitted to the authors' released sweep tables, as the tests do: at width 128; over all widths.
+# Fitted to the circular runs of the authors' tables, as the tests do: at width 128; at all widths.
 AUTHORS_AT_128 = {SYMMETRICITY: 0.516, IRRELEVANCE: 0.591}
+AUTHORS_SOLVED_AT_128 = {SYMMETRICITY: 0.570, IRRELEVANCE: 0.502}  # circular or not
 AUTHORS_LINE = {SYMMETRICITY: (0.254, 0.155), IRRELEVANCE: (0.467, 0.085)}
 
 _RESAMPLES = 400
@@ -53,11 +54,15 @@ def _rows(table: pd.DataFrame, metric: str) -> tuple[tuple[float, ...], ...]:
     )
 
 
-@functools.lru_cache(maxsize=32)  # the summary, a claim and a figure each ask
 def _estimate(rows: tuple[tuple[float, ...], ...], part: str) -> mi.analysis.Estimate:
     array = np.reshape(rows, (-1, 4))
 
     def fitted(sample: np.ndarray) -> float:
-        return float(getattr(mi.analysis.fit_boundary(*sample.T), part))
+        return float(getattr(_fit(sample.tobytes()), part))
 
     return mi.analysis.bootstrap_over_seeds(array[:, 1:], array[:, 0], fitted, _RESAMPLES)
+
+
+@functools.lru_cache(maxsize=8 * _RESAMPLES)  # the summary, a claim and a figure each ask
+def _fit(sample: bytes) -> mi.analysis.Boundary:
+    return mi.analysis.fit_boundary(*np.frombuffer(sample).reshape(-1, 3).T)

@@ -14,4 +14,4 @@ BOUNDS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(["whole", "main", "with_companions", "with_others"], _SHARE),  # accuracies
     **dict.fromkeys(["clock", "pizza", "accompanying"], _EXPLAINED),
 }
-LEAD = (-4, 4)  # of one formula's variance explained over another's
+GOOD_FIT = 0.8  # the variance that a formula must explain

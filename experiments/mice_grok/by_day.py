@@ -50,9 +50,13 @@ class ByDay:
         start = self.settings["analysis.from_day"]
         return table if pd.isna(start) else table[table["day"] >= start]
 
-    def trend(self, metric: str, version: str = "matched") -> mi.analysis.Trend:
+    def trend(
+        self, metric: str, version: str = "matched", *, correlated: bool = True
+    ) -> mi.analysis.Trend:
         table = self.late(self.means(version))
-        return mi.analysis.trend_test(table[metric], table["day"], table["subject"])
+        return mi.analysis.trend_test(
+            table[metric], table["day"], table["subject"], correlated=correlated
+        )
 
     def baseline(self, metric: str, null: str) -> tuple[float, float]:
         """The mean over sessions less the null's, and its one-sided p-value."""

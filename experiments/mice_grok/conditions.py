@@ -7,13 +7,18 @@ from typing import Any
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import finished, having
+from mechinterp.evidence import at_each, finished, having
 
 from .settings import DROPOUT, FROZEN, LOSS, SCALE
 
 _LOSS_NAMES = {"cross_entropy": "cross-entropy", "hinge": "hinge"}
 _ALWAYS = ("probe_accuracy_1", "target_accuracy", "probe_loss_1", "train_loss", "readout_margin")
 _AT_SNAPSHOTS = ("refit_margin", "scale_free_margin", "fisher_1", "active_share")
+
+
+def at_each_scale(*claims: mi.Claim) -> list[mi.Claim]:
+    """The paper gives no initial scale, and some verdicts turn on it, so none is preferred."""
+    return [at_each(each, SCALE, "σ") for each in claims]
 
 
 def curves(runs: mi.Runs) -> pd.DataFrame:

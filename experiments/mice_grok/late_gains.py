@@ -9,7 +9,7 @@ import pandas as pd
 import mechinterp as mi
 from mechinterp.evidence import filtered, finished, required
 
-from .settings import OUTPUT_SCALE
+from .settings import OUTPUT_SCALE, SCALE
 
 NAMES = {
     "probe_loss_1": "loss on probes of overlap 1",
@@ -22,8 +22,8 @@ NAMES = {
 
 
 def snapshots(runs: mi.Runs) -> pd.DataFrame:
-    labels = finished(runs)[["run_id", OUTPUT_SCALE]]
-    logged = runs.curves.drop(columns=OUTPUT_SCALE, errors="ignore")
+    labels = finished(runs)[["run_id", OUTPUT_SCALE, SCALE]]
+    logged = runs.curves.drop(columns=[OUTPUT_SCALE, SCALE], errors="ignore")
     return labels.merge(logged.dropna(subset="kernel_movement"), on="run_id")
 
 
@@ -43,8 +43,8 @@ def late_gains(runs: mi.Runs) -> tuple[pd.DataFrame, str]:
 
 
 def summary(runs: mi.Runs) -> dict[str, Any]:
-    """Means over seeds, for each output scale."""
+    """Means over seeds, for each initial scale and output scale."""
     table, note = late_gains(runs)
     columns = ["margin_gain", "probe_loss_fall", "late_movement", *NAMES, "before_probe_accuracy_1"]
-    means = table.groupby(OUTPUT_SCALE)[columns].mean()
-    return {"note": note, "by_output_scale": means.rename(index="{:g}".format).to_dict("index")}
+    means = table.groupby([SCALE, OUTPUT_SCALE], as_index=False)[columns].mean()
+    return {"note": note, "by_setting": means.to_dict("records")}

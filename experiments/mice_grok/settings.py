@@ -6,6 +6,8 @@ LOSS, SCALE = "task.loss", "model.init_scale"
 OUTPUT_SCALE = "model.output_scale"
 FROZEN, DROPOUT = "train.frozen_features", "model.dropout"
 
+SCALES = [0.5, 1.5]  # every study is judged at both of these initial scales
+
 
 def odor_settings() -> ConfigDict:
     config = ConfigDict()

@@ -110,6 +110,28 @@ def scaled_task(config: ConfigDict) -> mi.Task:
     return replace(task, loss=learner.loss)
 
 
+def search_task(config: ConfigDict) -> mi.Task:
+    """It logs only what the search reads, so that a thousand runs stay small."""
+    learner = OdorLearner(OdorMLP(**config.model), config.task)
+
+    def evaluate(state: mi.State, context: mi.Context) -> dict[str, Array]:
+        inputs = jnp.concatenate([context.split["train"][:1], context.split["probes"][1]])
+        network = mi.Network(learner.model, state.params)
+        logits, sites = network.with_sites(inputs, read=["hidden"])
+        target, probes = sites["hidden"][0], sites["hidden"][1:]
+        line = target - probes.mean(axis=0)
+        return {
+            "train_accuracy": _share(learner.margins(state.params, context) > 0),
+            "probe_accuracy_1": _share(logits[1:] < 0),
+            "fisher_1": (line @ line) ** 2 / jnp.var(probes @ line, ddof=1),
+        }
+
+    optimizer = mi.Optimizer(**config.optimizer)
+    return mi.minimize(
+        learner.init, learner.loss, optimizer, evaluate=evaluate, model=learner.model
+    )
+
+
 def _share(flags: Array) -> Array:
     """Exactly 0 and 1 at the ends, however the division is compiled."""
     return jnp.where(flags.all(), 1, flags.mean())

@@ -16,8 +16,6 @@ Rows = Float[Array, "batch feature"]
 Scalar = Float[Array, ""]
 Map = Callable[[Array], Rows]
 
-_OFF_DIAGONAL = 0.005
-
 
 class Parts(NamedTuple):
     """The encoder, the two predictors, and the encoder's slow copy."""
@@ -39,6 +37,7 @@ class Method:
     weight: float = 1.0
     ema: float = 0.99
     stop_gradient: bool = True
+    off_diagonal: float = 0.005
 
     def __post_init__(self) -> None:
         choices = {
@@ -53,6 +52,7 @@ class Method:
                     f"method.{key} must be one of {', '.join(known)}; got {value!r}."
                 )
         mi.Bounds(0).check("method.weight", self.weight)
+        mi.Bounds(0).check("method.off_diagonal", self.off_diagonal)
         mi.Bounds(0, 1).check("method.ema", self.ema)
 
     @property
@@ -111,7 +111,7 @@ def _barlow_twins(method: Method, parts: Parts, x0: Array, x1: Array, x2: Array)
     z1, z2 = (jax.nn.standardize(parts.f(x), axis=0, epsilon=1e-5) for x in (x1, x2))
     identity = jnp.eye(z1.shape[1])
     errors = (z1.T @ z2 / len(z1) - identity) ** 2
-    return jnp.sum(errors * jnp.where(identity, 1, _OFF_DIAGONAL))
+    return jnp.sum(errors * jnp.where(identity, 1, method.off_diagonal))
 
 
 def _rm_simsiam(method: Method, parts: Parts, x0: Array, x1: Array, x2: Array) -> Scalar:

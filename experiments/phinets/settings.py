@@ -9,9 +9,9 @@ from ml_collections import ConfigDict
 
 METHOD, G, SIMILARITY, STOP = "method.name", "method.g", "method.similarity", "method.stop_gradient"
 DECAY, LEARNING_RATE = "optimizer.weight_decay", "optimizer.learning_rate"
-BATCH = "train.batch_size"
+BATCH, OFF_DIAGONAL = "train.batch_size", "method.off_diagonal"
 
-ADDED_KEYS = {"data.label": "", "data.set": ""}
+ADDED_KEYS = {"data.label": "", "data.set": "", OFF_DIAGONAL: 0.005}
 
 NAMES = {
     "simsiam": "SimSiam",
@@ -62,6 +62,7 @@ def image_settings(scale: str) -> ConfigDict:
         "weight": 1.0,
         "ema": 0.99,
         "stop_gradient": True,
+        "off_diagonal": 0.005,
     }
     config.model = {
         "backbone": "convnet",
@@ -99,6 +100,14 @@ def image_settings(scale: str) -> ConfigDict:
             0.03 / 256
         )
         config.probe.update(learning_rate=30.0, augment=True)
+    return config
+
+
+def online_settings(scale: str) -> ConfigDict:
+    """Eight epochs, streamed from disk, of the digits, the subset of CIFAR-10, or CIFAR-5m."""
+    config = image_settings(scale)
+    config.data.stream = True
+    use_epochs(config, 8, {"quick": 1_442, "cpu": 10_000, "paper": 5_002_240}[scale])
     return config
 
 

@@ -26,7 +26,10 @@ def _check(config: ConfigDict) -> str:
 
 
 def image_study(
-    claims: Sequence[mi.Claim], figures: Sequence[Any], *measures: Callable[[mi.Run], object]
+    claims: Sequence[mi.Claim],
+    figures: Sequence[Any],
+    *measures: Callable[[mi.Run], object],
+    summary: Callable[[mi.Runs], dict[str, Any]] = summary,
 ) -> mi.Study:
     return mi.Study(
         task=pretraining_task,

@@ -87,6 +87,7 @@ from .representations.separation import similarity as similarity
 from .representations.separation import zscore as zscore
 from .statistics import Estimate as Estimate
 from .statistics import bootstrap_over_seeds as bootstrap_over_seeds
+from .statistics import median_over_seeds as median_over_seeds
 from .statistics import over_seeds as over_seeds
 from .statistics import share_over_seeds as share_over_seeds
 from .timing import LogRank as LogRank

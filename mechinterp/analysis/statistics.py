@@ -1,8 +1,10 @@
 """Intervals over seeds. Runs that share a seed share a split and weights, so they count as one."""
 
+import contextlib
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +15,23 @@ from numpy.typing import ArrayLike
 from ..errors import UsageError
 from .bounded import upper_limit, within
 
-CONFIDENCE = 0.95
 _MOST_REFITS = 1000
+_confidence = ContextVar("confidence", default=0.95)
+
+
+def tail_risk() -> float:
+    """How often each end of an interval may be wrong."""
+    return (1 - _confidence.get()) / 2
+
+
+@contextlib.contextmanager
+def at_confidence(level: float) -> Iterator[None]:
+    """Widen every interval, to see which verdicts survive a correction for multiplicity."""
+    token = _confidence.set(level)
+    try:
+        yield
+    finally:
+        _confidence.reset(token)
 
 
 class Estimate(NamedTuple):
@@ -72,15 +89,13 @@ def over_seeds(
         left_out = (rows.sum() - np.bincount(group, rows)) / (len(rows) - sizes)
     freedom = len(left_out) - 1
     error = math.sqrt(freedom * left_out.var())
-    margin = float(scipy.special.stdtrit(freedom, (1 + CONFIDENCE) / 2)) * error
+    margin = float(scipy.special.stdtrit(freedom, 1 - tail_risk())) * error
     return Estimate(value, value - margin, value + margin, n)
 
 
 def student_margin(deviation: Any, count: int) -> Any:
     """Half the width of the interval for a mean of `count` independent draws. It may be traced."""
-    return (
-        float(scipy.special.stdtrit(count - 1, (1 + CONFIDENCE) / 2)) * deviation / math.sqrt(count)
-    )
+    return float(scipy.special.stdtrit(count - 1, 1 - tail_risk())) * deviation / math.sqrt(count)
 
 
 def _bounded_mean(
@@ -91,7 +106,7 @@ def _bounded_mean(
     # Sums are taken in sorted order, so that the order of the rows cannot change a bit.
     order = np.argsort(values)
     means = np.sort(np.bincount(group[order], values[order]) / np.bincount(group)).clip(low, high)
-    value, risk = float(means.mean().clip(low, high)), (1 - CONFIDENCE) / 2
+    value, risk = float(means.mean().clip(low, high)), tail_risk()
     lower = np.clip(-upper_limit(-means, -low, risk), low, value)
     upper = np.clip(upper_limit(means, high, risk), value, high)
     return Estimate(value, float(lower), float(upper), len(means))
@@ -144,6 +159,25 @@ def share_over_seeds(flags: ArrayLike, seeds: ArrayLike) -> Estimate:
     return over_seeds(flags, seeds, bounds=(0, 1))
 
 
+def median_over_seeds(values: ArrayLike, seeds: ArrayLike) -> Estimate:
+    """The median seed's value, with an interval that is valid for any distribution, bounded or not.
+
+    Each seed's runs are averaged first. The interval runs from the k-th least of the n seeds to the
+    k-th greatest, for the largest k with P(Binomial(n, ½) < k) ≤ 2.5% (Thompson 1936). It is NaN
+    below six seeds. It speaks of most seeds, and says nothing of a rare kind of run.
+    """
+    n = over_seeds(values, seeds).seeds
+    if n == 0:
+        return Estimate(math.nan, math.nan, math.nan, 0)
+    _, group = np.unique(np.asarray(seeds), return_inverse=True)
+    means = np.sort(np.bincount(group, np.asarray(values, np.float64)) / np.bincount(group))
+    k = int(np.sum(scipy.special.bdtr(np.arange(n), n, 0.5) <= tail_risk()))
+    value = float(np.median(means))
+    if k == 0 or math.isnan(value):
+        return Estimate(value, math.nan, math.nan, n)
+    return Estimate(value, float(means[k - 1]), float(means[-k]), n)
+
+
 def bootstrap_over_seeds(
     values: ArrayLike,
     seeds: ArrayLike,
@@ -159,10 +193,12 @@ def bootstrap_over_seeds(
     n = over_seeds(rows, seeds, len).seeds
     if n < 2:
         return Estimate(float(statistic(rows)) if n else math.nan, math.nan, math.nan, n)
+    if tail_risk() < 0.01:  # so that some resamples lie beyond each end
+        resamples = max(resamples, math.ceil(2 / tail_risk()))
     members = [np.flatnonzero(np.asarray(seeds) == seed) for seed in np.unique(np.asarray(seeds))]
     draws = np.random.default_rng(0).integers(n, size=(resamples, n))
     found = np.array([statistic(rows[np.concatenate([members[i] for i in d])]) for d in draws])
     defined = np.sort(found[np.isfinite(found)])
-    tail = int(resamples * (1 - CONFIDENCE) / 2) - (resamples - len(defined))
+    tail = int(resamples * tail_risk()) - (resamples - len(defined))
     low, high = (defined[tail], defined[-1 - tail]) if tail >= 0 else (math.nan, math.nan)
     return Estimate(float(statistic(rows)), float(low), float(high), n)

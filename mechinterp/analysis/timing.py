@@ -14,7 +14,7 @@ import scipy  # it loads its parts on first use, so training need not wait for t
 from jaxtyping import Float
 
 from ..errors import Bounds, UsageError, require_columns
-from .statistics import CONFIDENCE, Estimate
+from .statistics import Estimate, tail_risk
 
 _FAR = 20  # as the logarithm of a hazard ratio
 
@@ -72,7 +72,7 @@ class Times:
         square = mean * np.cumprod((stay + 2) / (waiting + 2))
         # Below, it is as if one more of those that go on past this step had arrived.
         rest = np.append(waiting[1:], stay[-1])
-        risk = (1 - CONFIDENCE) / 2
+        risk = tail_risk()
         most = _beta_quantile(mean, square, 1 - risk)
         least = _beta_quantile(mean * rest / (rest + 1), square * rest / (rest + 2), risk)
         share = 1 - np.cumprod(stay / waiting)
@@ -108,7 +108,7 @@ class Times:
         seeds = len({*self.table["seed"], *other.table["seed"]})
         if math.isnan(z(0)):
             return LogRank(math.nan, Estimate(math.nan, math.nan, math.nan, seeds))
-        edge = float(scipy.special.ndtri((1 + CONFIDENCE) / 2))
+        edge = float(scipy.special.ndtri(1 - tail_risk()))
         ratio = Estimate(ratio_at(0), ratio_at(edge), ratio_at(-edge), seeds)
         return LogRank(float(scipy.special.chdtrc(1, z(0) ** 2)), ratio)
 

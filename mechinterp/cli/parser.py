@@ -18,6 +18,7 @@ _EXIT_STATUS = """exit status:
 _SETTINGS = """settings:
   --config.KEY=VALUE    set a key; on a swept key, pin it and drop the axis
   --sweep.KEY=V1,V2     add or replace an axis
+  --where.KEY=V1,A..B   run only the points with these values, or in this range
 
 `mechinterp list STUDY` shows a study's keys. The same command again resumes.
 More seeds, axis values or steps extend the folder."""
@@ -42,7 +43,8 @@ on each host of a TPU VM or pod:
 
 """
 
-_DOTTED = {"run": ("config", "sweep"), "launch": ("config", "sweep", "slurm", "tpu")}
+OF_THE_SWEEP = ("config", "sweep", "where")
+_DOTTED = {"run": OF_THE_SWEEP, "launch": (*OF_THE_SWEEP, "slurm", "tpu")}
 
 
 class _Parser(argparse.ArgumentParser):

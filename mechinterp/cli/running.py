@@ -19,6 +19,7 @@ from ..sweeps.plan.shards import Shard
 from ..sweeps.spec.loading import StudyFile, load_study
 from ..training.seeds import resolve_seeds
 from . import garbage
+from .parser import OF_THE_SWEEP
 
 if TYPE_CHECKING:
     from ..sweeps.plan.plan import Plan
@@ -98,9 +99,13 @@ def _planned(
     from ..sweeps.plan.plan import Plan
     from ..sweeps.plan.request import Request
 
-    axes = {key: _axis_values(text) for key, text in arguments.sweep.items()}
+    axes, where = (
+        {key: _axis_values(text) for key, text in given.items()}
+        for given in (arguments.sweep, arguments.where)
+    )
     points = None if arguments.points is None else Path(arguments.points).expanduser()
-    request = Request(arguments.scale, _checked_seeds(arguments), arguments.config, axes, points)
+    seeds = _checked_seeds(arguments)
+    request = Request(arguments.scale, seeds, arguments.config, axes, points, where=where)
     return Plan(file, request, arguments.out, limit, arguments.allow_changed_source, shard)
 
 
@@ -125,7 +130,7 @@ def _run_words(arguments: Namespace) -> list[str]:
     """What follows `mechinterp run`, without the folder and the shard."""
     names = ("scale", "seeds", "points", "memory_gb", "runs_per_batch", "tensorboard")
     flags = {name.replace("_", "-"): getattr(arguments, name) for name in names}
-    for kind in ("config", "sweep"):
+    for kind in OF_THE_SWEEP:
         flags |= {f"{kind}.{key}": value for key, value in getattr(arguments, kind).items()}
     words = [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
     if arguments.allow_changed_source:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ..analysis.statistics import Estimate
@@ -28,7 +28,8 @@ class Finding:
     """A verdict with its evidence. `note` gives filters with their counts, or why it is open.
 
     A verdict from fewer than 10 `seeds` is shown as provisional. If they are not given, those of
-    the finished runs are counted.
+    the finished runs are counted. `limits` are what the interval was held against, and `parts` the
+    findings that decide this one, by their labels.
     """
 
     verdict: Verdict
@@ -37,6 +38,8 @@ class Finding:
     runs: int = 0
     note: str = ""
     seeds: int | None = None
+    limits: tuple[float | None, float | None] | None = field(default=None, compare=False)
+    parts: Mapping[str, Finding] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         require_choice("A verdict", self.verdict, ("holds", "fails", "inconclusive", "untested"))
@@ -64,7 +67,8 @@ class Finding:
             verdict = "fails"
         value = estimate.value if math.isfinite(estimate.value) else None
         interval = (estimate.low, estimate.high) if math.isfinite(estimate.low) else None
-        return cls(verdict, value, interval, runs, note, estimate.seeds)
+        least, most = (limit if math.isfinite(limit) else None for limit in (above, below))
+        return cls(verdict, value, interval, runs, note, estimate.seeds, (least, most))
 
 
 @dataclass(frozen=True)
@@ -101,20 +105,28 @@ class Claim:
         return {
             "id": self.id,
             "statement": self.statement,
-            "verdict": finding.verdict,
-            "estimate": finding.estimate,
-            "interval": finding.interval,
-            "runs": finding.runs,
+            **_fields(finding),
             "rule": self.rule,
-            "note": finding.note,
             "setting": {
                 "fixed": {k: v for k, v in runs.config.items() if k not in BOOKKEEPING_KEYS},
                 "swept": runs.swept,
             },
-            "seeds": finding.seeds,
-            "provisional": _is_provisional(finding.verdict, finding.seeds or 0),
             "lost_runs": LostRuns.of(runs.table)._asdict(),
         }
+
+
+def _fields(finding: Finding) -> dict[str, Any]:
+    return {
+        "verdict": finding.verdict,
+        "estimate": finding.estimate,
+        "interval": finding.interval,
+        "limits": finding.limits,
+        "runs": finding.runs,
+        "seeds": finding.seeds,
+        "provisional": _is_provisional(finding.verdict, finding.seeds or 0),
+        "note": finding.note,
+        "parts": [{"statement": label} | _fields(part) for label, part in finding.parts.items()],
+    }
 
 
 def with_seeds(entry: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A common form of claim: an interval over seeds, against limits fixed beforehand."""
+"""A common form of claim: an interval over seeds, against limits."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ from ..analysis.statistics import (
     Estimate,
     difference_over_seeds,
     known_bounds,
+    median_over_seeds,
     over_seeds,
     share_over_seeds,
     warn_if_tied,
 )
 from ..errors import UsageError
 from ..sweeps.read.runs import Runs
-from .claims import Claim, Finding
+from .claims import MIN_SEEDS, Claim, Finding
 from .tables import having
 
 if TYPE_CHECKING:
@@ -82,6 +83,16 @@ def mean(
     bounds = bounds or known_bounds(column.name if is_as_named else None, column.dropna())
     estimate = over_seeds(column.dropna(), rows["seed"], bounds=bounds)
     warn_if_tied(estimate, column.name if is_as_named else None)
+    return Evidence(estimate, rows["run_id"].nunique(), _with_undefined(note, table, rows))
+
+
+def median(table: pd.DataFrame, note: str, values: str | pd.Series[Any]) -> Evidence:
+    """Like `mean`, but of the median seed: see `median_over_seeds`. It takes six seeds."""
+    column = table[values] if isinstance(values, str) else values
+    rows = table[column.notna()]
+    estimate = median_over_seeds(column.dropna(), rows["seed"])
+    if MIN_SEEDS <= estimate.seeds < 6:
+        note = f"{note} A median's interval takes six seeds.".strip()
     return Evidence(estimate, rows["run_id"].nunique(), _with_undefined(note, table, rows))
 
 

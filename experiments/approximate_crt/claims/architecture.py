@@ -5,13 +5,15 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+import pandas as pd
+
 import mechinterp as mi
-from mechinterp.evidence import Evidence, claim, finished, having, paired
+from mechinterp.evidence import Evidence, claim, finished, having, median
 
 from ..selection import only_solved
 from ..task import ACTIVATION, BIASES, DEPTH, MODULUS, ONE_HOT
 
-_SHARE = "K / ⌊n/2⌋"
+_SHARE = "the median seed's K / ⌊n/2⌋"
 _BY = -0.25  # a change from dense to sparse is about −0.8
 
 
@@ -23,34 +25,37 @@ def _change(runs: mi.Runs, key: str, new: Any, old: Any, fixed: dict[str, Any]) 
         having(table, key, value)
     table, note = only_solved(table[table[key].isin([new, old])])
     table = table.assign(used=table["n_clusters"] / (table[MODULUS] // 2))
-    return paired(table, note, "used", key, new, old, bounds=(0, 1))
+    used = table.groupby([key, "seed"])["used"].mean()
+    sides = [used.get(value, pd.Series(dtype=float)) for value in (new, old)]
+    both = table.join((sides[0] - sides[1]).dropna().rename("change"), on="seed", how="inner")
+    return median(both, note, "change")
 
 
 CLAIMS = [
     claim(
         "biases_make_it_sparse",
-        "Biases explain why a network uses about log n frequencies. (The authors' earlier view.)",
+        "Biases explain why a network uses about log n frequencies.",
         f"{_SHARE} with biases minus that without, with one-hot inputs and one hidden layer",
         partial(_change, key=BIASES, new=True, old=False, fixed={ONE_HOT: True, DEPTH: 1}),
         below=_BY,
     ),
     claim(
         "no_biases_make_it_dense",
-        "With an embedding and no biases, most frequencies are used. (The authors' earlier view.)",
+        "With an embedding and no biases, most frequencies are used.",
         f"{_SHARE} with biases minus that without, with an embedding and one hidden layer",
         partial(_change, key=BIASES, new=True, old=False, fixed={ONE_HOT: False, DEPTH: 1}),
         below=_BY,
     ),
     claim(
         "an_embedding_makes_it_sparse",
-        "A trained embedding explains it.",
+        "A trained embedding explains why a network uses few frequencies.",
         f"{_SHARE} with an embedding minus that with one-hot inputs, with one hidden layer",
         partial(_change, key=ONE_HOT, new=False, old=True, fixed={DEPTH: 1}),
         below=_BY,
     ),
     claim(
         "depth_makes_it_sparse",
-        "So does a second hidden layer.",
+        "A second hidden layer makes a network use few frequencies.",
         f"{_SHARE} with two hidden layers minus that with one, with one-hot inputs",
         partial(_change, key=DEPTH, new=2, old=1, fixed={ONE_HOT: True}),
         below=_BY,

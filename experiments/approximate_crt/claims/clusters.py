@@ -1,4 +1,4 @@
-"""What neurons and clusters compute. Each claim is on the runs at 100%, over all moduli."""
+"""What neurons and clusters compute. Each claim is on the runs at 100%, at each modulus."""
 
 from __future__ import annotations
 
@@ -8,15 +8,21 @@ import numpy as np
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, claim, finished, mean, measured, share
+from mechinterp.evidence import Evidence, at_each, claim, finished, mean, measured, median, share
 
-from ..ranges import BOUNDS
+from ..ranges import BOUNDS, GOOD_FIT, KEPT, SIMPLE
 from ..selection import only_solved
+from ..task import MODULUS
 
 
 def _mean(runs: mi.Runs, column: str, table: str | None = None) -> Evidence:
     rows, note = only_solved(measured(runs, table) if table else finished(runs))
     return mean(rows, note, column, bounds=BOUNDS[column])
+
+
+def _median(runs: mi.Runs, column: str, table: str | None = None) -> Evidence:
+    """For a limit near the bound, where a mean's valid interval takes hundreds of seeds."""
+    return median(*only_solved(measured(runs, table) if table else finished(runs)), column)
 
 
 def _damaged(runs: mi.Runs, kind: str, amount: float) -> tuple[pd.DataFrame, str]:
@@ -42,20 +48,21 @@ def _fine_tuning(runs: mi.Runs) -> Evidence:
     return share(table, note, table["fine_tuning_neurons"] > 0)
 
 
-CLAIMS = [
+_BY_MODULUS = [
     claim(
         "neurons_are_simple",
-        "First-layer neurons are single sinusoids.",
-        "the mean over runs of the live neurons' median R²",
-        partial(_mean, column="median_r_squared"),
-        above=0.98,
+        f"First-layer neurons are single sinusoids, to an R² of {SIMPLE}.",
+        "the live neurons' median R², in the median seed",
+        partial(_median, column="median_r_squared"),
+        above=SIMPLE,
     ),
     claim(
         "fits_replace_neurons",
         "Fitted sinusoids can replace the neurons.",
-        "mean accuracy with every live neuron replaced by its fit, and the rest removed",
-        partial(_mean, column="substituted_accuracy"),
-        above=0.999,
+        "the accuracy with every live neuron replaced by its fit and the rest removed, in the "
+        "median seed",
+        partial(_median, column="substituted_accuracy"),
+        above=KEPT,
     ),
     claim(
         "neurons_activate_on_cosets",
@@ -67,16 +74,16 @@ CLAIMS = [
     claim(
         "clusters_output_cosets",
         "A cluster's logits are a cosine of c − a − b, so they favour a coset of the answer.",
-        "that model's mean R² over clusters",
-        partial(_mean, column="cosine_r_squared", table="votes"),
-        above=0.8,
+        "that model's mean R² over clusters, in the median seed",
+        partial(_median, column="cosine_r_squared", table="votes"),
+        above=GOOD_FIT,
     ),
     claim(
         "clusters_are_equivariant",
         "Adding 2 to both operands moves a cluster's logits by 4.",
-        "the mean correlation of the two, over clusters",
-        partial(_mean, column="equivariance", table="votes"),
-        above=0.8,
+        "the mean correlation of the two, over clusters, in the median seed",
+        partial(_median, column="equivariance", table="votes"),
+        above=GOOD_FIT,
     ),
     claim(
         "clusters_intersect",
@@ -94,7 +101,7 @@ CLAIMS = [
     ),
     claim(
         "clusters_are_crucial_for_accuracy",
-        "Every cluster is needed for the right answers. (Our reading of 'crucial'.)",
+        "Every cluster is needed for the right answers.",
         "the share of clusters whose removal takes accuracy below 99%",
         _breaks,
         above=0.9,
@@ -115,3 +122,5 @@ CLAIMS = [
         below=0.35,
     ),
 ]
+
+CLAIMS = [at_each(each, MODULUS, "n") for each in _BY_MODULUS]

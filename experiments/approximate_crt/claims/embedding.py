@@ -53,10 +53,10 @@ def _circles(runs: mi.Runs) -> Evidence:
 BY_BATCH_SIZE = [
     claim(
         "small_batches_widen_the_range",
-        "Small batches widen the range of the embedding's entries.",
+        "Small batches widen the embedding's range, by half the paper's amount or more.",
         "the largest magnitude at the smallest batch minus that at the largest, paired by seed",
         partial(_small_against_large, metric="largest_entry"),
-        above=0,
+        above=0.25,  # half of the paper's widening, from ±1.5 to ±2
     ),
     claim(
         "small_batches_pass_one",
@@ -77,7 +77,7 @@ REPRESENTATIONS = [
     ),
     claim(
         "rotations_fill_the_embedding",
-        "Those components are nearly all of the embedding.",
+        "The components that the map turns are nearly all of the embedding.",
         "their mean share of its variance",
         partial(_mean, metric="rotation_variance"),
         above=0.9,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -72,12 +73,14 @@ def pair_ratio(present: pd.DataFrame, modulus: int, multiple: int) -> mi.analysi
     return mi.analysis.over_seeds(rows, present.index.get_level_values("seed"), ratio)
 
 
-def _largest(runs: mi.Runs, *, prime: bool) -> tuple[pd.DataFrame, int, str]:
-    """The solved runs' clusters at the largest prime, or composite, modulus."""
+def _chosen(
+    runs: mi.Runs, *, prime: bool, by: Callable[[int], int] = int
+) -> tuple[pd.DataFrame, int, str]:
+    """The solved runs' clusters at the prime, or composite, modulus that is largest `by` this."""
     table = measured(runs, "cluster_sizes")
     kind = "prime" if prime else "composite"
     table = required(table[table[MODULUS].map(is_prime) == prime], f"No modulus is {kind}.")
-    modulus = int(table[MODULUS].max())
+    modulus = max(map(int, table[MODULUS].unique()), key=by)
     table, note = only_solved(table[table[MODULUS] == modulus])
     return (
         required(table, f"No run at n = {modulus} is solved."),
@@ -86,21 +89,25 @@ def _largest(runs: mi.Runs, *, prime: bool) -> tuple[pd.DataFrame, int, str]:
     )
 
 
-def _uniform(runs: mi.Runs) -> Evidence:
-    table, modulus, note = _largest(runs, prime=True)
+def _exact_frequencies(modulus: int) -> int:
+    return int(np.sum(np.gcd(np.arange(1, modulus // 2 + 1), modulus) > 1))
+
+
+def _uniform(runs: mi.Runs, *, prime: bool) -> Evidence:
+    table, modulus, note = _chosen(runs, prime=prime)
     present = presence(table, modulus)
     seeds = present.index.get_level_values("seed")
     return Evidence(mi.analysis.over_seeds(present, seeds, unevenness), len(present), note)
 
 
 def _doubles(runs: mi.Runs, *, prime: bool) -> Evidence:
-    table, modulus, note = _largest(runs, prime=prime)
+    table, modulus, note = _chosen(runs, prime=prime)
     present = presence(table, modulus)
     return Evidence(pair_ratio(present, modulus, 2), len(present), note)
 
 
 def _doubles_against_controls(runs: mi.Runs) -> Evidence:
-    table, modulus, note = _largest(runs, prime=True)
+    table, modulus, note = _chosen(runs, prime=True)
     present = presence(table, modulus)
     doubles, *controls = (related_pairs(present.to_numpy(), modulus, k) for k in (2, *CONTROLS))
     rows, seeds = (
@@ -111,16 +118,18 @@ def _doubles_against_controls(runs: mi.Runs) -> Evidence:
     return Evidence(estimate, len(present), note)
 
 
-def _cosets_preferred(runs: mi.Runs) -> Evidence:
-    table, modulus, note = _largest(runs, prime=False)
+def _cosets_preferred(runs: mi.Runs, *, parity: bool = True) -> Evidence:
+    table, modulus, note = _chosen(runs, prime=False, by=_exact_frequencies)
     rows = presence(table, modulus).melt(ignore_index=False, var_name="frequency").reset_index()
+    if not parity:
+        rows = rows[2 * rows["frequency"] != modulus]
     return paired(
         _with_exactness(rows, modulus), note, "value", "exact", True, False, bounds=(0, 1)
     )
 
 
 def _cosets_are_cheap(runs: mi.Runs) -> Evidence:
-    table, modulus, note = _largest(runs, prime=False)
+    table, modulus, note = _chosen(runs, prime=False, by=_exact_frequencies)
     return paired(_with_exactness(table, modulus), note, "neurons", "exact", True, False)
 
 
@@ -129,23 +138,26 @@ def _with_exactness(table: pd.DataFrame, modulus: int) -> pd.DataFrame:
 
 
 CLAIMS = [
-    claim(
-        "frequencies_are_uniform",
-        "At a prime modulus, the frequencies' rates have a relative standard deviation below 10%.",
-        "the squared coefficient of variation of their rates",
-        _uniform,
-        below=0.01,
+    *(
+        claim(
+            f"frequencies_are_uniform{suffix}",
+            f"At a {kind} modulus, the frequencies' rates vary by under 10%.",
+            "the squared coefficient of variation of their rates",
+            partial(_uniform, prime=kind == "prime"),
+            below=0.01,
+        )
+        for suffix, kind in (("", "prime"), ("_at_composite_n", "composite"))
     ),
     claim(
         "doubles_are_avoided",
-        "A frequency and its double are learned together less often than by chance.",
+        "At a prime modulus, a frequency and its double go together less often than by chance.",
         "the number of such pairs over that in uniform sets of the same sizes",
         partial(_doubles, prime=True),
         below=1,
     ),
     claim(
         "doubles_are_avoided_at_composite_n",
-        "The same is so at a composite modulus.",
+        "At a composite modulus, a frequency and its double go together less often than by chance.",
         "the number of such pairs over that in shuffles which keep each frequency's count",
         partial(_doubles, prime=False),
         below=1,
@@ -162,6 +174,13 @@ CLAIMS = [
         "A frequency that shares a factor with the modulus is learned more often.",
         "the rate of such a frequency minus that of a coprime one, paired by seed",
         _cosets_preferred,
+        above=0,
+    ),
+    claim(
+        "exact_cosets_beyond_parity",
+        "That preference remains without the frequency n/2, which is the parity.",
+        "the rate of such a frequency minus that of a coprime one, paired by seed",
+        partial(_cosets_preferred, parity=False),
         above=0,
     ),
     claim(

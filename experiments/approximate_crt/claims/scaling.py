@@ -2,121 +2,163 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import (
-    Evidence,
-    NoDataError,
-    all_of,
-    claim,
-    finished,
-    having,
-    mean,
-    slope,
-    varying,
-)
+from mechinterp.evidence import Evidence, all_of, claim, having, mean, required, slope, varying
 
-from ..growth import LAWS, Fit, fit
+from ..growth import REPORTED_SLOPES, fit
+from ..ranges import GOOD_FIT
 from ..selection import only_solved
+from ..series import COUNTS, at_each_step, series
 from ..task import DEPTH, MODULUS, WIDTH
 
-SERIES = {"modulus": MODULUS, "width": WIDTH, "depth": DEPTH}
 _PUBLISHED_REACH = 4999
+_UNCAPPED = 59  # below this, a network uses much of the ⌊n/2⌋ frequencies that there are
 
 
-def series(runs: mi.Runs, name: str) -> pd.DataFrame:
-    """The finished runs of one of the study's three sweeps."""
-    return varying(having(finished(runs), "series", name), SERIES[name])
+def _over_moduli(
+    table: pd.DataFrame, statistic: Callable[[np.ndarray], float], count: str = "n_clusters"
+) -> Evidence:
+    kept, note = only_solved(table)
+    estimate = mi.analysis.over_seeds(kept[[MODULUS, count]], kept["seed"], statistic)
+    if lost := sorted(set(table[MODULUS]) - set(kept[MODULUS])):
+        note += f" None did at n = {', '.join(map(str, lost))}."
+    reach = f"At n = {kept[MODULUS].min():g} to {kept[MODULUS].max():g}."
+    return Evidence(estimate, len(kept), f"{reach} {note}" if len(kept) else note)
 
 
-def laws(runs: mi.Runs) -> dict[str, Any]:
-    """Each law's fit to the solved runs, with bootstrap intervals over seeds."""
-    try:
-        table, _ = only_solved(series(runs, "modulus"))
-    except NoDataError:
-        return {}
-
-    def estimate(law: str, field: str) -> dict[str, Any]:
-        return mi.analysis.bootstrap_over_seeds(
-            table[[MODULUS, "n_clusters"]], table["seed"], lambda x: getattr(fit(law, x), field)
-        )._asdict()
-
-    return {law: {field: estimate(law, field) for field in Fit._fields} for law in LAWS}
+def _log_slope(rows: np.ndarray) -> float:
+    return fit("logarithmic", rows).slope
 
 
-def _by_modulus(runs: mi.Runs, rival: str | None = None) -> Evidence:
-    """The logarithmic law's slope, or its mean squared error minus a rival's."""
+def _growth(runs: mi.Runs, name: str, count: str = "n_clusters", least: int = 0) -> Evidence:
+    table = series(runs, name)
+    return _over_moduli(varying(table[table[MODULUS] >= least], MODULUS), _log_slope, count)
 
-    def statistic(rows: np.ndarray) -> float:
-        ours = fit("logarithmic", rows)
-        return ours.error**2 - fit(rival, rows).error ** 2 if rival else ours.slope
 
-    table, note = only_solved(series(runs, "modulus"))
-    estimate = mi.analysis.over_seeds(table[[MODULUS, "n_clusters"]], table["seed"], statistic)
-    reach = f"n = {table[MODULUS].min():g} to {table[MODULUS].max():g}."
-    return Evidence(estimate, len(table), f"{reach} {note}" if len(table) else note)
+def _log_fit(runs: mi.Runs) -> Evidence:
+    return _over_moduli(series(runs, "modulus"), lambda rows: fit("logarithmic", rows).r_squared)
+
+
+def _against(runs: mi.Runs, rival: str) -> Evidence:
+    def excess_error(rows: np.ndarray) -> float:
+        return fit("logarithmic", rows).error ** 2 - fit(rival, rows).error ** 2
+
+    return _over_moduli(series(runs, "modulus"), excess_error)
+
+
+def _least_growth(runs: mi.Runs) -> Evidence:
+    found = {
+        f"{label} at step {step:,}": _over_moduli(rows, _log_slope, count)
+        for step, rows in varying(at_each_step(runs), "step").groupby("step")
+        for count, label in COUNTS.items()
+    }
+    label = min(found, key=lambda label: np.nan_to_num(found[label].estimate.value, nan=np.inf))
+    least = found[label]
+    return least._replace(note=f"{least.note} The least of {len(found)} slopes: {label}.")
 
 
 def _sparse(runs: mi.Runs) -> Evidence:
-    table = series(runs, "modulus")
-    table, note = only_solved(having(table, MODULUS, largest := table[MODULUS].max()))
+    table, note = only_solved(series(runs, "modulus"))
+    largest = required(table, "No run reached 100%.")[MODULUS].max()
+    table = having(table, MODULUS, largest)
     return mean(table, f"At n = {largest}. {note}", table["n_clusters"] / np.log(largest))
 
 
 def _trend(runs: mi.Runs, name: str, metric: str) -> Evidence:
-    table, note = only_solved(series(runs, name))
+    table, note = only_solved(whole := series(runs, name))
     x = np.log2(table[WIDTH]) if name == "width" else table[DEPTH]
-    return slope(table.assign(x=x), note, metric, "x")
+    ends = whole[WIDTH if name == "width" else DEPTH].agg(["min", "max"])
+    where = f"At n = {whole[MODULUS].max()}, and a {name} of {ends['min']:,} to {ends['max']:,}."
+    return slope(table.assign(x=x), f"{where} {note}", metric, "x")
 
 
 def _reach(runs: mi.Runs) -> mi.Finding:
-    table, note = only_solved(series(runs, "modulus"))
-    if (table[MODULUS] >= _PUBLISHED_REACH).any():
-        return _LOG_LAW.test(runs)
-    return mi.Finding("inconclusive", runs=len(table), note=f"No solved run is that large. {note}")
+    table, _ = only_solved(series(runs, "modulus"))
+    required(table[table[MODULUS] >= _PUBLISHED_REACH], "No solved run is that large.")
+    return _LOG_LAW.test(runs)
 
 
-_GROWTH = [
+def _grows(id: str, statement: str, name: str, **options: object) -> mi.Claim:
+    """By at least half of the slope that is reported, so that a flat line fails."""
+    count = COUNTS[str(options.get("count", "n_clusters"))]
+    return claim(
+        id,
+        statement,
+        f"the slope on ln n of the mean of {count}",
+        partial(_growth, name=name, **options),  # type: ignore[arg-type]
+        above=REPORTED_SLOPES.get(name, REPORTED_SLOPES["mlp"]) / 2,
+    )
+
+
+_PARTS = [
+    _grows("clusters_grow_with_n", "The number of clusters grows with the modulus.", "modulus"),
     claim(
-        "clusters_grow_with_n",
-        "The number of clusters grows with the modulus.",
-        "the slope of mean K on ln n",
-        _by_modulus,
-        above=0,
+        "logarithm_fits",
+        "A logarithm fits the number of clusters well.",
+        "its R² on the mean K at each modulus",
+        _log_fit,
+        above=GOOD_FIT,
     ),
     *(
         claim(
             f"logarithm_beats_{rival}",
             f"A logarithm fits the number of clusters better than a {rival.replace('_', '-')} law.",
             "its mean squared error minus that law's",
-            partial(_by_modulus, rival=rival),
+            partial(_against, rival=rival),
             below=0,
         )
         for rival in ("square_root", "linear")
     ),
 ]
-_LOG_LAW = all_of("log_law", "Over the moduli run, the clusters grow like log n.", _GROWTH)
+_LOG_LAW = all_of("log_law", "Over the moduli run, an MLP's clusters grow like log n.", _PARTS)
 
 CLAIMS = [
-    claim(
-        "clusters_are_few",
-        "The number of clusters is of the order of log n, far below n/2.",
-        "mean K / ln n at the largest modulus",
-        _sparse,
-        below=2,
-    ),
-    *_GROWTH,
     _LOG_LAW,
+    *_PARTS,
     mi.Claim(
         "log_law_to_4999",
         "The clusters grow like log n out to n = 4,999.",
-        "As log_law, but inconclusive unless a solved run has n of 4,999 or more.",
+        "As over the moduli run, but untested unless a solved run has n of 4,999 or more.",
         _reach,
+    ),
+    claim(
+        "clusters_are_few",
+        "The number of clusters is of the order of log n, far below n/2.",
+        "mean K / ln n at the largest solved modulus",
+        _sparse,
+        below=2,
+    ),
+    _grows(
+        "plain_count_grows",
+        "The plain count of frequencies grows with the modulus.",
+        "modulus",
+        count="n_frequencies",
+    ),
+    _grows("pizza_clusters_grow", "A Pizza's clusters grow with the modulus.", "pizza"),
+    _grows("clock_clusters_grow", "A Clock's clusters grow with the modulus.", "clock"),
+    _grows(
+        "growth_beyond_small_moduli",
+        f"The clusters go on growing from n = {_UNCAPPED}, where ⌊n/2⌋ no longer caps them.",
+        "modulus",
+        least=_UNCAPPED,
+    ),
+    _grows(
+        "growth_at_a_fixed_penalty",
+        "The clusters grow with the modulus when the penalty is not tuned to it.",
+        "fixed_penalty",
+    ),
+    claim(
+        "growth_at_every_step",
+        "Both counts grow with the modulus, however long the training.",
+        "the least slope on ln n, over both counts and the steps at which they were taken",
+        _least_growth,
+        above=REPORTED_SLOPES["mlp"] / 2,
     ),
     claim(
         "width_lowers_clusters",

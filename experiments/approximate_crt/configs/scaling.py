@@ -2,22 +2,28 @@
 
     mechinterp run approximate_crt/scaling [--scale=quick|cpu|paper]
 
-Expect about four clusters at every size. `series` tells the three sweeps apart.
+`series` tells the sweeps apart. Expect about four clusters at every size below `paper` scale, which
+adds a fixed penalty, Pizzas and Clocks. `--where.task.modulus=3..310` keeps to what a CPU can do.
 
 quick   28 runs up to n = 59: about 70 s
 cpu     256 runs up to n = 257: about 14 minutes
-paper   4,180 runs, with the published table up to n = 4,999: for an accelerator
+paper   4,430 runs, with the published table up to n = 4,999: for an accelerator
 """
+
+import dataclasses
+from typing import Any
 
 from ml_collections import ConfigDict
 
 import mechinterp as mi
 
-from ..claims.scaling import CLAIMS, laws
+from ..claims.scaling import CLAIMS
 from ..figures import scaling
 from ..measures.census import CENSUS
 from ..selection import outcomes
+from ..series import FIXED_PENALTY, laws, slopes_by_step
 from ..task import (
+    ARCHITECTURE,
     DEPTH,
     LEARNING_RATE,
     MODULUS,
@@ -30,16 +36,21 @@ from ..task import (
 
 STUDY = mi.Study(
     task=addition_task,
-    measures=[CENSUS],
+    measures=[dataclasses.replace(CENSUS, steps="all")],
     figures=[scaling.by_modulus, scaling.by_width, scaling.by_depth, scaling.margins],
     claims=CLAIMS,
-    summary=lambda runs: {"laws": laws(runs)} | outcomes(runs),
+    summary=lambda runs: {"laws": laws(runs), "slopes": slopes_by_step(runs)} | outcomes(runs),
+    added_keys={ARCHITECTURE: "mlp"},
 )
 
 # The modulus, the learning rate, λ and the number of training pairs. The width is 8n.
+# Of the rows n = 3, 5 and 17 we know only the last one's λ. The rest is their nearest neighbour's.
 PUBLISHED = [
+    (3, 1e-2, 5e-3, 9),
+    (5, 1e-2, 5e-3, 25),
     (7, 1e-2, 5e-3, 49),
     (13, 9e-3, 4e-3, 169),
+    (17, 9e-3, 4e-3, 289),
     (59, 8e-3, 1e-3, 1_770),
     (64, 5e-3, 5e-4, 2_048),
     (113, 4e-3, 3e-4, 6_780),
@@ -61,18 +72,15 @@ PUBLISHED = [
 
 def get_config(scale: str) -> ConfigDict:
     config = working_settings()
-    config.series = "modulus"  # which of the three sweeps a run belongs to
+    config.series = "modulus"  # which sweep a run belongs to
+    config.model.architecture = "mlp"
     config.seeds = {"quick": 4, "cpu": 16, "paper": 10}[scale]
     if scale == "paper":
         use_published_sizes(config)
         del config.task.train_fraction
         config.task.train_size = 3_132  # 90% at n = 59
-        keys = (MODULUS, LEARNING_RATE, PENALTY, "task.train_size", WIDTH)
-        config.sweep = [
-            {"series": ["modulus"], keys: [(*row, 8 * row[0]) for row in PUBLISHED]},
-            {"series": ["width"], WIDTH: [512, 2_048, 8_192, 16_384], "seed": range(500)},
-            {"series": ["depth"], DEPTH: [1, 2, 3, 4], "seed": range(500)},
-        ]
+        config.train.snapshot_steps = (3_000, 10_000)
+        config.sweep = _published_sweeps()
         return config
 
     config.optimizer.schedule, config.train.steps = "drop", 4_000
@@ -89,6 +97,25 @@ def get_config(scale: str) -> ConfigDict:
         {"series": ["depth"], DEPTH: depths, LEARNING_RATE: [4e-3]},
     ]
     return config
+
+
+def _published_sweeps() -> list[dict[Any, Any]]:
+    keys = (MODULUS, LEARNING_RATE, PENALTY, "task.train_size", WIDTH)
+    rows = [(*row, 8 * row[0]) for row in PUBLISHED]
+    fixed = [(n, rate, FIXED_PENALTY, *rest) for n, rate, own, *rest in rows if own > FIXED_PENALTY]
+    # The residual stream is the first power of 2 above n, as published. The rate and λ are those of
+    # the paper's transformers at n = 59, and small tables are trained on whole, as its MLPs' are.
+    transformers = [
+        (n, 5e-4, 1e-4, n * n if n <= 17 else int(0.9 * n * n), 4 * 2 ** n.bit_length())
+        for n in (7, 13, 17, 31, 59, 64, 113)
+    ]
+    return [
+        {"series": ["modulus"], keys: rows},
+        {"series": ["fixed_penalty"], keys: fixed},
+        {("series", ARCHITECTURE): [("pizza", "pizza"), ("clock", "clock")], keys: transformers},
+        {"series": ["width"], WIDTH: [512, 2_048, 8_192, 16_384], "seed": range(500)},
+        {"series": ["depth"], DEPTH: [1, 2, 3, 4], "seed": range(500)},
+    ]
 
 
 def _row(n: int) -> tuple[int, float, float, int]:

@@ -23,6 +23,7 @@ from ..task import (
     ARCHITECTURE,
     LEARNING_RATE,
     PENALTY,
+    RESIDUAL_WIDTH,
     addition_task,
     use_published_sizes,
     working_settings,
@@ -48,13 +49,14 @@ STUDY = mi.Study(
     figures=[universality.neurons, universality.comparison, universality.released],
     claims=CLAIMS,
     summary=_summary,
+    added_keys={RESIDUAL_WIDTH: 0},
     check=_check,
 )
 
 
 def get_config(scale: str) -> ConfigDict:
     config = working_settings()
-    config.model.architecture = "mlp"
+    config.model.update(architecture="mlp", residual_width=0)
     config.data = {"path": ""}
     config.seeds = {"quick": 4, "cpu": 16, "paper": 500}[scale]
     if scale == "paper":

@@ -10,7 +10,7 @@ import pandas as pd
 import mechinterp as mi
 from mechinterp.evidence import finished, required
 
-from ..claims.robustness import KEPT
+from ..ranges import KEPT
 from ..selection import only_solved, solved, titled
 from ..task import DEPTH, LEARNING_RATE, PENALTY
 from .parts import LEGEND, label_values
@@ -60,7 +60,7 @@ def deeper_layers(runs: mi.Runs, figure: Figure) -> None:
         }
         mi.plot.band(left, rows, "layer", "layer_r_squared", bounds=(0, 1), **style)
         mi.plot.band(right, rows, "layer", "kept", share=True, **style)
-    for ax, name in ((left, "R² of the layer"), (right, f"share of runs that keep {KEPT:.0%}")):
+    for ax, name in ((left, "R² of the layer"), (right, f"share of runs that keep {KEPT:.1%}")):
         ax.set(xlabel="the layer replaced", ylabel=name, ylim=(0, 1.03))
         label_values(ax, table["layer"])
     mi.plot.legend_below(figure, left, title=LEGEND)

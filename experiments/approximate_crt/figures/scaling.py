@@ -9,9 +9,9 @@ import numpy as np
 import mechinterp as mi
 from mechinterp.evidence import required
 
-from ..claims.scaling import series
 from ..growth import LAWS, fit
 from ..selection import only_solved, solved, titled
+from ..series import series
 from ..task import DEPTH, MODULUS, WIDTH
 from .parts import LEGEND, label_values, runs_and_mean
 

@@ -8,27 +8,27 @@ from functools import partial
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, claim, mean, measured, paired, required
+from mechinterp.evidence import Evidence, all_of, claim, measured, median, paired, required
 
-from ..ranges import BOUNDS, LEAD
+from ..ranges import GOOD_FIT
 from ..selection import full_attention, little_attention, only_solved
 
 End = Callable[[pd.DataFrame], pd.DataFrame]
 _EARLY = 0.25  # of training
 
 
-def _pizza_over_clock(runs: mi.Runs, end: End) -> Evidence:
+def _explained(runs: mi.Runs, end: End, formula: str, rival: str = "") -> Evidence:
     table, note = only_solved(end(measured(runs, "circles")))
     main = table[table["is_key"].astype(bool)]
     note += f" They have {len(main)} key circles."
-    return mean(main, note, main["pizza"] - main["clock"], bounds=LEAD)
+    return median(main, note, main[formula] - (main[rival] if rival else 0))
 
 
 def _companions(runs: mi.Runs) -> Evidence:
     table, note = only_solved(little_attention(measured(runs, "circles")))
     found = table[(table["accompanies"] > 0) & ~table["is_key"].astype(bool)]
     note += f" They have {len(found)} such circles."
-    return mean(found, note, "accompanying", bounds=BOUNDS["accompanying"])
+    return median(found, note, "accompanying")
 
 
 def _early(runs: mi.Runs, end: End) -> tuple[pd.DataFrame, str]:
@@ -39,7 +39,7 @@ def _early(runs: mi.Runs, end: End) -> tuple[pd.DataFrame, str]:
 
 def _companions_help(runs: mi.Runs) -> Evidence:
     table, note = _early(runs, little_attention)
-    return mean(table, note, table["with_companions"] - table["with_others"], bounds=(-1, 1))
+    return median(table, note, table["with_companions"] - table["with_others"])
 
 
 def _pizza_fades(runs: mi.Runs) -> Evidence:
@@ -47,7 +47,7 @@ def _pizza_fades(runs: mi.Runs) -> Evidence:
     last = measured(runs, "history").query("snapshot == step").set_index("run_id")
     lead, final_lead = early["pizza"] - early["clock"], last["pizza"] - last["clock"]
     faded = lead - early["run_id"].map(final_lead).astype(float).clip(lower=0)
-    return mean(early, note, faded, bounds=(LEAD[0] - LEAD[1], LEAD[1]))
+    return median(early, note, faded)
 
 
 def _probe(runs: mi.Runs) -> Evidence:
@@ -56,33 +56,49 @@ def _probe(runs: mi.Runs) -> Evidence:
     return paired(before_mlp, note, "r_squared", "feature", "Clock", "Pizza")
 
 
-CLAIMS = [
-    claim(
-        "circles_are_pizzas_without_attention",
-        "With little attention, an isolated circle fits the Pizza's formula better.",
-        "variance explained by the Pizza minus that by the Clock, over key circles",
-        partial(_pizza_over_clock, end=little_attention),
-        above=0,
+def _is_the_formula(id: str, setting: str, end: End, formula: str, rival: str) -> list[mi.Claim]:
+    """The better of two formulas may still be a bad one, so it must also fit well."""
+    name, other = formula.capitalize(), rival.capitalize()
+    parts = [
+        claim(
+            f"{formula}_formula_fits",
+            f"With {setting} attention, the {name}'s formula fits an isolated circle well.",
+            "the variance that it explains, over the key circles of the median seed",
+            partial(_explained, end=end, formula=formula),
+            above=GOOD_FIT,
+        ),
+        claim(
+            f"{formula}_formula_leads",
+            f"With {setting} attention, the {name}'s formula fits better than the {other}'s.",
+            "the difference in variance explained, over the key circles of the median seed",
+            partial(_explained, end=end, formula=formula, rival=rival),
+            above=0,
+        ),
+    ]
+    return [all_of(id, f"With {setting} attention, an isolated circle is a {name}.", parts), *parts]
+
+
+FORMULAS = [
+    *_is_the_formula(
+        "circles_are_pizzas_without_attention", "little", little_attention, "pizza", "clock"
     ),
-    claim(
-        "circles_are_clocks_with_attention",
-        "With full attention, an isolated circle fits the Clock's formula better.",
-        "variance explained by the Pizza minus that by the Clock, over key circles",
-        partial(_pizza_over_clock, end=full_attention),
-        below=0,
-    ),
+    *_is_the_formula("circles_are_clocks_with_attention", "full", full_attention, "clock", "pizza"),
     claim(
         "accompanying_pizzas",
         "With little attention, lesser circles at doubled frequencies are accompanying pizzas.",
-        "the variance that the accompanying formula explains, over such circles",
+        "the variance that the accompanying formula explains, over those of the median seed",
         _companions,
-        above=0.5,
+        above=GOOD_FIT,
     ),
+]
+
+CLAIMS = [
+    *FORMULAS,
     claim(
         "companions_help_early",
         "With little attention, accompanying circles help early in training.",
         "accuracy with the key circles and their companions minus that with as many other "
-        "frequencies, over snapshots in the first quarter of training",
+        "frequencies, over snapshots in the first quarter of training, in the median seed",
         _companions_help,
         above=0,
     ),
@@ -90,7 +106,7 @@ CLAIMS = [
         "early_pizza_fades",
         "With full attention, the largest circle is a Pizza early on, and less so at the end.",
         "the Pizza's lead over the Clock in variance explained in the first quarter of training, "
-        "minus any lead that it has at the end",
+        "minus any lead that it has at the end, in the median seed",
         _pizza_fades,
         above=0,
     ),

@@ -17,7 +17,7 @@ from mechinterp.evidence import (
     claim,
     finished,
     having,
-    mean,
+    median,
     paired,
     required,
     share,
@@ -33,19 +33,35 @@ from ..selection import (
     IRRELEVANCE,
     LOW,
     SYMMETRICITY,
+    circular,
     full_attention,
     little_attention,
     only_solved,
     pizza_labels,
-    solved,
 )
 from ..settings import ATTENTION_RATE, DEPTH, WIDTH
+from .circles import FORMULAS
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _GRADIENT_LIMIT = mi.analysis.PIZZA_SYMMETRICITY
 _LOGIT_LIMIT = mi.analysis.PIZZA_DISTANCE_IRRELEVANCE
+_METRICS = {
+    "gradient": (SYMMETRICITY, "gradient symmetricity"),
+    "logit": (IRRELEVANCE, "distance irrelevance"),
+}
+_SAME_BOUNDARY = 0.15
+# Our fits to the authors' tables: the slopes of symmetricity and of irrelevance on the rate. One
+# that is under 0.1, or not in those tables, is 0 here. A trend must reach half of theirs.
+_AUTHORS_SLOPES = {
+    "": (-0.56, 0.50),
+    "_depth_2": (-0.28, 0),
+    "_depth_3": (-0.51, 0.15),
+    "_depth_4": (-0.55, 0),
+    "_separate_embeddings": (0, 0.51),
+    "_equals_token": (0, 0.57),
+}
 
 
 def _trend(runs: mi.Runs, metric: str, within: tuple[str, object] | None = None) -> Evidence:
@@ -58,7 +74,19 @@ def _trend(runs: mi.Runs, metric: str, within: tuple[str, object] | None = None)
 
 
 def _at_end(runs: mi.Runs, end: Callable[[pd.DataFrame], pd.DataFrame], metric: str) -> Evidence:
-    return mean(*only_solved(end(finished(runs))), metric, bounds=BOUNDS[metric])
+    return median(*only_solved(end(finished(runs))), metric)
+
+
+def _boundary(runs: mi.Runs, metric: str) -> Evidence:
+    table, note = only_solved(having(varying(finished(runs), ATTENTION_RATE), WIDTH, 128))
+    if len(round_ones := circular(table)):
+        among = boundaries.position(round_ones, metric)
+        note += (
+            f" Among the {len(round_ones)} circular ones it is {among.value:.3f}, against the "
+            f"authors' {boundaries.AUTHORS_AT_128[metric]}."
+        )
+    where = f"At p = {finished(runs)['task.modulus'].max()} and width 128."
+    return Evidence(boundaries.position(table, metric), len(table), f"{where} {note}")
 
 
 def _boundary_slope(runs: mi.Runs, metric: str) -> Evidence:
@@ -84,8 +112,8 @@ def _non_circular(runs: mi.Runs) -> Evidence:
 def _circularity_by_depth(runs: mi.Runs) -> Evidence:
     table = varying(_with_circles(runs), DEPTH)
     table = table.assign(deeper=table[DEPTH] > table[DEPTH].min())
-    note = f"Uses all {len(table)} runs, solved or not, as the paper does here. "
-    note += f"{len(solved(table))} are solved, so unfinished learning may add to the effect."
+    table, note = only_solved(table)
+    note += " The paper keeps unsolved runs too."
     return paired(table, note, CIRCULARITY, "deeper", True, False, bounds=BOUNDS[CIRCULARITY])
 
 
@@ -94,52 +122,64 @@ def _with_circles(runs: mi.Runs) -> pd.DataFrame:
 
 
 def _trends(suffix: str, setting: str, within: tuple[str, object] | None) -> list[mi.Claim]:
-    kept = f"runs at {95 if within and within[0] == DEPTH else 100}% test accuracy or more"
+    fall, rise = (each / 2 for each in _AUTHORS_SLOPES.get(suffix, (0, 0)))
+    by = ", by half the authors' slope or more"
     return [
         claim(
             f"symmetricity_falls_with_attention{suffix}",
-            f"Gradient symmetricity falls as the attention rate rises{setting}.",
-            f"the least-squares slope of {SYMMETRICITY} on the rate, over {kept},",
+            f"Gradient symmetricity falls as attention rises{setting}{by if fall else ''}.",
+            "its least-squares slope on the attention rate",
             partial(_trend, metric=SYMMETRICITY, within=within),
-            below=0,
+            below=fall,
         ),
         claim(
             f"irrelevance_rises_with_attention{suffix}",
-            f"Distance irrelevance rises as the attention rate rises{setting}.",
-            f"the least-squares slope of {IRRELEVANCE} on the rate, over {kept},",
+            f"Distance irrelevance rises as attention rises{setting}{by if rise else ''}.",
+            "its least-squares slope on the attention rate",
             partial(_trend, metric=IRRELEVANCE, within=within),
-            above=0,
+            above=rise,
         ),
     ]
 
 
 PHASE = [
+    *(
+        claim(
+            f"{name}_boundary_is_the_authors",
+            f"By {label}, Pizzas give way to Clocks at the authors' attention rate.",
+            "the rate at which a logistic fit to the Pizza label crosses a half",
+            partial(_boundary, metric=metric),
+            above=boundaries.AUTHORS_SOLVED_AT_128[metric] - _SAME_BOUNDARY,
+            below=boundaries.AUTHORS_SOLVED_AT_128[metric] + _SAME_BOUNDARY,
+        )
+        for name, (metric, label) in _METRICS.items()
+    ),
     *_trends("", "", None),
     claim(
         "pizza_gradients_without_attention",
         "With little attention, gradients are symmetric, as in a Pizza.",
-        f"mean {SYMMETRICITY} at rates up to {LOW}",
+        f"the median seed's gradient symmetricity at rates up to {LOW}",
         partial(_at_end, end=little_attention, metric=SYMMETRICITY),
         above=_GRADIENT_LIMIT,
     ),
     claim(
         "pizza_logits_without_attention",
         "With little attention, logits depend on a - b, as in a Pizza.",
-        f"mean {IRRELEVANCE} at rates up to {LOW}",
+        f"the median seed's distance irrelevance at rates up to {LOW}",
         partial(_at_end, end=little_attention, metric=IRRELEVANCE),
         below=_LOGIT_LIMIT,
     ),
     claim(
         "clock_gradients_with_attention",
         "With full attention, gradients are asymmetric, as in a Clock.",
-        f"the share with {SYMMETRICITY} above {_GRADIENT_LIMIT} at rates from {HIGH}",
+        f"the share with gradient symmetricity above {_GRADIENT_LIMIT} at rates from {HIGH}",
         partial(_pizza_with_attention, metric=SYMMETRICITY),
         below=0.5,
     ),
     claim(
         "clock_logits_with_attention",
         "With full attention, logits hardly depend on a - b, as in a Clock.",
-        f"mean {IRRELEVANCE} at rates from {HIGH}",
+        f"the median seed's distance irrelevance at rates from {HIGH}",
         partial(_at_end, end=full_attention, metric=IRRELEVANCE),
         above=_LOGIT_LIMIT,
     ),
@@ -147,23 +187,24 @@ PHASE = [
         claim(
             f"{name}_boundary_rises_with_width",
             f"A wider network needs more attention to lose the Pizza's {name}s.",
-            f"the slope on log2(width) of the logistic boundary of the label from {metric}",
+            f"the move of the boundary in {label} for each doubling of the width, which must reach "
+            "half of the authors'",
             partial(_boundary_slope, metric=metric),
-            above=0,
+            above=boundaries.AUTHORS_LINE[metric][1] / 2,
         )
-        for name, metric in (("gradient", SYMMETRICITY), ("logit", IRRELEVANCE))
+        for name, (metric, label) in _METRICS.items()
     ),
     claim(
         "metrics_oppose",
         "Networks with more symmetric gradients have lower distance irrelevance.",
-        f"Spearman's correlation of {SYMMETRICITY} and {IRRELEVANCE}",
+        "Spearman's correlation of gradient symmetricity and distance irrelevance",
         _correlation,
-        below=0,
+        below=-0.78 / 2,  # half of the authors'
     ),
     claim(
         "few_pizzas_with_attention",
         "With full attention, a Pizza is the exception.",
-        f"the share with {IRRELEVANCE} below {_LOGIT_LIMIT} at rates from {HIGH}",
+        f"the share with distance irrelevance below {_LOGIT_LIMIT} at rates from {HIGH}",
         partial(_pizza_with_attention, metric=IRRELEVANCE),
         below=0.5,
     ),
@@ -174,6 +215,7 @@ PHASE = [
         _non_circular,
         above=0.5,
     ),
+    *FORMULAS,
 ]
 
 BY_DEPTH = [
@@ -187,15 +229,16 @@ BY_DEPTH = [
     *(each for n in (2, 3, 4) for each in _trends(f"_depth_{n}", f", at depth {n}", (DEPTH, n))),
 ]
 
+_VARIANTS = {
+    "gelu": "with GELU",
+    "separate_embeddings": "with separate embeddings",
+    "equals_token": "with an equals token",
+    "causal": "with a causal mask",
+    "fixed_circles": "with fixed circles for embeddings",
+    "fixed_sinusoids": "with fixed sinusoids for embeddings",
+}
 BY_VARIANT = [
     each
-    for name in (
-        "gelu",
-        "separate_embeddings",
-        "equals_token",
-        "causal",
-        "fixed_circles",
-        "fixed_sinusoids",
-    )
-    for each in _trends(f"_{name}", f", in the variant {name}", ("variant", name))
+    for name, setting in _VARIANTS.items()
+    for each in _trends(f"_{name}", f", {setting}", ("variant", name))
 ]

@@ -7,6 +7,7 @@ from functools import partial
 import mechinterp as mi
 from mechinterp.evidence import Evidence, claim, having, mean, paired, varying
 
+from ..conditions import at_each_scale
 from ..late_gains import late_gains
 from ..settings import OUTPUT_SCALE
 
@@ -25,7 +26,7 @@ def _against_laziest(runs: mi.Runs, column: str) -> Evidence:
     return paired(table, f"α = 1 against {scale:g}. {note}", column, OUTPUT_SCALE, 1, scale)
 
 
-LAZINESS = [
+LAZINESS = at_each_scale(
     claim(
         "largest_scale_is_lazy",
         "At the largest output scale, the tangent kernel hardly moves.",
@@ -56,9 +57,9 @@ LAZINESS = [
     ),
     claim(
         "late_probe_gain_is_larger_if_rich",
-        "That loss falls further at the usual scale.",
+        "The loss on probes falls further at the usual output scale than in a lazy network.",
         "that share at the usual scale minus at the largest",
         partial(_against_laziest, column="probe_loss_fall"),
         above=0,
     ),
-]
+)

@@ -9,10 +9,19 @@ import numpy as np
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, all_of, claim, mean, paired, required, slope, varying
+from mechinterp.evidence import (
+    Evidence,
+    all_of,
+    claim,
+    filtered,
+    mean,
+    median,
+    required,
+    slope,
+)
 
-from ..conditions import accuracy_columns, curves, select
-from ..settings import DROPOUT, LOSS, SCALE
+from ..conditions import accuracy_columns, at_each_scale, curves, select
+from ..settings import DROPOUT
 
 _LEARNED = 0.9
 _STILL = 1e-3
@@ -65,7 +74,7 @@ def _since_saturation(runs: mi.Runs, loss: str = "cross_entropy", **controls: An
     end = _final(rows[rows["run_id"].isin(start.index)])
     note = f"Uses the {len(end)} of {rows['run_id'].nunique()} runs that saturated. {_target(end)}"
     gain = end["probe_accuracy_1"] - end["run_id"].map(start).astype(float)
-    return mean(end, note, gain, bounds=(-1, 1))
+    return median(end, note, gain)
 
 
 def _order(runs: mi.Runs) -> Evidence:
@@ -84,15 +93,20 @@ def _high_overlaps(runs: mi.Runs) -> Evidence:
     return mean(end, _target(end), end[names[len(names) // 2 :]].mean(axis=1), bounds=(0, 1))
 
 
-def _against_hinge(runs: mi.Runs, metric: str, *, small: bool = False) -> Evidence:
+def _against_hinge(runs: mi.Runs, metric: str) -> Evidence:
     table = _final(curves(runs))
     low_overlaps = table.filter(regex="probe_accuracy_[1-4]$")
     table = table.assign(low_overlap_accuracy=low_overlaps.mean(axis=1))
-    scale = varying(table, SCALE)[SCALE].min() if small else table[SCALE].max()
-    both = pd.concat(select(table, loss, scale=scale) for loss in ("cross_entropy", "hinge"))
-    note = f"At σ = {scale:g}. {_target(both)}"
-    bounds = (0, 1) if metric == "low_overlap_accuracy" else None
-    return paired(both, note, metric, LOSS, "cross_entropy", "hinge", bounds=bounds)
+    sides = [select(table, loss) for loss in ("cross_entropy", "hinge")]
+    both = pd.concat(sides)
+    both, note = filtered(both, both["saturation_step"].notna(), "saturated")
+    first, second = (
+        side.dropna(subset="saturation_step").groupby("seed")[metric].mean() for side in sides
+    )
+    both = both.join((first - second).dropna().rename("lead"), on="seed", how="inner")
+    return median(
+        required(both, "No seed saturated under both."), f"{note} {_target(both)}", "lead"
+    )
 
 
 def _with_dropout(runs: mi.Runs) -> Evidence:
@@ -101,30 +115,35 @@ def _with_dropout(runs: mi.Runs) -> Evidence:
     return _hinge_moves(runs)
 
 
-_GAIN = "the accuracy on probes of overlap 1 at the end minus that at saturation"
+_GAIN = (
+    "the accuracy on probes of overlap 1 at the end minus that at saturation, in the median seed"
+)
 _MOVES = "the largest late relative change in the probes' loss, the refitted margin and Fisher's J"
-_IMPROVES = [
-    claim(
-        "probe_accuracy_improves",
-        "Under cross-entropy, the accuracy on probes of overlap 1 rises after saturation.",
-        _GAIN,
-        _since_saturation,
-        above=0,
-    ),
-    *(
-        claim(
-            f"late_{metric.removesuffix('_1')}_improves",
-            f"Under cross-entropy, {name} is still improving late in training.",
-            "its relative change over the last nine tenths of training",
-            partial(_late, metric=metric),
-            **{"below" if "loss" in metric else "above": 0},
-        )
-        for metric, name in _LATE.items()
-    ),
-]
 
-OVERTRAINING = [
-    *_IMPROVES,
+
+def _improvements(network: str) -> list[mi.Claim]:
+    return at_each_scale(
+        claim(
+            "probe_accuracy_improves",
+            f"{network}: the accuracy on probes of overlap 1 rises after saturation.",
+            _GAIN,
+            _since_saturation,
+            above=0,
+        ),
+        *(
+            claim(
+                f"late_{metric.removesuffix('_1')}_improves",
+                f"{network}: {name} is still improving late in training.",
+                "its relative change over the last nine tenths of training, under cross-entropy",
+                partial(_late, metric=metric),
+                **{"below" if "loss" in metric else "above": 0},
+            )
+            for metric, name in _LATE.items()
+        ),
+    )
+
+
+OVERTRAINING = _improvements("MLP") + at_each_scale(
     claim(
         "hinge_freezes", "The hinge loss stops late learning.", _MOVES, _hinge_moves, below=_STILL
     ),
@@ -137,7 +156,7 @@ OVERTRAINING = [
     ),
     claim(
         "high_overlaps_are_learned",
-        "Probes that share half the target or more are learned too. (The authors expect not.)",
+        "Probes that share half the target or more are learned too.",
         "their final accuracy",
         _high_overlaps,
         above=_LEARNED,
@@ -145,44 +164,46 @@ OVERTRAINING = [
     claim(
         "hinge_separates_less",
         "The hinge loss separates the target from probes less well.",
-        "the final Fisher discriminant at overlap 1 under cross-entropy minus that under hinge",
+        "the final Fisher discriminant at overlap 1 under cross-entropy minus that under hinge, in "
+        "the median seed",
         partial(_against_hinge, metric="fisher_1"),
         above=0,
     ),
-    *(
-        claim(
-            f"hinge_is_less_accurate_from_{size}_weights",
-            f"From the {size} initial weights, it is also less accurate on probes.",
-            "the final accuracy at overlaps 1 to 4 under cross-entropy minus that under hinge",
-            partial(_against_hinge, metric="low_overlap_accuracy", small=size == "smallest"),
-            above=0,
-        )
-        for size in ("largest", "smallest")
+    claim(
+        "hinge_is_less_accurate",
+        "The hinge loss is less accurate on probes.",
+        "the final accuracy at overlaps 1 to 4 under cross-entropy minus that under hinge, in the "
+        "median seed",
+        partial(_against_hinge, metric="low_overlap_accuracy"),
+        above=0,
     ),
     claim(
         "probes_improve_with_frozen_features",
-        "Probes also improve with frozen features, so that shows no feature learning. (Ours.)",
+        "Probes also improve with frozen features, so that shows no feature learning.",
         _GAIN,
         partial(_since_saturation, frozen=True),
         above=0,
     ),
-]
+)
 
+_IN_PIRIFORM = _improvements("Piriform model")
 PIRIFORM = [
-    *_IMPROVES,
-    all_of("behaves_like_the_mlp", "The biological model overtrains as the MLP does.", _IMPROVES),
-    claim(
-        "hinge_freezes_without_dropout",
-        "Without dropout, the hinge loss stops late learning.",
-        _MOVES,
-        partial(_hinge_moves, dropout=0),
-        below=_STILL,
-    ),
-    claim(
-        "hinge_freezes_with_dropout",
-        "It does so with dropout too.",
-        _MOVES,
-        _with_dropout,
-        below=_STILL,
+    all_of("behaves_like_the_mlp", "The piriform model overtrains as the MLP does.", _IN_PIRIFORM),
+    *_IN_PIRIFORM,
+    *at_each_scale(
+        claim(
+            "hinge_freezes_without_dropout",
+            "Without dropout, the hinge loss stops late learning in the piriform model.",
+            _MOVES,
+            partial(_hinge_moves, dropout=0),
+            below=_STILL,
+        ),
+        claim(
+            "hinge_freezes_with_dropout",
+            "With dropout, the hinge loss stops late learning in the piriform model.",
+            _MOVES,
+            _with_dropout,
+            below=_STILL,
+        ),
     ),
 ]

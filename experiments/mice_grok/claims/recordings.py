@@ -1,4 +1,4 @@
-"""Did the representation keep improving in these recordings? And is the test to be trusted?"""
+"""Did the representation keep improving in these recordings?"""
 
 from __future__ import annotations
 
@@ -9,21 +9,10 @@ from typing import Any
 import numpy as np
 
 import mechinterp as mi
-from mechinterp.evidence import (
-    Evidence,
-    NoDataError,
-    all_of,
-    claim,
-    finished,
-    having,
-    required,
-    share,
-    untested,
-)
+from mechinterp.evidence import NoDataError, all_of, required, untested
 
-from ..by_day import MEASURES, ByDay
+from ..by_day import ByDay
 
-LEARNING = "simulation.learning"
 LEVEL = 0.05
 _FLAT = 0.05
 _INDEPENDENT_NEURONS = " Its neurons are independent, so correlated noise alone can beat it."
@@ -50,14 +39,19 @@ def _improves(by_day: ByDay, metric: str, *, in_all: bool = False) -> mi.Finding
     trend, sign = by_day.trend(metric), -1 if metric == "similarity" else 1
     if not trend.slopes:
         why = " It needs more trials than neurons." if metric == "fisher" else ""
-        raise NoDataError(f"No subject has this measure on two days.{why}")
+        raise NoDataError(f"No subject has this measure on three days.{why}")
     slopes = np.array(list(trend.slopes.values()))
     better = np.sum(sign * slopes > 0)
-    note = f"p = {trend.p_value:.2g}. Improves in {better} of {len(slopes)} subjects."
+    independent = by_day.trend(metric, correlated=False).p_value
+    note = (
+        f"p = {trend.p_value:.2g}, or {independent:.2g} if days were independent. Improves in "
+        f"{better} of {len(slopes)} subjects."
+    )
     if metric == "probe_accuracy":
         first, drift = by_day.means("matched")["first_accuracy"], by_day.trend("first_accuracy")
         note += f" Accuracy on the first class: {first.mean():.0%}, {drift.slope:+.1%} a day."
     _, low, high, _ = mi.analysis.over_seeds(slopes, range(len(slopes)))
+    note += f" The {by_day.seeds} runs are resamples of these, and not further evidence."
     evidence = (trend.slope, (low, high) if len(slopes) > 1 else None, by_day.seeds, note)
     is_widespread = better == len(slopes) if in_all else 2 * better > len(slopes)
     if trend.p_value < LEVEL and sign * trend.slope < 0:
@@ -95,7 +89,7 @@ def _beats(by_day: ByDay, null: str) -> mi.Finding:
 
 _TREND = (
     "The mean over subjects of the slope a day, at equal neuron and trial counts. Holds if it is "
-    "an improvement, whose two-sided p-value from permuting each subject's days is below "
+    "an improvement, whose two-sided p-value, allowing for correlation between days, is below "
     f"{LEVEL}, and {{}} subjects improve. Fails if a decline has such a p-value. The interval is "
     "over subjects, and decides nothing."
 )
@@ -161,49 +155,5 @@ RECORDINGS = [
             "It takes the recordings of Berners-Lee et al. On those, the claims above test it.",
         )
         for name, statement in _PAPER.items()
-    ),
-]
-
-
-def _rejections(runs: mi.Runs, metric: str, *, planted: bool) -> Evidence:
-    table = finished(runs)
-    rows = (
-        required(table[table[LEARNING] > 0], "No cohort learns.")
-        if planted
-        else having(table, LEARNING, 0)
-    )
-    rejects = {
-        version: rows[f"{version}_{metric}_p"] < LEVEL for version in ("matched", "observed")
-    }
-    if planted:
-        rejects = {
-            v: flags & (MEASURES[metric][1] * rows[f"{v}_{metric}_slope"] > 0)
-            for v, flags in rejects.items()
-        }
-    return share(
-        rows, f"Without equal counts: {rejects['observed'].mean():.1%}.", rejects["matched"]
-    )
-
-
-CALIBRATION = [
-    *(
-        claim(
-            f"{metric}_trend_is_calibrated",
-            f"Simulated cohorts without learning seldom show a trend in: {label}.",
-            f"the share with a p-value below {LEVEL}",
-            partial(_rejections, metric=metric, planted=False),
-            below=2 * LEVEL,
-        )
-        for metric, (label, _) in MEASURES.items()
-    ),
-    *(
-        claim(
-            f"{metric}_trend_finds_learning",
-            f"Simulated cohorts that learn mostly show it in: {label}.",
-            f"the share with an improvement whose p-value is below {LEVEL}",
-            partial(_rejections, metric=metric, planted=True),
-            above=0.5,
-        )
-        for metric, (label, _) in MEASURES.items()
     ),
 ]

@@ -21,8 +21,9 @@ from mechinterp.evidence import (
     varying,
 )
 
+from ..conditions import at_each_scale
 from ..protocols import AFTER, ARCHITECTURE, PROTOCOL, PROTOCOLS, RICHNESS
-from ..settings import LOSS
+from ..settings import LOSS, SCALE
 
 _NAMES = {"linear": "Linear network", "mlp": "MLP"}
 
@@ -39,7 +40,7 @@ def of_kind(runs: mi.Runs, kind: str, loss: str = "cross_entropy") -> pd.DataFra
 
 def summary(runs: mi.Runs) -> dict[str, Any]:
     table = finished(runs)
-    keys, rows = [ARCHITECTURE, RICHNESS, LOSS, PROTOCOL, AFTER], []
+    keys, rows = [ARCHITECTURE, RICHNESS, SCALE, LOSS, PROTOCOL, AFTER], []
     for values, own in table.groupby(keys):
         times = own["reversal_time"]
         row = {"mean": times.mean(), "median": times.median(), "never": times.isna().sum()}
@@ -54,6 +55,8 @@ def _speed_up(runs: mi.Runs, kind: str, protocol: str, loss: str = "cross_entrop
     table = varying(having(of_kind(runs, kind, loss), PROTOCOL, protocol), AFTER)
     longest, shortest, times = table[AFTER].max(), table[AFTER].min(), table["reversal_time"]
     note = f"After {longest:,} steps against {shortest:,}. Never reversed: {times.isna().sum()}."
+    if kind == "linear":
+        note = f"At γ = {table[RICHNESS].max():g}. {note}"
     return paired(table.assign(log=np.log2(times)), note, "log", AFTER, longest, shortest)
 
 
@@ -72,17 +75,20 @@ def _worst_agreement(runs: mi.Runs) -> Evidence:
 
 
 _RATIO = "log2 of the reversal time after the longest training over that after the shortest"
-_FASTER = [
-    claim(
-        f"{kind}_{protocol}_is_faster",
-        f"{name}, {PROTOCOLS[protocol].title}: overtraining speeds up reversal.",
-        _RATIO,
-        partial(_speed_up, kind=kind, protocol=protocol),
-        below=0,
-    )
+_LINEAR, _MLP = (
+    [
+        claim(
+            f"{kind}_{protocol}_is_faster",
+            f"{name}, {PROTOCOLS[protocol].title}: overtraining speeds up reversal.",
+            _RATIO,
+            partial(_speed_up, kind=kind, protocol=protocol),
+            below=0,
+        )
+        for protocol in PROTOCOLS
+    ]
     for kind, name in _NAMES.items()
-    for protocol in PROTOCOLS
-]
+)
+_FASTER = _LINEAR + at_each_scale(*_MLP)
 
 CLAIMS = [
     claim(
@@ -96,15 +102,17 @@ CLAIMS = [
     *_FASTER,
     all_of(
         "overtraining_speeds_reversal",
-        "Overtraining speeds up reversal, however it is done. (The last part is our question.)",
+        "Overtraining speeds up reversal, however it is done.",
         _FASTER,
     ),
-    claim(
-        "hinge_gains_nothing",
-        "After training under the hinge loss, more of it changes the reversal time by under 5%.",
-        _RATIO,
-        partial(_speed_up, kind="mlp", protocol="frozen_zero_readout", loss="hinge"),
-        above=-0.07,
-        below=0.07,
+    *at_each_scale(
+        claim(
+            "hinge_gains_nothing",
+            "Under the hinge loss, longer first training changes the reversal time by under 5%.",
+            _RATIO,
+            partial(_speed_up, kind="mlp", protocol="frozen_zero_readout", loss="hinge"),
+            above=-0.07,
+            below=0.07,
+        )
     ),
 ]

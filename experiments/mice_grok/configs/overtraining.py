@@ -5,8 +5,8 @@
 Expect probes, the margin and the Fisher discriminant to improve under cross-entropy, not hinge.
 
 quick   30 runs: about 40 s
-cpu     100 runs, with smaller initial weights too: about 65 s
-paper   500 runs of 100,000 steps. The paper gives no sizes, so these are ours
+cpu     120 runs, with smaller initial weights too: about 65 s
+paper   600 runs of 100,000 steps. The paper gives no sizes, so these are ours
 """
 
 from ml_collections import ConfigDict
@@ -17,7 +17,7 @@ from ..claims.overtraining import OVERTRAINING
 from ..conditions import summary
 from ..figures import overtraining
 from ..measures.hidden import SEPARATION, saturation
-from ..settings import FROZEN, LOSS, SCALE, overtraining_settings
+from ..settings import FROZEN, LOSS, SCALE, SCALES, overtraining_settings
 from ..task import LOSSES, overtraining_task
 
 STUDY = mi.Study(
@@ -32,8 +32,8 @@ STUDY = mi.Study(
 def get_config(scale: str) -> ConfigDict:
     config = overtraining_settings()
     config.seeds = {"quick": 10, "cpu": 20, "paper": 100}[scale]
-    scales = {} if scale == "quick" else {SCALE: [0.5, 1.5]}
-    config.sweep = [{LOSS: list(LOSSES)} | scales, {FROZEN: [True]}]
+    scales = {} if scale == "quick" else {SCALE: SCALES}
+    config.sweep = [{LOSS: list(LOSSES)} | scales, {FROZEN: [True]} | scales]
     if scale == "paper":
         config.train.steps = 100_000
     return config

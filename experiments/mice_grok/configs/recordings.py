@@ -29,7 +29,7 @@ STUDY = mi.Study(
     figures=recordings.ALL,
     claims=RECORDINGS,
     summary=summary,
-    added_keys={"data.trials": ""},
+    added_keys={"data.trials": "", cohort.PERSISTENCE: 0.0},
     check=days.check,
 )
 

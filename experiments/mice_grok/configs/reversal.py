@@ -5,8 +5,8 @@
 Expect help if the readout is reset or the features are frozen, and harm if everything is kept.
 
 quick   32 runs under two protocols: about 25 s
-cpu     690 runs under six: about 65 s
-paper   4,500 runs. The paper gives no sizes, so these are ours
+cpu     900 runs under six, and at two initial scales: about 2 minutes
+paper   6,600 runs. The paper gives no sizes, so these are ours
 """
 
 from ml_collections import ConfigDict
@@ -18,7 +18,7 @@ from ..figures import reversal
 from ..measures.reversal import reversal_time
 from ..protocols import AFTER, ARCHITECTURE, PROTOCOL, PROTOCOLS, RICHNESS
 from ..reversal import reversal_task
-from ..settings import LOSS, odor_settings
+from ..settings import LOSS, SCALE, SCALES, odor_settings
 
 STUDY = mi.Study(
     task=reversal_task,
@@ -41,11 +41,12 @@ def get_config(scale: str) -> ConfigDict:
     protocols = ["keep_all", "fresh_readout"] if scale == "quick" else list(PROTOCOLS)
     lengths = [100, 10_000] if scale == "quick" else [100, 1_000, 10_000]
     linear = {ARCHITECTURE: ["linear"], PROTOCOL: protocols, AFTER: [100, 1_000]}
-    config.sweep = [linear, {PROTOCOL: protocols, AFTER: lengths}]
+    mlp = {AFTER: lengths} | ({} if scale == "quick" else {SCALE: SCALES})
+    config.sweep = [linear, {PROTOCOL: protocols} | mlp]
     if scale != "quick":
         # A lazier network's output is noisier, by 1/(γ√width), so it gets more seeds.
         config.sweep += [
             linear | {RICHNESS: [0.5], "seed": range(max(30, config.seeds))},
-            {LOSS: ["hinge"], PROTOCOL: ["frozen_zero_readout"], AFTER: lengths},
+            {LOSS: ["hinge"], PROTOCOL: ["frozen_zero_readout"]} | mlp,
         ]
     return config

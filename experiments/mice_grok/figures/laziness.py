@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 import mechinterp as mi
 
 from ..late_gains import NAMES, late_gains, snapshots
-from ..settings import OUTPUT_SCALE
+from ..settings import OUTPUT_SCALE, SCALE
 from .overtraining import titled
 
 
@@ -22,17 +22,19 @@ def late_gain(runs: mi.Runs, figure: Figure) -> None:
         "probe_loss_fall": "late fall in the probes' loss",
     }
     for ax, (column, label) in zip(axes, labels.items(), strict=True):
-        mi.plot.phase(table, column, x=OUTPUT_SCALE, legend=False, ax=ax)
+        for scale, rows, colour in mi.plot.coloured(table, SCALE):
+            mi.plot.band(ax, rows, OUTPUT_SCALE, column, color=colour, label=f"σ = {scale:g}")
         ax.axhline(0, color="grey", linewidth=0.6)
         ax.set(xscale="log", xlabel="output scale α", ylabel=label)
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-    mi.plot.legend_below(figure, *axes)
+    mi.plot.legend_below(figure, *axes, title="Means, with 95% intervals over seeds")
 
 
-@titled("Through training, at each output scale", 0.62)
+@titled("Through training, at each output scale, from the largest initial scale", 0.62)
 def through_training(runs: mi.Runs, figure: Figure) -> None:
     """Movement and distance are from the start, and relative to the norm there."""
     table, axes = snapshots(runs), figure.subplots(2, 3).ravel()
+    table = table[table[SCALE] == table[SCALE].max()]
     for ax, (column, name) in zip(axes, NAMES.items(), strict=True):
         for scale, rows, colour in mi.plot.coloured(table[table["step"] > 0], OUTPUT_SCALE):
             values = rows.pivot_table(column, "run_id", "step")

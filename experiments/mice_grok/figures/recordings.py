@@ -12,10 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import mechinterp as mi
-from mechinterp.evidence import NoDataError, finished
+from mechinterp.evidence import NoDataError
 
 from ..by_day import MEASURES, ByDay
-from ..claims.recordings import LEARNING, LEVEL
 from ..measures.days import SHARES
 
 _MOST_PICTURED = 6
@@ -183,32 +182,6 @@ def baselines(runs: mi.Runs, figure: Figure) -> None:
     for ax in axes[2:]:
         ax.set_xlabel("session, in order of subject and day")
     mi.plot.legend_below(figure, *axes, title=_SPREAD)
-
-
-@mi.evidence.titled(
-    f"How often the trend test rejects at {LEVEL}, as the number of neurons drifts",
-    0.45,
-    lambda runs: f"{len(finished(runs)):,} SIMULATED cohorts; 95% intervals over cohorts",
-)
-def rejection_rates(runs: mi.Runs, figure: Figure) -> None:
-    groups = mi.plot.coloured(finished(runs), LEARNING)
-    (axes,) = figure.subplots(1, len(groups), sharey=True, squeeze=False)
-    for ax, (learning, rows, _) in zip(axes, groups, strict=True):
-        for shift, version, name in ((-0.12, "matched", _EQUAL), (0.12, "observed", "all neurons")):
-            flags = [rows[f"{version}_{metric}_p"] < LEVEL for metric in MEASURES]
-            rate, low, high, _ = np.transpose(
-                [mi.analysis.share_over_seeds(f, rows["seed"]) for f in flags]
-            )
-            errors = np.abs([rate - low, high - rate])
-            ax.errorbar(rate, np.arange(len(rate)) + shift, xerr=errors, fmt="o", label=name)
-        ax.axvline(LEVEL, color="grey", linestyle=":", label="the nominal rate")
-        ax.set(
-            xlim=(0, 1.03),
-            xlabel="share of cohorts",
-            title=f"learning {learning:g}: {len(rows)} cohorts",
-        )
-    axes[0].set_yticks(range(len(MEASURES)), [label for label, _ in MEASURES.values()])
-    mi.plot.legend_below(figure, *axes)
 
 
 ALL = [behavior_and_decoding, similarity, principal_components, margins, baselines]

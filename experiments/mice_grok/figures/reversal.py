@@ -13,7 +13,7 @@ from .. import theory
 from ..claims.reversal import of_kind
 from ..measures.reversal import MLP_CRITERION
 from ..protocols import AFTER, ARCHITECTURE, PROTOCOL, PROTOCOLS, RICHNESS
-from ..settings import LOSS
+from ..settings import LOSS, SCALE
 from .overtraining import titled
 
 if TYPE_CHECKING:
@@ -69,15 +69,23 @@ def mlp_reversal(runs: mi.Runs, figure: Figure) -> None:
     axes = figure.subplots(2, 3, sharex=True, sharey=True).ravel()
     for ax, (name, protocol) in zip(axes, PROTOCOLS.items(), strict=True):
         own = table[table[PROTOCOL] == name]
-        for loss, colour in zip(("cross_entropy", "hinge"), mi.plot.PALETTE, strict=False):
-            times = own[own[LOSS] == loss].pivot_table("reversal_time", "seed", AFTER)
-            if not times.empty:
-                ax.plot(times.T, color=colour, alpha=0.2, linewidth=0.6)
-                label = f"first trained under {loss.replace('_', '-')}"
-                mi.plot.quantiles(ax, times.columns, times, color=colour, marker="o", label=label)
+        for scale, rows, colour in mi.plot.coloured(own, SCALE):
+            for loss, each in rows.groupby(LOSS):
+                times = each.pivot_table("reversal_time", "seed", AFTER)
+                label = f"σ = {scale:g}, first trained under {str(loss).replace('_', '-')}"
+                dashes = "--" if loss == "hinge" else "-"
+                mi.plot.quantiles(
+                    ax,
+                    times.columns,
+                    times,
+                    color=colour,
+                    marker="o",
+                    linestyle=dashes,
+                    label=label,
+                )
         never = own["reversal_time"].isna().sum()
         ax.set_title(f"{protocol.title}\n{never} never reversed" if never else protocol.title)
         ax.set(xscale="log", xlabel="steps of first training", ylabel="steps to reverse")
         ax.label_outer()
     axes[0].set_ylim(bottom=0)
-    mi.plot.legend_below(figure, *axes, title="Each seed, the median, and 10% to 90% of seeds")
+    mi.plot.legend_below(figure, *axes, columns=2, title="Medians, and 10% to 90% of seeds")

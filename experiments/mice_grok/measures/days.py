@@ -95,28 +95,29 @@ def repeat(run: mi.Run) -> dict[str, object]:
 
 
 def calibration(run: mi.Run) -> dict[str, float]:
-    """Each trend's p-value and slope on this seed's own cohort, as observed and at equal counts."""
+    """Each trend's p-value and slope on this seed's own cohort, by three forms of the test.
+
+    The variances between mice and from day to day give the days' correlation, over many cohorts.
+    """
     usable, generator = (
         days.simulated(run.config.simulation, run.seed).usable,
         np.random.default_rng([run.seed, 1]),
     )
     draws = [pd.DataFrame(at_equal_counts(usable, generator)) for _ in range(run.config.draws)]
-    versions = {
-        "observed": pd.DataFrame(
-            scores(day.activity, day.labels, None, run.seed) for day in usable
-        ),
-        "matched": pd.concat(draws).groupby(level=0).mean(),
-    }
+    matched = pd.concat(draws).groupby(level=0).mean()
+    observed = pd.DataFrame(scores(day.activity, day.labels, None, run.seed) for day in usable)
     day_numbers = [day.session.day for day in usable]
     subjects = [day.session.subject for day in usable]
     found: dict[str, float] = {}
-    for version, table in versions.items():
-        for metric in ("similarity", "fisher", "decoding", "margin_5"):
-            trend = mi.analysis.trend_test(table[metric], day_numbers, subjects)
-            found |= {
-                f"{version}_{metric}_p": trend.p_value,
-                f"{version}_{metric}_slope": trend.slope,
-            }
+    for metric in ("similarity", "fisher", "decoding", "margin_5"):
+        for test, table in (("correlated", matched), ("matched", matched), ("observed", observed)):
+            trend = mi.analysis.trend_test(
+                table[metric], day_numbers, subjects, 999, correlated=test == "correlated"
+            )
+            found |= {f"{test}_{metric}_p": trend.p_value, f"{test}_{metric}_slope": trend.slope}
+        by_mouse = matched[metric].groupby([day_numbers, subjects]).mean().unstack()
+        found[f"{metric}_variance"] = by_mouse.var(axis=1).mean()
+        found[f"{metric}_step_variance"] = by_mouse.diff().var(axis=1).mean() / 2
     return found
 
 

@@ -11,7 +11,7 @@ paper   24 runs of ResNet-18, for 200 epochs a task of Split CIFAR-10: for an ac
 
 from ml_collections import ConfigDict
 
-from ..claims.images import CONTINUAL
+from ..claims.streams import CONTINUAL
 from ..figures import images
 from ..measures import continual
 from ..settings import METHOD, NAMES, image_settings

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 import mechinterp as mi
 
-from ..claims.images import COST
+from ..claims.cost import CLAIMS
 from ..costs import step_cost
 from ..figures.images import step_costs
 from ..settings import ADDED_KEYS, METHOD, G, image_settings
@@ -28,7 +28,7 @@ def _check(config: ConfigDict) -> None:
 STUDY = mi.Study(
     measures=[mi.Measure(step_cost, version=1)],
     figures=[step_costs],
-    claims=COST,
+    claims=CLAIMS,
     added_keys=ADDED_KEYS,
     check=_check,
 )

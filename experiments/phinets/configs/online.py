@@ -11,18 +11,16 @@ paper   48 runs of ResNet-18 for 8 epochs of CIFAR-5m: for an accelerator
 
 from ml_collections import ConfigDict
 
-from ..claims.images import ONLINE
+from ..claims.streams import ONLINE
 from ..figures import images
-from ..settings import DECAY, METHOD, SIMILARITY, G, image_settings, use_epochs
+from ..settings import DECAY, METHOD, SIMILARITY, G, online_settings
 from ..studies import image_study
 
 STUDY = image_study(ONLINE, [images.accuracy, images.training])
 
 
 def get_config(scale: str) -> ConfigDict:
-    config = image_settings(scale)
-    config.data.stream = True
-    use_epochs(config, 8, {"quick": 1_442, "cpu": 10_000, "paper": 5_002_240}[scale])
+    config = online_settings(scale)
     methods = [("x_phinet", "cosine", "learned"), ("barlow_twins", "mse", "learned")]
     if scale != "quick":
         methods += [("x_phinet", "mse", "learned"), ("x_phinet", "cosine", "identity")]

@@ -12,12 +12,12 @@ paper   28 runs of ResNet-18 for 800 epochs of CIFAR-10: for an accelerator
 
 from ml_collections import ConfigDict
 
-from ..claims.images import PRETRAIN
+from ..claims.pretrain import CLAIMS
 from ..figures import diagram, images
 from ..settings import METHOD, NAMES, STOP, image_settings
 from ..studies import image_study
 
-STUDY = image_study(PRETRAIN, [diagram.architectures, images.accuracy, images.training])
+STUDY = image_study(CLAIMS, [diagram.architectures, images.accuracy, images.training])
 
 
 def get_config(scale: str) -> ConfigDict:

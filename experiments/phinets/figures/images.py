@@ -11,8 +11,8 @@ import pandas as pd
 import mechinterp as mi
 from mechinterp.evidence import finished, measured
 
-from ..claims.images import LOW_DECAY
 from ..settings import BATCH, DECAY
+from ..shrinkage import LOW, shrinkage
 from ..variants import bounds_of, by_variant, images
 
 if TYPE_CHECKING:
@@ -124,6 +124,7 @@ def by_weight_decay(runs: mi.Runs, figure: Figure) -> None:
         if k in table
     }
     sizes = sorted(set(table[BATCH]))
+    low = LOW / shrinkage(table.assign(**{DECAY: 1.0})).mean()
     figure.set_figheight(figure.get_figheight() * (1 + len(sizes)) / 2)
     grid = figure.subplots(len(sizes), len(labels), sharex=True, squeeze=False)
     for axes, size in zip(grid, sizes, strict=True):
@@ -136,7 +137,7 @@ def by_weight_decay(runs: mi.Runs, figure: Figure) -> None:
                         ax, own.columns, own, color=colour, marker=marker, ms=4, label=name
                     )
             _untrained(ax, table, metric if "accuracy" in metric else "")
-            ax.axvline(LOW_DECAY, color="black", linewidth=0.5, label="the paper's low decays end")
+            ax.axvline(low, color="black", linewidth=0.5, label="the paper's low decays end")
             if table[DECAY].min() > 0:
                 ax.set_xscale("log", base=2)
             else:

@@ -45,8 +45,6 @@ def decode(
     Units are z-scored on the training folds alone, and probes are in no fit. `shrinkage` is λ in
     (1 − λ)Σ + λ(tr Σ / D)I. By default it is 0.1 if D is over half the training trials, else 0.
     """
-    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-
     require_integer("folds", folds, 2)
     values, first = two_classes(activity, labels, least=max(folds, 4))
     if shrinkage is None:
@@ -57,15 +55,22 @@ def decode(
     for train, test in _folds(first, folds, seed):
         z, scores = zscore(everything, values[train]), np.zeros(len(everything))
         if z.size:
-            lda = LinearDiscriminantAnalysis("lsqr", max(shrinkage, _LEAST_SHRINKAGE)).fit(
-                z[train], first[train]
-            )
-            scores = (z - lda.means_.mean(axis=0)) @ lda.coef_[0]  # with no pull of the priors
+            normal, midpoint = _lda(z[train], first[train], max(shrinkage, _LEAST_SHRINKAGE))
+            scores = (z - midpoint) @ normal  # with no pull of the priors
         called_first[test] = scores[test] > 0
         probe_shares += list(scores[len(values) :] <= 0)
     hits, rejections = float(called_first[first].mean()), float(1 - called_first[~first].mean())
     on_probes = float(np.mean(probe_shares)) if probe_shares else math.nan
     return Decoding((hits + rejections) / 2, hits, on_probes)
+
+
+def _lda(z: np.ndarray, first: np.ndarray, shrinkage: float) -> tuple[np.ndarray, np.ndarray]:
+    """w and the classes' midpoint. scikit-learn's checks would cost twenty times this fit."""
+    means = np.array([z[~first].mean(axis=0), z[first].mean(axis=0)])
+    centred = z - means[first.astype(int)]
+    pooled = centred.T @ centred / len(z)
+    shrunk = (1 - shrinkage) * pooled + shrinkage * np.diag(pooled).mean() * np.eye(len(pooled))
+    return np.linalg.lstsq(shrunk, means[1] - means[0])[0], means.mean(axis=0)
 
 
 def svm_distances(

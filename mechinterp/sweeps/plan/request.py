@@ -15,6 +15,7 @@ import jax
 
 from ...training.grids import GridSpec
 from ..read.runs import Runs
+from .selection import as_list
 
 _PACKAGES = ("mechinterp-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
@@ -27,6 +28,7 @@ class Request:
     sweep: GridSpec = field(default_factory=dict)
     points: Path | None = None
     init_from: Runs | None = None
+    where: Mapping[str, Any] = field(default_factory=dict)
 
     def command(self, study: str) -> str:
         """The command that asks for the same, or the Python call where no command can."""
@@ -34,7 +36,8 @@ class Request:
         is_span = seeds is None or list(seeds) == list(range(seeds[0], seeds[0] + len(seeds)))
         has_tied_keys = not all(isinstance(key, str) for key in self.sweep)
         if self.init_from is not None or not is_span or has_tied_keys:
-            given = {name: getattr(self, name) for name in ("scale", "seeds", "config", "sweep")}
+            names = ("scale", "seeds", "config", "sweep", "where")
+            given = {name: getattr(self, name) for name in names}
             arguments = [f"{name}={value!r}" for name, value in given.items() if value]
             arguments += [f"points={self.points.name!r}"] if self.points else []
             arguments += ["init_from=..."] if self.init_from is not None else []
@@ -43,6 +46,8 @@ class Request:
         words += [f"--seeds={seeds[0]}:{seeds[-1] + 1}"] if seeds else []
         words += [f"--config.{key}={value}" for key, value in self.config.items()]
         words += [f"--sweep.{key}={','.join(map(str, axis))}" for key, axis in self.sweep.items()]
+        for key, wanted in self.where.items():
+            words.append(f"--where.{key}={','.join(map(str, as_list(wanted)))}")
         words += [f"--points={self.points.name}"] if self.points else []
         return shlex.join(words)
 

@@ -26,6 +26,7 @@ from ..spec.sweep import (
 )
 from .branching import inherited_grid
 from .request import Request
+from .selection import selected
 
 _MAX_POINTS = 100_000
 _READS_STEPS = (
@@ -56,7 +57,8 @@ def resolve(
     point_index: dict[str, int] = {}
     notes: list[str] = []
     reads_total_steps = False
-    for values, own_seed in _expand(file, request.scale, pinned, grids):
+    expanded = _expand(file, request.scale, pinned, grids)
+    for values, own_seed in selected(expanded, request.where, base):
         if not _passes_check(file, values, notes):
             continue
         _digest_inputs(values, inputs)

@@ -1,0 +1,119 @@
+"""Robustness to low weight decay is an interaction: SimSiam must lose more there than PhiNet."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+import mechinterp as mi
+from mechinterp.evidence import Evidence, claim, given, having, median, required, varying
+
+from ..settings import BATCH, DECAY
+from ..shrinkage import LOW, shrinkage
+from ..variants import by_variant, images, only
+from .comparing import AT_BEST_DECAY, accuracy_column, gap_claim, leads, require_learning
+
+_BOTH = ("PhiNet", "SimSiam")
+
+
+def _is_low(table: pd.DataFrame) -> pd.Series[bool]:
+    return shrinkage(table) < 0.99 * LOW  # 2⁻¹⁵ itself is not low, however the steps are rounded
+
+
+def _lowest_decay(table: pd.DataFrame) -> pd.DataFrame:
+    low = required(table[_is_low(table)], "No run's decay is as low as the paper's low ones.")
+    return having(low, DECAY, low[DECAY].min())
+
+
+def _losses(runs: mi.Runs) -> tuple[pd.DataFrame, str]:
+    """The runs at the lowest decay, with the accuracy `lost` against the best of the others.
+
+    The best is by both methods together, so that choosing it favours neither.
+    """
+    table = only(by_variant(runs), *_BOTH)
+    metric, low = accuracy_column(table), _lowest_decay(table)
+    others = required(table[~_is_low(table)], "Every run's decay is among the paper's low ones.")
+    require_learning(runs, *_BOTH)
+    best = having(others, DECAY, others.groupby(DECAY)[metric].mean().idxmax())
+    at_best = best.groupby(["variant", "seed"])[metric].mean().rename("at_best")
+    rows = low.join(at_best, on=["variant", "seed"], how="inner")
+    note = (
+        f"At a decay of {low[DECAY].max():.2g} against {best[DECAY].max():.2g}, which are "
+        f"shrinkages of {shrinkage(low).mean():.2g} and {shrinkage(best).mean():.2g}. The second "
+        f"is the best of {others[DECAY].nunique()} on these same accuracies. On {images(runs)}."
+    )
+    return rows.assign(lost=rows["at_best"] - rows[metric]), note
+
+
+def _simsiams_loss(runs: mi.Runs) -> Evidence:
+    table, note = _losses(runs)
+    evidence = median(only(table, "SimSiam"), note, "lost")
+    return evidence._replace(runs=2 * evidence.runs)
+
+
+def _interaction(runs: mi.Runs) -> Evidence:
+    table, note = _losses(runs)
+    evidence = median(leads(table, "lost", "SimSiam", "PhiNet"), note, "lead")
+    return evidence._replace(runs=2 * evidence.runs)
+
+
+def _batch_interaction(runs: mi.Runs) -> Evidence:
+    sides = ("PhiNet", "PhiNet (g = I)")
+    table = varying(only(_lowest_decay(by_variant(runs)), *sides), BATCH)
+    require_learning(runs, *sides)
+    smallest, largest = (
+        leads(having(table, BATCH, size), accuracy_column(table), *sides)
+        for size in (table[BATCH].min(), table[BATCH].max())
+    )
+    change = largest.groupby("seed")["lead"].first() - smallest.groupby("seed")["lead"].first()
+    return median(pd.concat([smallest, largest]).join(change.rename("by"), on="seed"), "", "by")
+
+
+_DEGRADES = claim(
+    "simsiam_degrades_at_low_decay",
+    "SimSiam loses accuracy at low weight decay.",
+    "its accuracy at the best decay minus that at the lowest, in the median seed",
+    _simsiams_loss,
+    above=0,
+)
+_ROBUST = claim(
+    "phinet_is_robust_to_low_decay",
+    "PhiNet loses less than SimSiam does at low weight decay.",
+    "SimSiam's loss of accuracy from the best decay to the lowest minus PhiNet's, in the median "
+    "seed",
+    _interaction,
+    above=0,
+)
+
+CLAIMS = [
+    given(_ROBUST, _DEGRADES),
+    _DEGRADES,
+    *AT_BEST_DECAY,
+    *(
+        gap_claim(
+            f"{first}_beats_{second}_at_low_decay".lower().replace("-", "_"),
+            f"At low weight decay, {first} beats {second}.",
+            (first, second),
+            select=_lowest_decay,
+            above=0,
+        )
+        for first in ("PhiNet", "X-PhiNet")
+        for second in ("SimSiam", "BYOL")
+    ),
+    *(
+        gap_claim(
+            f"learned_g_beats_{name}",
+            f"At low weight decay, a separate g beats {label}.",
+            ("PhiNet", f"PhiNet ({label})"),
+            select=_lowest_decay,
+            above=0,
+        )
+        for name, label in (("identity", "g = I"), ("h", "g = h"))
+    ),
+    claim(
+        "identity_suffers_at_large_batches",
+        "The lead over g = I is clearest at the largest batch.",
+        "that lead at the largest batch minus that at the smallest, in the median seed",
+        _batch_interaction,
+        above=0,
+    ),
+]
