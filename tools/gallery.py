@@ -13,7 +13,7 @@ from sklearn.cluster import KMeans
 from mechinterp.cli.main import main as mechinterp
 from mechinterp.sweeps.origins.digests import content_digest
 
-from . import results_page
+from . import cifar_subset, results_page, scoreboard
 
 CHECKOUT = Path(__file__).parents[1]
 _COLOURS = 96
@@ -32,6 +32,7 @@ def redraw(folder: Path) -> None:
         file.unlink(missing_ok=True)
     for file in folder.glob("figures/*.png"):
         _reduce_colours(file)
+    scoreboard.write_corrected(folder)
 
 
 def commands(folder: Path, data: Path | None) -> list[list[str]]:
@@ -39,9 +40,11 @@ def commands(folder: Path, data: Path | None) -> list[list[str]]:
     sweep = json.loads((folder / "sweep.json").read_text())
     paths = {}
     for name, digest in sweep["inputs"].items():
-        found = (
-            [path for path in data.rglob(name) if content_digest(path) == digest] if data else []
-        )
+        named = list(data.rglob(name)) if data else []
+        found = [path for path in named if content_digest(path) == digest]
+        if named and not found and name == cifar_subset.NAME:
+            print(f"{named[0]} is not the very file that we used, so results will differ a little.")
+            found = named
         if not found:
             sys.exit(
                 f"{sweep['study']} was run on {name!r}, and no copy of that is under DATA. "
@@ -80,7 +83,8 @@ def main() -> None:
                 _call(*words, f"--out={out}")
             _call("export", out, str(folder))
         redraw(folder)
-    (CHECKOUT / "docs" / "results.md").write_text(results_page.render(CHECKOUT), "utf-8")
+    for file, text in results_page.pages(CHECKOUT).items():
+        file.write_text(text, "utf-8")
 
 
 def _call(*words: str) -> None:

@@ -1,65 +1,98 @@
-"""docs/results.md, from the gallery's claims and each paper's published.toml."""
+"""docs/results.md, and the table that opens each paper's RESULTS.md, from the gallery."""
 
-import json
 import re
-import sys
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from mechinterp.evidence.claims import mark
 from mechinterp.reporting.numbers import format_estimate
 
-from . import papers
+from . import papers, scoreboard
 from .markdown import cell, row, table_head
+from .scoreboard import Entry
 
 _VERDICTS = ("holds", "fails", "inconclusive", "untested")
+_HEADINGS = {
+    "paper": ("The paper's claims", "In the paper"),
+    "ours": ("Our questions", "Background"),
+    "self_tests": ("Self-tests", "What it checks"),
+    "uncounted": ("Not counted", "Why"),
+}
+_CENTRAL = re.compile(r"(<!-- central claims -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def render(checkout: Path) -> str:
-    totals, sections = [], []
-    for paper in papers.published_papers():
-        title, published = papers.title(paper), papers.published_values(paper)
-        counts, provisional = Counter(), Counter()
-        sections.append(f"\n## {title}\n")
-        if (checkout / "experiments" / paper / "RESULTS.md").exists():
-            sections.append(f"[What we make of these](../experiments/{paper}/RESULTS.md).")
-        for file in sorted(checkout.glob(f"figures/{paper}/*/claims.json")):
-            claims = json.loads(file.read_text())
-            counts.update(claim["verdict"] for claim in claims)
-            provisional.update(claim["verdict"] for claim in claims if claim["provisional"])
-            sections += _study(file.parent, claims, published) if claims else []
-        anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
-        link = f"[{title}](#{anchor})"
-        totals.append(row(link, *(_tally(counts[each], provisional[each]) for each in _VERDICTS)))
-    overview = [table_head("Paper", *map(str.capitalize, _VERDICTS)), *totals]
+def pages(checkout: Path) -> dict[Path, str]:
+    """What each page should hold."""
+    boards = {paper: scoreboard.entries(checkout, paper) for paper in papers.published_papers()}
     frame = Path(__file__).with_suffix(".md").read_text("utf-8")
-    return frame.format(tables="\n".join([*overview, *sections]))
+    tallies = {kind: _tallies(boards, kind) for kind in ("paper", "ours", "self_tests")}
+    tables = [line for each in boards.items() for line in _section(checkout, *each)]
+    found = {checkout / "docs/results.md": frame.format(tables="\n".join(tables), **tallies)}
+    for paper, listed in boards.items():
+        if (file := checkout / "experiments" / paper / "RESULTS.md").exists():
+            table = _table(scoreboard.central(listed, paper), listed, "Published", "../..")
+            before = file.read_text("utf-8")
+            found[file] = _CENTRAL.sub(lambda at, new=table: f"{at[1]}{new}\n{at[2]}", before)
+    return found
 
 
-def _tally(count: int, provisional: int) -> str:
-    return f"{count} ({provisional} provisional)" if provisional else str(count)
+def _tallies(boards: dict[str, list[Entry]], kind: str) -> str:
+    lines = [table_head("Paper", *map(str.capitalize, _VERDICTS))]
+    for paper, listed in boards.items():
+        if own := [entry for entry in scoreboard.counted(listed) if entry.kind == kind]:
+            counts = Counter(entry.found["verdict"] for entry in own)
+            fragile = Counter(entry.found["verdict"] for entry in own if entry.is_fragile)
+            cells = [f"{counts[v]} ({fragile[v]}†)" if fragile[v] else counts[v] for v in _VERDICTS]
+            title = papers.title(paper)
+            anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+            lines.append(row(f"[{title}](#{anchor})", *cells))
+    return "\n".join(lines)
 
 
-def _study(folder: Path, claims: list[dict], published: dict[str, dict[str, str]]) -> list[str]:
-    sweep = json.loads((folder / "sweep.json").read_text())
-    paper, study = sweep["study"].split("/")
-    lines = [
-        f"\n### [{paper}/{folder.name}](../figures/{paper}/{folder.name}/figures)\n",
-        table_head("Claim", "In the paper", "Ours", "Scale", "Runs", "Verdict"),
-    ]
-    for claim in claims:
-        if claim["id"] not in published.get(study, {}):
-            sys.exit(f"experiments/{paper}/published.toml needs {claim['id']} under [{study}].")
-        verdict, why = claim["verdict"], cell(f"{claim['rule']} {claim['note']}".strip())
-        shown = f"**{verdict}**" if verdict == "fails" else verdict
-        lines.append(
-            row(
-                f"<details><summary>{cell(claim['statement'])}</summary>{why}</details>",
-                cell(published[study][claim["id"]]),
-                format_estimate(claim["estimate"], claim["interval"]) or cell(claim["note"]),
-                sweep["scale"],
-                f"{claim['runs']:,}",
-                f"{shown} (*{mark(claim)}*)" if claim["provisional"] else shown,
-            )
-        )
-    return lines
+def _section(checkout: Path, paper: str, listed: list[Entry]) -> Iterator[str]:
+    yield f"\n## {papers.title(paper)}"
+    if (checkout / "experiments" / paper / "RESULTS.md").exists():
+        yield f"\n[What we make of these](../experiments/{paper}/RESULTS.md)."
+    first = scoreboard.central(listed, paper)
+    rest = [entry for entry in listed if entry not in first and not entry.is_a_part]
+    for kind, (heading, column) in _HEADINGS.items():
+        if own := [entry for entry in first + rest if entry.kind == kind]:
+            yield f"\n**{heading}**\n\n{_table(own, listed, column, '..')}"
+
+
+def _table(shown: list[Entry], listed: list[Entry], column: str, root: str) -> str:
+    lines = [table_head("Claim", column, "Ours", "Scale and setting", "Runs", "Verdict")]
+    for entry in shown:
+        siblings = {each.found["statement"]: each for each in listed if each.folder == entry.folder}
+        lines += _rows(entry, entry.found, siblings, root)
+    return "\n".join(lines)
+
+
+def _rows(
+    entry: Entry, found: dict, siblings: dict[str, Entry], root: str, depth: int = 0
+) -> Iterator[str]:
+    """A claim's row, and below it those of its parts."""
+    is_whole = found is entry.found
+    why = cell(f"{found.get('rule', '')} {found['note']}".strip())
+    statement = "↳ " * depth + cell(found["statement"])
+    link = f"[{entry.scale}]({root}/figures/{entry.folder.parent.name}/{entry.folder.name})"
+    setting = cell(scoreboard.narrowed(entry, found))
+    verdict = f"**{found['verdict']}**" if found["verdict"] == "fails" else found["verdict"]
+    if is_whole:
+        verdict += "†" * entry.is_fragile + "‡" * entry.has_our_limit
+    yield row(
+        f"<details><summary>{statement}</summary>{why}</details>" if why else statement,
+        cell(entry.published) if is_whole else "",
+        format_estimate(found["estimate"], found["interval"]) or _instead(found),
+        (f"{link}: {setting}" if setting else link) if is_whole else "",
+        f"{found['runs']:,}",
+        f"{verdict} (*{mark(found)}*)" if found["provisional"] else verdict,
+    )
+    for part in found["parts"]:
+        own = siblings.get(part["statement"])
+        yield from _rows(own or entry, own.found if own else part, siblings, root, depth + 1)
+
+
+def _instead(found: dict) -> str:
+    return "" if found["parts"] else cell(found["note"])

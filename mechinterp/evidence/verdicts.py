@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..errors import UsageError
+from ..errors import NoDataError, UsageError
 from ..sweeps.read.runs import Runs, settings_of
 from .claims import Claim, Finding, Verdict
 
@@ -34,7 +34,7 @@ def at_each(claim: Claim, key: str, name: str) -> Claim:
     def test(runs: Runs) -> Finding:
         values = settings_of(runs).get(key)
         if values is None:
-            raise UsageError(f"The claim {claim.id} is judged at each {key}, which is no key here.")
+            raise NoDataError(f"These runs have no key {key}.")
         parts = {
             f"At {name} = {value}.": claim.finding(runs.where({key: [value]}))
             for value in sorted(values)

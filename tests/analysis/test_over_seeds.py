@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import mechinterp as mi
+from mechinterp.analysis.statistics import at_confidence
 
 over_seeds = mi.analysis.over_seeds
 
@@ -65,3 +66,39 @@ def test_thousands_of_seeds_are_left_out_in_groups():
     grouped = over_seeds(values, range(5000), counted_mean)
     assert len(calls) == 1001
     assert grouped.high - grouped.low == pytest.approx(exact.high - exact.low, rel=0.1)
+
+
+@pytest.mark.parametrize(("n", "k"), [(6, 1), (8, 1), (9, 2), (10, 2), (20, 6), (100, 40)])
+def test_a_median_has_the_order_statistics_of_the_sign_tests_table(n, k):
+    values = np.random.default_rng(n).permutation(np.arange(1, n + 1))
+    expected = ((n + 1) / 2, k, n + 1 - k, n)
+    assert mi.analysis.median_over_seeds(values, range(n)) == expected
+    assert mi.analysis.median_over_seeds(np.repeat(values, 3), np.repeat(range(n), 3)) == expected
+
+
+def test_a_medians_interval_covers_on_skewed_and_tied_values():
+    generator = np.random.default_rng(0)
+    for draws, true in (
+        (generator.lognormal(0, 3, (1000, 9)), 1),
+        (generator.choice([0, 1, 9], (1000, 9), p=[0.45, 0.1, 0.45]), 1),
+    ):
+        found = [mi.analysis.median_over_seeds(each, range(9)) for each in draws]
+        assert np.mean([each.low <= true <= each.high for each in found]) > 0.945
+
+
+def test_a_correction_widens_every_interval_and_is_then_undone():
+    values, seeds = np.random.default_rng(0).uniform(size=30), range(30)
+    methods = [
+        lambda: over_seeds(values, seeds),
+        lambda: over_seeds(values, seeds, bounds=(0, 1)),
+        lambda: mi.analysis.median_over_seeds(values, seeds),
+        lambda: mi.analysis.bootstrap_over_seeds(values, seeds, np.mean),
+    ]
+    usual = [method() for method in methods]
+    with at_confidence(0.999):
+        wide = [method() for method in methods]
+    assert wide[0][1:3] == pytest.approx(
+        stats.t.interval(0.999, 29, values.mean(), stats.sem(values))
+    )
+    assert all(b.low < a.low and a.high < b.high for a, b in zip(usual, wide, strict=True))
+    assert methods[0]() == usual[0]

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import StratifiedKFold
 
 import mechinterp as mi
@@ -67,13 +68,8 @@ def test_decoding_equals_the_formula_on_unbalanced_classes(shrinkage):
     activity, called = activity * np.arange(1, 16), np.zeros(150, bool)
     for train, test in StratifiedKFold(10, shuffle=True, random_state=3).split(activity, labels):
         z = (activity - activity[train].mean(axis=0)) / activity[train].std(axis=0)
-        groups = [z[train][labels[train] == side] for side in (True, False)]
-        pooled = sum((len(group) - 1) * np.cov(group.T) for group in groups)
-        pooled = (1 - shrinkage) * pooled + shrinkage * np.trace(pooled) / 15 * np.eye(15)
-        first, second = (group.mean(axis=0) for group in groups)
-        called[test] = (z[test] - (first + second) / 2) @ np.linalg.solve(
-            pooled, first - second
-        ) > 0
+        lda = LinearDiscriminantAnalysis("lsqr", shrinkage).fit(z[train], labels[train])
+        called[test] = (z[test] - lda.means_.mean(axis=0)) @ lda.coef_[0] > 0
     found = analysis.decode(activity, labels, np.full((3, 15), -50.0), shrinkage=shrinkage, seed=3)
     assert found.accuracy == pytest.approx((called[:30].mean() + 1 - called[30:].mean()) / 2)
     assert found.probe_accuracy == 1

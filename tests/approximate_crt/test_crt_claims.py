@@ -15,14 +15,23 @@ from mechinterp.experiments.approximate_crt.claims import (
     scaling,
     universality,
 )
+from mechinterp.experiments.approximate_crt.series import laws, slopes_by_step
 
 import mechinterp as mi
 
 either_way = pytest.mark.parametrize(("true", "verdict"), [(True, "holds"), (False, "fails")])
 
 
-def solved(table, **measured):
-    return mi.Runs.from_table(table.assign(accuracy=1.0), measured=measured)
+def solved(table, curves=None, **measured):
+    usual = {"task.modulus": 59, "model.width": 256}
+    usual |= {"optimizer.learning_rate": 0.1, "optimizer.weight_decay": 0.1}
+    return mi.Runs.from_table(
+        table.assign(accuracy=1.0),
+        swept=[key for key in usual if key in table],
+        config={key: value for key, value in usual.items() if key not in table},
+        curves=curves,
+        measured=measured,
+    )
 
 
 def verdicts(claims, runs):
@@ -101,12 +110,21 @@ def test_frequency_claims_at_a_composite(true, verdict):
     sizes = drawn(66, 1.0 + favoured, (1, 0.3) if true else (0.3, 1), runs=300)
     sizes["neurons"] = 40 - 20 * favoured[sizes["frequency"] - 1]
     found = frequency_verdicts(66, sizes)
-    assert [each for each in found if each != "untested"] == [verdict] * 3
+    assert [each for each in found if each != "untested"] == ["fails"] + [verdict] * 4
 
 
-def scaling_runs(law, sign, moduli=(17, 59, 257, 997, 4999)):
+def test_the_parity_alone_is_told_from_a_preference_for_cosets():
+    sizes = drawn(66, 1.0 + 9 * (np.arange(1, 34) == 33), (1, 1)).assign(neurons=1)
+    assert frequency_verdicts(66, sizes)[5:7] == ["holds", "inconclusive"]
+    assert (
+        frequency_verdicts(91, drawn(91, np.ones(45), (1, 1), 3000).assign(neurons=1))[1] == "holds"
+    )
+
+
+def scaling_runs(law, sign, moduli=(17, 59, 257, 997, 4999), early=1):
+    by_modulus = ["modulus", "fixed_penalty", "pizza", "clock"]
     parts = [
-        grid(series=["modulus"], task__modulus=moduli, model__width=[256], model__depth=[1]),
+        grid(series=by_modulus, task__modulus=moduli, model__width=[256], model__depth=[1]),
         grid(series=["width"], task__modulus=[59], model__width=[64, 256], model__depth=[1]),
         grid(series=["depth"], task__modulus=[59], model__width=[256], model__depth=[1, 2]),
     ]
@@ -114,17 +132,25 @@ def scaling_runs(law, sign, moduli=(17, 59, 257, 997, 4999)):
     size = np.log2(table["model.width"] / 256) + table["model.depth"]
     noise = np.random.default_rng(0).normal(0, 0.05, len(table))
     count = law(table["task.modulus"]) + sign * size + noise
-    return solved(table.assign(n_clusters=count, median_r_squared=0.9 - sign * size / 100))
+    curves = pd.concat(
+        pd.DataFrame({"run_id": table.index, "step": step, "accuracy": 1.0}).assign(
+            n_clusters=count, n_frequencies=share * count
+        )
+        for step, share in ((10, early), (100, 1))
+    )
+    columns = {"n_clusters": count, "n_frequencies": count, "step": 100}
+    return solved(table.assign(**columns, median_r_squared=0.9 - sign * size / 100), curves)
 
 
 def test_scaling_claims_follow_the_data():
     logarithmic = scaling_runs(lambda n: 2 + 0.7 * np.log(n), sign=-1)
     assert set(verdicts(scaling.CLAIMS, logarithmic).values()) == {"holds"}
-    fits = scaling.laws(logarithmic)
+    fits = laws(logarithmic)
     assert fits["logarithmic"]["slope"]["low"] < 0.7 < fits["logarithmic"]["slope"]["high"]
     assert fits["constant"]["error"]["value"] == pytest.approx(
         0.7 * np.log([17, 59, 257, 997, 4999]).std(), rel=0.02
     )
+    assert [each["value"] for each in slopes_by_step(logarithmic)] == pytest.approx([0.7] * 8, 0.02)
     assert set(verdicts(scaling.CLAIMS, scaling_runs(lambda n: 90 - n / 99, 1)).values()) == {
         "fails"
     }
@@ -132,9 +158,15 @@ def test_scaling_claims_follow_the_data():
     assert (root["clusters_grow_with_n"], root["log_law"]) == ("holds", "fails")
 
 
+def test_a_flat_count_fails_and_so_does_growth_by_one_count_at_one_step():
+    assert verdicts(scaling.CLAIMS, scaling_runs(lambda n: 4 + 0 * n, -1))["log_law"] == "fails"
+    found = verdicts(scaling.CLAIMS, scaling_runs(np.log, -1, early=0))
+    assert (found["log_law"], found["growth_at_every_step"]) == ("holds", "fails")
+
+
 def test_a_small_scale_cannot_settle_the_law_out_to_4999():
     found = verdicts(scaling.CLAIMS, scaling_runs(np.log, -1, moduli=(17, 59, 257)))
-    assert (found["log_law"], found["log_law_to_4999"]) == ("holds", "inconclusive")
+    assert (found["log_law"], found["log_law_to_4999"]) == ("holds", "untested")
 
 
 @pytest.mark.parametrize(
@@ -182,7 +214,7 @@ def test_robustness_claims_follow_the_data(true, verdict):
 
 @pytest.mark.parametrize("odd_one", [None, "mlp", "pizza", "clock"])
 def test_one_architecture_can_break_universality(odd_one):
-    table = grid(400, model__architecture=["mlp", "pizza", "clock"])
+    table = grid(model__architecture=["mlp", "pizza", "clock"])
     good = np.where(table["model.architecture"] == odd_one, 0.3, 1.0)
     table = table.assign(median_r_squared=good, substituted_accuracy=good)
     votes = pd.DataFrame({"run_id": table.index, "cosine_r_squared": good})

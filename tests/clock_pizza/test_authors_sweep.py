@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from mechinterp.experiments.clock_pizza import answers, boundaries, selection
+from mechinterp.experiments.clock_pizza.claims.transition import PHASE
 from mechinterp.experiments.clock_pizza.selection import IRRELEVANCE, SYMMETRICITY
 
 import mechinterp as mi
@@ -19,9 +20,22 @@ OUR_NAMES = {
 }
 
 
-def kept_runs(file):
+def solved_runs(file):
     table = pd.read_csv(file).query("n_layers == 1 and diff_vocab == 0 and eqn_sign == 0")
-    return selection.circular(selection.solved(table.rename(columns=OUR_NAMES)))
+    return selection.solved(table.rename(columns=OUR_NAMES))
+
+
+def kept_runs(file):
+    return selection.circular(solved_runs(file))
+
+
+def test_the_authors_own_solved_runs_meet_our_rule_for_their_boundaries(reference):
+    table = solved_runs(reference / "1l_fixedwidth.csv").assign(seed=lambda t: range(len(t)))
+    table = table[list(OUR_NAMES.values())].assign(**{"task.modulus": 59})
+    runs = mi.Runs.from_table(table.reset_index(drop=True))
+    for claim, expected in zip(PHASE, boundaries.AUTHORS_SOLVED_AT_128.values(), strict=False):
+        found = claim.finding(runs)
+        assert (found.verdict, round(found.estimate, 3)) == ("holds", expected)
 
 
 @pytest.mark.parametrize(("metric", "expected"), [(SYMMETRICITY, 0.516), (IRRELEVANCE, 0.591)])

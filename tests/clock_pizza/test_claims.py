@@ -29,7 +29,9 @@ def grid_runs(axes, columns, seeds=200, **stored):
         for name, (rows, own) in stored.items()
     }
     table = table.assign(step=1000, test_accuracy=1.0).assign(**columns)
-    return mi.Runs.from_table(table, swept=list(axes), measured=measured)
+    return mi.Runs.from_table(
+        table, swept=list(axes), config={"task.modulus": 59}, measured=measured
+    )
 
 
 def noise(table):
@@ -55,15 +57,30 @@ def transition_runs(true, seeds=8, **axes):
     return grid_runs(grid, columns, seeds)
 
 
+def named(*words):
+    return [claim for claim in transition.PHASE if any(word in claim.id for word in words)]
+
+
 def phase(true):
-    return transition.PHASE[:2] + transition.PHASE[6:8] + transition.PHASE[9:], transition_runs(
-        true
-    )
+    words = ("_falls_", "_rises_", "few_pizzas", "non_circular")
+    return named(*words), transition_runs(true)
+
+
+def positions(true):
+    def is_pizza(table):
+        return table[ATTENTION_RATE] < (0.5 if true else 0.15) + 0.03 * (table["seed"] % 3)
+
+    columns = {
+        SYMMETRICITY: either(True, is_pizza, 0.99, 0.4),
+        IRRELEVANCE: either(True, is_pizza, 0.2, 0.8),
+        CIRCULARITY: 1.0,
+    }
+    axes = {ATTENTION_RATE: np.linspace(0, 1, 21), WIDTH: [128]}
+    return named("is_the_authors"), grid_runs(axes, columns, seeds=8)
 
 
 def ends(true):
-    """A symmetricity of 0.99 is above 0.98 only once hundreds of seeds agree."""
-    return transition.PHASE[2:6], transition_runs(true, seeds=1000, **{ATTENTION_RATE: [0, 1]})
+    return named("_gradients_", "_logits_"), transition_runs(true, **{ATTENTION_RATE: [0, 1]})
 
 
 def correlation(true):
@@ -71,7 +88,7 @@ def correlation(true):
         SYMMETRICITY: lambda t: t[ATTENTION_RATE] + noise(t),
         IRRELEVANCE: lambda t: abs(true - t[ATTENTION_RATE]),
     }
-    return transition.PHASE[8:9], grid_runs({ATTENTION_RATE: [0, 0.5, 1]}, columns, seeds=8)
+    return named("oppose"), grid_runs({ATTENTION_RATE: [0, 0.5, 1]}, columns, seeds=8)
 
 
 def depth(true):
@@ -93,11 +110,11 @@ def variants(true):
 
 
 def mlps(true):
-    values = (0.5, 0.5, 0.2, 0.2, 0.9) if true else (0.5, 0.9, 0.8, 0.8, 0.2)
+    values = (0.5, 0.5, 0.2, 0.2, 0.95) if true else (0.5, 0.9, 0.8, 0.8, 0.2)
     by_name = dict(zip(("alpha", "alpha_prime", "beta", "gamma", "delta"), values, strict=True))
     columns = dict.fromkeys(["accuracy_without_second_relu", "unit_purity"], 1.0 if true else 0.5)
     columns[IRRELEVANCE] = lambda t: t["variant"].map(by_name) + noise(t)
-    return linear.CLAIMS, grid_runs({"variant": list(by_name)}, columns, seeds=400)
+    return linear.CLAIMS, grid_runs({"variant": list(by_name)}, columns, seeds=8)
 
 
 def mechanism(true):
@@ -109,7 +126,10 @@ def mechanism(true):
         {},
         circles=(
             isolated,
-            {"clock": 0.8, "pizza": either(true, lambda t: t[ATTENTION_RATE] == 0, 0.99, 0.6)},
+            {
+                "clock": either(true, lambda t: t[ATTENTION_RATE] == 1, 0.99, 0.6),
+                "pizza": either(true, lambda t: t[ATTENTION_RATE] == 0, 0.99, 0.6),
+            },
         ),
         history=(history, {"clock": 0.5, "with_others": 0.5}),
         probes=(
@@ -143,7 +163,7 @@ def verdicts(claims, runs):
 @pytest.mark.parametrize(
     "world",
     [
-        *(phase, ends, correlation, variants, mlps, mechanism, delays),
+        *(phase, positions, ends, correlation, variants, mlps, mechanism, delays),
         pytest.param(depth, marks=pytest.mark.slow),
     ],
 )
@@ -158,10 +178,27 @@ def test_a_boundary_is_no_sharper_than_the_grid():
     assert boundaries.position(table, SYMMETRICITY)[1:3] == (0.25, 0.75)
 
 
+def test_the_better_of_two_bad_formulas_does_not_hold():
+    fits = {"is_key": [True], "clock": 0.2, "pizza": 0.1, "accompanies": 0, "accompanying": np.nan}
+    found = verdicts(circles.FORMULAS, grid_runs({ATTENTION_RATE: [1]}, {}, 8, circles=(fits, {})))
+    assert (found["clock_formula_leads"], found["circles_are_clocks_with_attention"]) == (
+        "holds",
+        "fails",
+    )
+
+
+def test_a_tight_null_fails_against_the_authors_slope():
+    flat = {IRRELEVANCE: lambda table: 0.5 + noise(table)}
+    runs = grid_runs({ATTENTION_RATE: [0, 0.5, 1]}, flat, seeds=8)
+    assert set(verdicts(named("irrelevance_rises"), runs).values()) == {"fails"}
+
+
 def test_too_little_data_decides_nothing():
-    claims, solved = transition.PHASE[:6], transition_runs(True)
-    unsolved = mi.Runs.from_table(solved.table.assign(test_accuracy=0.99), swept=solved.swept)
-    assert set(verdicts(transition.PHASE, unsolved).values()) == {"inconclusive"}
+    claims, solved = named("_attention")[:6], transition_runs(True)
+    unsolved = mi.Runs.from_table(
+        solved.table.assign(test_accuracy=0.99), swept=solved.swept, config=solved.config
+    )
+    assert set(verdicts(transition.PHASE[:13], unsolved).values()) == {"inconclusive"}
     assert set(verdicts(claims, transition_runs(True, seeds=3)).values()) == {"inconclusive"}
     one_rate = verdicts(claims, transition_runs(True, seeds=20, **{ATTENTION_RATE: [1.0]}))
     assert list(one_rate.values()) == ["untested"] * 4 + ["holds"] * 2

@@ -13,7 +13,7 @@ from mechinterp.experiments.clock_pizza.settings import ATTENTION_RATE
 from mechinterp.experiments.mice_grok.claims.laziness import LAZINESS
 from mechinterp.experiments.mice_grok.late_gains import NAMES
 from mechinterp.experiments.mice_grok.models import ScaledMLP
-from mechinterp.experiments.mice_grok.settings import OUTPUT_SCALE
+from mechinterp.experiments.mice_grok.settings import OUTPUT_SCALE, SCALE
 
 import mechinterp as mi
 
@@ -76,7 +76,7 @@ def test_lazy_or_rich(true, verdict):
         for step, values in ((100, before), (1000, after))
     )
     table = table.assign(**after, step=1000, saturation_step=50)
-    runs = mi.Runs.from_table(table, swept=[OUTPUT_SCALE], curves=curves)
+    runs = mi.Runs.from_table(table, swept=[OUTPUT_SCALE], config={SCALE: 1.5}, curves=curves)
     assert set(verdicts(LAZINESS, runs).values()) == {verdict}
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 import mechinterp as mi
 from mechinterp.cli.main import main
 from mechinterp.sweeps.spec.loading import load_study
-from tools import gallery, papers, results_page
+from tools import cifar_subset, gallery, papers, results_page
 
 CHECKOUT = Path(__file__).parents[2]
 EXPORTS = gallery.exports(CHECKOUT / "figures")
@@ -45,8 +45,16 @@ def test_every_study_is_exported_and_every_claim_has_the_papers_value(name):
 
 
 def test_the_results_page_is_current():
-    is_current = (CHECKOUT / "docs/results.md").read_text() == results_page.render(CHECKOUT)
-    assert is_current, "Run `make gallery`."
+    for file, text in results_page.pages(CHECKOUT).items():
+        is_current = file.read_text() == text
+        assert is_current, f"Run `make gallery` for {file.name}."
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_every_decided_verdict_has_been_corrected_for_multiplicity(name):
+    claims = read(EXPORTS[name] / "claims.json")
+    decided = {claim["id"] for claim in claims if claim["verdict"] in ("holds", "fails")}
+    assert read(EXPORTS[name] / "corrected.json").keys() == decided
 
 
 def test_the_gallery_leaves_a_clone_under_40_mb():
@@ -74,7 +82,34 @@ def test_a_recorded_command_remakes_its_export_and_a_redraw_keeps_the_picture(tm
         assert np.abs(fresh - redrawn).mean() < 1
 
 
-def test_a_rerun_is_refused_without_the_very_data(tmp_path):
-    (tmp_path / "cifar10_jpeg_10k_2k.npz").write_text("another file of that name")
+def test_a_rerun_is_refused_without_the_very_data_unless_that_has_a_recipe(tmp_path, capsys):
+    for name in ("cal_housing.data", "Life Expectancy Data.csv", cifar_subset.NAME):
+        (tmp_path / name).write_text("another file of that name")
     with pytest.raises(SystemExit, match="no copy of that is under DATA"):
-        gallery.commands(EXPORTS["phinets/pretrain"], tmp_path)
+        gallery.commands(EXPORTS["double_descent/ablations"], tmp_path)
+    words = gallery.commands(EXPORTS["phinets/pretrain"], tmp_path)[0]
+    assert f"--config.data.path={tmp_path / cifar_subset.NAME}" in words
+    assert "not the very file" in capsys.readouterr().out
+
+
+def test_the_image_subset_has_the_first_of_each_class(tmp_path, monkeypatch):
+    monkeypatch.setattr(cifar_subset, "PER_CLASS", {"train": 3, "test": 2})
+    labels = np.arange(50) % 10
+    pixels = np.broadcast_to(
+        5 * np.arange(50, dtype=np.uint8)[:, None, None, None], (50, 32, 32, 3)
+    )
+    np.savez(tmp_path / "all.npz", x_train=pixels, y_train=labels, x_test=pixels, y_test=labels)
+    cifar_subset.main([str(tmp_path / "all.npz"), str(tmp_path)])
+    images = mi.read_images(tmp_path / cifar_subset.NAME)
+    for part, count in ((images.train, 30), (images.test, 20)):
+        rows = np.round(part.read().mean(axis=(1, 2, 3)) / 5).astype(int)
+        assert sorted(rows) == list(range(count)) != list(rows)
+        assert list(part.labels) == list(rows % 10)
+
+
+def test_the_recipes_jpeg_is_that_of_our_images(reference_data):
+    ours = np.load(reference_data / "phinets" / cifar_subset.NAME)["x_test"][:100].astype(int)
+    again = np.array([cifar_subset.through_jpeg(each.astype(np.uint8)) for each in ours])
+    shifted = np.roll(ours, 3, axis=1)  # off the grid of JPEG's blocks
+    other = np.array([cifar_subset.through_jpeg(each.astype(np.uint8)) for each in shifted])
+    assert np.abs(again - ours).mean() < 0.3 < 2 < np.abs(other - shifted).mean()

@@ -36,6 +36,32 @@ def test_a_sweep_is_a_union_of_grids_without_repeats(toy):
     assert points(toy, RATE, "model.width") == [(0.1, 2), (0.1, 3), (0.2, 2), (0.2, 3), (0.3, 2)]
 
 
+def test_where_selects_points_without_renaming_their_runs(toy):
+    set_sweep(toy, f'[{{"{RATE}": [0.1, 0.2], "model.width": [2, 3, 4]}}, {{"{RATE}": [0.3]}}]')
+    where = {RATE: ["0.1", 0.3], "model.width": "3..4"}
+    assert points(toy, RATE, "model.width", where=where) == [(0.1, 3), (0.1, 4)]
+    assert set(ids(toy, where=where)) < set(ids(toy))
+    assert (
+        Request(where=where)
+        .command("s")
+        .endswith(f"--where.{RATE}=0.1,0.3 --where.model.width=3..4")
+    )
+    for wrong, said in (
+        ({RATE: [0.1, 0.5]}, f"No point has {RATE} = 0.5. Choose from 0.1, 0.2"),
+        ({"model.width": "9..5"}, "No point has model.width = 9..5"),
+        ({"model.widht": 2}, "Did you mean 'model.width'"),
+        ({RATE: 0.3, "model.width": 4}, "nothing to run"),
+    ):
+        with pytest.raises(mi.UsageError, match=said):
+            plan(toy, where=wrong)
+
+
+def test_a_part_that_where_ran_is_extended_by_the_rest(cli, toy):
+    assert cli("run", toy, "--out=parts", "--seeds=1", f"--where.{RATE}=0.2")[0] == 0
+    assert list(mi.load("parts").table[RATE]) == [0.2]
+    assert len(mi.run(toy, out="parts", seeds=1)) == len(mi.load("parts")) == 2
+
+
 def test_pinning_drops_an_axis_and_sweeping_replaces_it(toy):
     assert plan(toy, config={RATE: "0.5"}).sweep.swept == []
     assert points(toy, RATE, config={RATE: "0.5"}) == [(0.5,)]

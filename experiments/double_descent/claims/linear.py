@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, NoDataError, claim, finished
+from mechinterp.evidence import Evidence, NoDataError, all_of, claim, finished
 
 from ..datasets import NAME, TITLES
 from ..repeats import Repeats
@@ -27,10 +27,11 @@ def on_each(
     def on(key: str, runs: mi.Runs) -> Evidence:
         return evidence(Repeats(runs, key))
 
-    return [
+    parts = [
         claim(f"{name}_{key}", f"{title}: {statement}", quantity, partial(on, key), **limits)
         for key, title in TITLES.items()
     ]
+    return [all_of(name, f"On all four data sets, {statement}", parts), *parts]
 
 
 def _exact(name: str, statement: str, quantity: str, column: str, limit: float) -> mi.Claim:
@@ -110,7 +111,7 @@ ABLATIONS = [
     ),
     *on_each(
         "projection_shrinks_spike",
-        "so does projecting test points on the leading modes.",
+        "projecting test points on the leading modes shrinks the spike.",
         f"{_AT_THRESHOLD} with D/2 modes over that with all",
         _half_the_modes,
         below=0.5,

@@ -41,7 +41,7 @@ POLYNOMIAL = [
     ),
     claim(
         "second_descent_goes_lower",
-        "The largest model does better than the smallest. (Our question, not the paper's claim.)",
+        "The largest model does better than the smallest.",
         "the median test error at degree 200 over that at degree 1",
         _widest_against_narrowest,
         below=1,
@@ -147,12 +147,12 @@ AUTOENCODER = [
         )
         for name, which in (
             ("narrow", "a plane."),
-            ("wide", "the widest bottleneck. (Our question.)"),
+            ("wide", "the widest bottleneck."),
         )
     ),
     claim(
         "weights_grow_at_the_bump",
-        "The weights' norm rises and falls with the test loss. (Our question.)",
+        "The weights' norm rises and falls with the test loss.",
         "their correlation over the sizes",
         _norm_follows_loss,
         above=0.5,

@@ -57,7 +57,7 @@ CLAIMS = [
     ),
     claim(
         "singular_value_dips_cloud",
-        "So it is in a Gaussian cloud in three dimensions.",
+        "In a three-dimensional Gaussian cloud, the smallest singular value is lowest at N = 3.",
         _LOWEST,
         lambda runs: lowest_at_threshold(Repeats(runs, "cloud")),
         below=1,
@@ -71,7 +71,7 @@ CLAIMS = [
     ),
     claim(
         "lower_edge_reaches_zero",
-        "Their smallest eigenvalue is near 0 in square matrices, and not in others.",
+        "The smallest eigenvalue is near 0 in square Gaussian matrices, and not in others.",
         "its mean log10 in square matrices minus that in others",
         _edge,
         below=-1,

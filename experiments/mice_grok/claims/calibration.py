@@ -7,7 +7,16 @@ from functools import partial
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, at_each, claim, finished, having, required, share
+from mechinterp.evidence import (
+    Evidence,
+    NoDataError,
+    at_each,
+    claim,
+    finished,
+    having,
+    required,
+    share,
+)
 
 from ..by_day import MEASURES
 from ..cohort import LEARNING, PERSISTENCE
@@ -19,6 +28,13 @@ TESTS = {
     "matched": "days taken as independent",
     "observed": "that, without equal counts",
 }
+
+
+def cohorts(runs: mi.Runs) -> pd.DataFrame:
+    table = finished(runs)
+    if "correlated_fisher_p" not in table:
+        raise NoDataError("These cohorts were measured without the test for correlated days.")
+    return table
 
 
 def rejects(rows: pd.DataFrame, test: str, metric: str) -> pd.Series[bool]:
@@ -33,7 +49,7 @@ def day_to_day_correlation(rows: pd.DataFrame, metric: str) -> float:
 
 
 def _rejections(runs: mi.Runs, metric: str, *, planted: bool) -> Evidence:
-    table = finished(runs)
+    table = cohorts(runs)
     rows = (
         required(table[table[LEARNING] > 0], "No cohort learns.")
         if planted

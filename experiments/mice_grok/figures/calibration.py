@@ -10,7 +10,7 @@ import mechinterp as mi
 from mechinterp.evidence import finished
 
 from ..by_day import MEASURES
-from ..claims.calibration import TESTS, day_to_day_correlation, rejects
+from ..claims.calibration import TESTS, cohorts, day_to_day_correlation, rejects
 from ..claims.recordings import LEVEL
 from ..cohort import LEARNING, PERSISTENCE
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 )
 def rejection_rates(runs: mi.Runs, figure: Figure) -> None:
     """A row is a strength of learning. The correlation is the measure's own, as simulated."""
-    by_learning = list(finished(runs).groupby(LEARNING))
+    by_learning = list(cohorts(runs).groupby(LEARNING))
     grid = figure.subplots(len(by_learning), 4, sharex=True, sharey=True, squeeze=False)
     for axes, (learning, table) in zip(grid, by_learning, strict=True):
         groups = [rows for _, rows in table.groupby(PERSISTENCE)]
