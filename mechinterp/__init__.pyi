@@ -42,6 +42,7 @@ from .sweeps.in_memory.train import train as train
 from .sweeps.read.run import Run as Run
 from .sweeps.read.runs import Runs as Runs
 from .sweeps.read.runs import load as load
+from .sweeps.spec.about import About as About
 from .sweeps.spec.measure import Measure as Measure
 from .sweeps.spec.study import Study as Study
 from .training.grids import sample as sample

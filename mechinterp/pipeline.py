@@ -118,5 +118,5 @@ def run_plan(plan: Plan, callback: Callback | None, *, progress: bool) -> Runs:
         if plan.shard:
             write_runs_csv(plan.folder)
         else:
-            write_outputs(Runs(results), study, show_progress=progress)
+            write_outputs(Runs(results), plan.file, show_progress=progress)
     return Runs(results, plan.own_runs)

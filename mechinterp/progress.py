@@ -2,19 +2,33 @@
 
 import contextlib
 import math
+import statistics
 import sys
 import time
+from collections.abc import Mapping
 from datetime import timedelta
-from typing import Self
+from typing import Any, Self
 
 from rich import progress as rich
 from rich.console import Console
 
 _SECONDS_BETWEEN_LINES = 10.0
+_USUAL_METRICS = ("train_loss", "train_accuracy", "test_accuracy", "test_loss")
 
 
 def format_seconds(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
+
+
+def latest_metrics(metrics: Mapping[str, Any], runs: int) -> str:
+    """Up to three of them, as medians over the first `runs`. Each is an [evaluation, run] array."""
+    usual = [name for name in _USUAL_METRICS if name in metrics]
+    shown = []
+    for name in [*usual, *(name for name in metrics if name not in usual)][:3]:
+        latest = [x for row in metrics[name][-1:, :runs] for x in row.tolist() if math.isfinite(x)]
+        if latest:
+            shown.append(f"{name.replace('_', ' ')} {statistics.median(latest):.3g}")
+    return ", ".join(shown)
 
 
 class Progress:
@@ -29,7 +43,8 @@ class Progress:
             rich.TimeElapsedColumn(),
             "spent",
             rich.TimeRemainingColumn(),
-            "left  {task.fields[note]}",
+            "left ",
+            rich.TextColumn("{task.fields[note]}", markup=False),  # it may hold a user's names
             console=Console(stderr=True),
             speed_estimate_period=math.inf,
             disable=not show or self._prints_lines,

@@ -1,10 +1,7 @@
 """Which papers the docs present. One without a published.toml is a draft, and owes them nothing."""
 
-import tomllib
-
+from mechinterp.sweeps.spec.about import claims_by_study, read_published
 from mechinterp.sweeps.spec.catalog import built_in_studies, papers_folder
-
-KINDS = ("paper", "ours", "self_tests", "uncounted")
 
 
 def published_papers() -> list[str]:
@@ -18,20 +15,11 @@ def published_studies() -> list[str]:
 
 def published_values(paper: str) -> dict[str, dict[str, tuple[str, str]]]:
     """By study and claim: its kind, and what the paper itself reports."""
-    found = {}
-    for study, table in _published(paper).items():
-        if study != "scoreboard":
-            by_kind = {kind: table.pop(kind, {}) for kind in KINDS[1:]} | {"paper": table}
-            found[study] = {id: (k, text) for k, own in by_kind.items() for id, text in own.items()}
-    return found
+    return claims_by_study(read_published(paper))
 
 
 def scoreboard_settings(paper: str) -> dict:
-    return _published(paper).get("scoreboard", {})
-
-
-def _published(paper: str) -> dict:
-    return tomllib.loads((papers_folder() / paper / "published.toml").read_text("utf-8"))
+    return read_published(paper).get("scoreboard", {})
 
 
 def title(paper: str) -> str:

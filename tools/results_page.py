@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mechinterp.evidence.claims import mark
+from mechinterp.reporting.findings import narrowed_setting
 from mechinterp.reporting.numbers import format_estimate
 
 from . import papers, scoreboard
@@ -77,7 +78,7 @@ def _rows(
     why = cell(f"{found.get('rule', '')} {found['note']}".strip())
     statement = "↳ " * depth + cell(found["statement"])
     link = f"[{entry.scale}]({root}/figures/{entry.folder.parent.name}/{entry.folder.name})"
-    setting = cell(scoreboard.narrowed(entry, found))
+    setting = cell(narrowed_setting(found, entry.setting))
     verdict = f"**{found['verdict']}**" if found["verdict"] == "fails" else found["verdict"]
     if is_whole:
         verdict += "†" * entry.is_fragile + "‡" * entry.has_our_limit

@@ -1,7 +1,6 @@
 """Every verdict in a paper's gallery, with its kind, its setting, and whether it is counted."""
 
 import json
-import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,6 +10,8 @@ from pathlib import Path
 import mechinterp as mi
 from mechinterp.analysis.statistics import at_confidence
 from mechinterp.evidence.claims import MIN_SEEDS
+from mechinterp.reporting.context import setting
+from mechinterp.sweeps.spec.about import KINDS
 from mechinterp.sweeps.spec.catalog import SCALES
 from mechinterp.sweeps.spec.loading import load_study
 
@@ -67,7 +68,7 @@ def entries(checkout: Path, paper: str) -> list[Entry]:
         replace(e, is_a_part=(e.folder, e.kind, e.found["statement"]) in wholes) for e in listed
     ]
     judged = [e for e in counted(listed) if e.found["verdict"] != "untested"]
-    if max(sum(e.kind == kind for e in judged) for kind in papers.KINDS) > FAMILY:
+    if max(sum(e.kind == kind for e in judged) for kind in KINDS) > FAMILY:
         sys.exit(f"{paper} has over {FAMILY} verdicts of one kind. Raise FAMILY in {__name__}.")
     return listed
 
@@ -120,19 +121,8 @@ def _has_a_limit(found: dict) -> bool:
 
 
 def _setting(sweep: dict, templates: dict[str, str]) -> str:
-    described = []
-    for key, template in templates.items():
-        values = sorted({(sweep["config"] | point).get(key) for point in sweep["points"]} - {None})
-        if values:
-            ends = dict.fromkeys(f"{value:,}" for value in (values[0], values[-1]))
-            described.append(template.format((" and " if len(values) == 2 else " to ").join(ends)))
-    return ", ".join(described)
-
-
-def narrowed(entry: Entry, found: dict) -> str:
-    """A note that begins "At …." names the part of the sweep that its claim uses."""
-    match = re.search(r"^At (.*?)\.(?: |$)", found["note"])
-    return match[1] if match else entry.setting
+    configs = [sweep["config"] | point for point in sweep["points"]]
+    return setting({key: list({each.get(key) for each in configs}) for key in templates}, templates)
 
 
 def _read(file: Path):

@@ -71,9 +71,7 @@ def plot(arguments: Namespace) -> None:
     if arguments.study is None:  # else `load` has
         results.warn_of_outdated_measures()
     with results.folder.uploading():
-        write_outputs(
-            runs, results.file.study, figure=arguments.figure, width=width, show_progress=True
-        )
+        write_outputs(runs, results.file, figure=arguments.figure, width=width, show_progress=True)
     print(outcome(results.folder))
 
 

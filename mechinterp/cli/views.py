@@ -1,14 +1,15 @@
 """What the commands print."""
 
 import shlex
-from typing import Any
+import textwrap
 
-from ..evidence.claims import mark, with_seeds
-from ..reporting.numbers import format_number
+from ..reporting import findings
+from ..reporting.report.section import Section
 from ..sweeps.read.runs import load
 from ..sweeps.read.status import Status
-from ..sweeps.store.files import read_json
 from ..sweeps.store.folder import Folder
+
+_WIDTH = 100
 
 
 def plot_command(folder: Folder) -> str:
@@ -26,28 +27,15 @@ def shard_outcome(folder: Folder, shard: str) -> str:
 
 
 def outcome(folder: Folder) -> str:
-    claims = read_json(folder.path / "claims.json")
-    if not all("provisional" in claim for claim in claims):  # stored by an earlier release
-        table = load(folder.path).table
-        claims = [with_seeds(claim, table) for claim in claims]
+    """What was found, once. The report has the detail."""
+    section = Section("", load(folder.path))
+    ending = [
+        ("Finding:", section.finding),
+        ("Verdicts:", findings.tally(section.claims)),
+    ]
     lines = ["", Status(folder).report(), ""]
-    for claim in claims:
-        caution = f" ({mark(claim)})" if claim["provisional"] else ""
-        lines.append(f"{claim['verdict']:<13}{claim['statement']}{caution}")
-        lines.append(f"{'':<13}{_evidence(claim)}")
-    if claims:
-        lines.append("")
-    lines.append(f"Table:   {folder.shown}/runs.csv")
-    figures = read_json(folder.path / "figures.json")
-    lines += [f"Figure:  {folder.shown}/figures/{each['name']}.png" for each in figures]
-    lines.append(f"Report:  {folder.shown}/report.html")
-    return "\n".join(lines)
-
-
-def _evidence(claim: dict[str, Any]) -> str:
-    if claim["estimate"] is None:
-        return str(claim["note"])
-    text = format_number(claim["estimate"])
-    if claim["interval"]:
-        text += " (95% interval {} to {})".format(*map(format_number, claim["interval"]))
-    return f"{text}. {claim['note']}".strip()
+    for label, text in ending:
+        # A flag that the text suggests stays in one piece.
+        wrapper = textwrap.TextWrapper(_WIDTH, f"{label:<10}", " " * 10, break_on_hyphens=False)
+        lines += wrapper.wrap(text)
+    return "\n".join([*lines, f"Report:   {folder.shown}/report.html"])

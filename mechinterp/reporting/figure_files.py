@@ -83,10 +83,10 @@ def _files_of(figure: str) -> list[str]:
 def save_figure(
     runs: Runs, draw: Callable[[Runs, Figure], object], width: float, folder: Path
 ) -> str:
-    """Return its caption: its title, and the first paragraph of its function's docstring."""
+    """Return its caption: its title, its docstring's first paragraph, and any text it returns."""
     with style():
         figure = Figure(figsize=(width, 0.6 * width), layout="constrained")
-        draw(runs, figure)
+        returned = draw(runs, figure)
         note_on_figure(figure, runs)
         if layout := figure.get_layout_engine():  # the slow part: once, not for each format
             layout.execute(figure)
@@ -95,5 +95,6 @@ def save_figure(
             with replacing(folder / "figures" / f"{draw.__name__}.{suffix}") as file:
                 figure.savefig(file, format=suffix, metadata=metadata)
     about = (inspect.getdoc(draw) or "").partition("\n\n")[0].replace("\n", " ")
-    lines = [*figure.get_suptitle().replace(r"\$", "$").splitlines(), about]
-    return " ".join(line if line[-1] in ".?!" else f"{line}." for line in lines if line)
+    text = "\n".join([figure.get_suptitle(), about, returned if isinstance(returned, str) else ""])
+    lines = [line.strip() for line in text.replace(r"\$", "$").splitlines() if line.strip()]
+    return " ".join(line if line[-1] in ".?!" else f"{line}." for line in lines)

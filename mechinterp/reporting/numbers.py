@@ -1,7 +1,11 @@
-"""Numbers as a reader sees them."""
+"""Numbers and lists of values, as a reader sees them."""
 
+import json
 import math
 from collections.abc import Sequence
+from typing import Any
+
+_MOST_VALUES = 8
 
 
 def format_number(value: float) -> str:
@@ -20,3 +24,16 @@ def format_estimate(value: float | None, interval: Sequence[float | None] | None
 
 def _if_defined(value: float | None) -> str:
     return "" if value is None or math.isnan(value) else format_number(value).replace("-", "−")
+
+
+def listing(values: list[Any] | None) -> str:
+    """The values that a key takes, in a line."""
+    if values is None:
+        return "no such key"
+    is_numeric = all(isinstance(value, int | float) for value in values)
+    ordered = sorted(values) if is_numeric else values
+    if len(values) > _MOST_VALUES and is_numeric:
+        return f"{len(values):,} values from {ordered[0]:,g} to {ordered[-1]:,g}"
+    texts = [v if isinstance(v, str) and v else json.dumps(v) for v in ordered[:_MOST_VALUES]]
+    more = len(values) - len(texts)
+    return f"{', '.join(texts)} and {more:,} more" if more else ", ".join(texts)

@@ -8,13 +8,14 @@ from ..progress import Progress
 from ..sweeps.origins.origin import Origin
 from ..sweeps.read.runs import Runs, results_of
 from ..sweeps.read.tables import write_runs_csv
-from ..sweeps.spec.loading import describe
+from ..sweeps.spec.loading import StudyFile, describe
 from ..sweeps.spec.study import Study
 from ..sweeps.store.damage import require_whole_results
 from ..sweeps.store.files import read_json, write_json
 from ..sweeps.store.outputs_record import OutputsRecord, with_code
 from ..training.numerics import fixed_draws
 from ..training.outcomes import STATUSES
+from .context import context
 from .report.section import progress_digest, runs_origin
 from .second_process import SecondProcess
 
@@ -25,16 +26,17 @@ _Attempt = Callable[..., Any]
 
 def write_outputs(
     runs: Runs,
-    study: Study,
+    file: StudyFile,
     *,
     figure: str | None = None,
     width: float = DEFAULT_WIDTH,
     show_progress: bool,
 ) -> None:
-    """Write runs.csv, summary.json, claims.json, the figures and the report.
+    """Write runs.csv, summary.json, claims.json, about.json, the figures and the report.
 
     With one `figure`, the summary and the claims are kept if they are current.
     """
+    study = file.study
     figures = {draw.__name__: draw for draw in study.figures}
     if figure is not None and figure not in figures:
         raise unknown_name("figure", figure, figures)
@@ -52,7 +54,7 @@ def write_outputs(
     judges = figure is None or not is_judged
     chosen = [figure] if figure else list(figures)
     verdict_count = len(study.claims) + bool(study.summary) if judges else 0
-    bar = Progress("Drawing", len(chosen) + verdict_count, show=show_progress)
+    bar = Progress("Drawing", len(chosen) + verdict_count + 1, show=show_progress)
     failures: list[tuple[str, Exception]] = []
 
     def attempt(what: str, action: Callable[..., Any], *arguments: Any) -> Any:
@@ -73,6 +75,9 @@ def write_outputs(
             with record.writing(dict.fromkeys(("claims.json", "summary.json"), of_claims)):
                 write_json(folder.path / "claims.json", claims)
                 write_json(folder.path / "summary.json", summary)
+        if about := attempt("The finding", context, runs, file):
+            with record.writing({"about.json": {}}):
+                write_json(folder.path / "about.json", about)
         # Here, so that training need not wait for matplotlib and Jinja.
         from .figure_files import FigureFiles
         from .report.page import write_report

@@ -9,7 +9,7 @@ from jaxtyping import Int
 
 from ..errors import UsageError
 from ..machine import format_bytes, host_memory
-from ..progress import Progress
+from ..progress import Progress, latest_metrics
 from . import stacks
 from .devices.costs import estimate_cost
 from .devices.memory import MemoryLimit
@@ -96,5 +96,7 @@ class _MemoryRecorder:
             self.end = stacks.take(chunk.carry, own)
         elif self._schedule.is_snapshot(chunk.step):
             self.earlier[chunk.step] = stacks.take(chunk.carry.state._replace(optimizer=None), own)
-        self._bar.reach(self._done_before + len(own) * chunk.step)
+        self._bar.reach(
+            self._done_before + len(own) * chunk.step, latest_metrics(chunk.metrics, len(own))
+        )
         return True

@@ -8,6 +8,7 @@ import pytest
 import mechinterp as mi
 from mechinterp.analysis.statistics import at_confidence
 from mechinterp.evidence import all_of, claim, finished, mean
+from mechinterp.sweeps.spec import about
 from tools import papers, results_page, scoreboard
 
 PUBLISHED = """
@@ -55,7 +56,8 @@ def checkout(tmp_path, monkeypatch):
     (folder / "published.toml").write_text(PUBLISHED)
     (folder / "README.md").write_text("# Mine\n")
     (folder / "RESULTS.md").write_text("A\n<!-- central claims -->\nold\n<!-- end -->\nB\n")
-    monkeypatch.setattr(papers, "papers_folder", lambda: folder.parent)
+    for module in (papers, about):
+        monkeypatch.setattr(module, "papers_folder", lambda: folder.parent)
     export(tmp_path, "small", "cpu", 3, 12)
     return tmp_path
 

@@ -37,7 +37,7 @@ def neurons(runs: mi.Runs, figure: Figure) -> None:
 
 
 @titled(
-    "Frequency 11: cosets of 11 elements modulo 66, and of one modulo 67. This needs no network",
+    "Frequency 11: cosets of 11 elements modulo 66, and of one modulo 67",
     0.55,
 )
 def cayley_graphs(runs: mi.Runs, figure: Figure) -> None:

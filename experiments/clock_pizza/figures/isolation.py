@@ -51,7 +51,7 @@ def clock_through_training(runs: mi.Runs, figure: Figure) -> None:
     _through_training(runs, figure, full_attention(measured(runs, "history_points")))
 
 
-@titled("Why absolute values can double an angle. This figure needs no network", aspect=0.3)
+@titled("Why absolute values can double an angle", aspect=0.3)
 def angle_doubling(runs: mi.Runs, figure: Figure) -> None:
     ax, t = figure.subplots(), np.linspace(0, 2 * np.pi, 400)
     ax.plot(t, np.abs(np.cos(t)) - np.abs(np.sin(t)), label="|cos t| − |sin t|")

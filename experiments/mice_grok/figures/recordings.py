@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,16 +22,23 @@ _MOST_NAMED = 12
 _EQUAL = "at equal counts"
 _SPREAD = "Medians, and 10% to 90% of draws"
 
+Draw = Callable[[mi.Runs, "Figure"], str | None]
+
 
 def _facts(runs: mi.Runs) -> str:
     by_day = ByDay(runs)
     used = by_day.sessions[by_day.sessions["problem"] == ""]
     counts = f"{len(used)} of {len(by_day.sessions)} sessions, {used['subject'].nunique()} subjects"
-    warning = "SIMULATED cohort: " if by_day.is_simulated else ""
-    return f"{warning}{counts}, {by_day.seeds} draws"
+    return f"{counts}, {by_day.seeds} draws"
 
 
-titled = functools.partial(mi.evidence.titled, facts=_facts)
+def titled(title: str, aspect: float) -> Callable[[Draw], Draw]:
+    """A simulation says so in the picture itself, which may be seen without its caption."""
+
+    def heading(runs: mi.Runs) -> str:
+        return title if runs.config.get("data.path") else f"SIMULATED cohort. {title}"
+
+    return mi.evidence.titled(heading, aspect, _facts)
 
 
 def _by_subject(ax: Axes, by_day: ByDay, table: pd.DataFrame, metric: str, label: str) -> None:

@@ -1,79 +1,38 @@
-// The tables of runs. Values reach the page through textContent alone.
+// Figures, downloads and printing. Values reach the page through textContent alone.
 "use strict";
-
-const ROWS_AT_A_TIME = 200;
-const COMPARISON = /(<=|>=|<|>|=)?\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)/gi;
-
-function shown(value) {
-  if (value === null) return "";
-  if (typeof value !== "number" || Number.isInteger(value)) return String(value);
-  const rounded = Number(value.toPrecision(4));
-  return Math.abs(rounded) < 1e-3 ? rounded.toExponential() : String(rounded);
-}
-
-function compares(value, sign, limit) {
-  const same = value === limit || Number(shown(value)) === limit;
-  const results = { "<": value < limit, "<=": value <= limit, ">": value > limit, ">=": value >= limit };
-  return results[sign] ?? same;
-}
-
-function condition(text) {
-  const wanted = text.trim().toLowerCase();
-  const areComparisons = wanted.replace(COMPARISON, "").trim() === "";
-  const comparisons = [...wanted.matchAll(COMPARISON)];
-  return (value) =>
-    typeof value === "number" && areComparisons
-      ? comparisons.every(([, sign, limit]) => compares(value, sign, Number(limit)))
-      : shown(value).toLowerCase().includes(wanted);
-}
-
-function ordering(column, direction) {
-  return (first, second) => {
-    const [a, b] = [first[column], second[column]];
-    if (a === null || b === null) return (a === null) - (b === null); // empty cells come last
-    return direction * (typeof a === "number" ? a - b : String(a).localeCompare(String(b)));
-  };
-}
 
 function add(parent, tag, properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), properties));
 }
 
-function setUp(root) {
-  const { columns, data } = JSON.parse(root.querySelector("script").textContent);
-  const [head, body, more] = ["thead", "tbody", ".more"].map((name) => root.querySelector(name));
-  const [headings, filters] = [head.insertRow(), head.insertRow()];
-  const conditions = columns.map(() => condition(""));
-
-  function draw(limit = ROWS_AT_A_TIME) {
-    const rows = data.filter((row) => row.every((value, column) => conditions[column](value)));
-    body.replaceChildren();
-    for (const row of rows.slice(0, limit)) {
-      const line = body.insertRow();
-      for (const value of row) add(line, "td", { textContent: shown(value), title: value ?? "" });
-    }
-    more.hidden = rows.length <= limit;
-    root.querySelector(".shown").textContent =
-      `${rows.length} of ${data.length} runs match` + (more.hidden ? "." : `; the first ${limit} are shown.`);
-  }
-
-  columns.forEach((name, column) => {
-    const heading = add(headings, "th");
-    add(heading, "button", { textContent: name }).onclick = () => {
-      const rises = heading.getAttribute("aria-sort") !== "ascending";
-      for (const other of headings.cells) other.removeAttribute("aria-sort");
-      heading.setAttribute("aria-sort", rises ? "ascending" : "descending");
-      data.sort(ordering(column, rises ? 1 : -1));
-      draw();
-    };
-    const input = add(filters.insertCell(), "input", { placeholder: "filter", size: 1, ariaLabel: `Filter ${name}` });
-    input.oninput = () => {
-      conditions[column] = condition(input.value);
-      draw();
-    };
-  });
-  more.onclick = () => draw(2 * body.rows.length);
-  draw();
+function download(name, content, type) {
+  const href = URL.createObjectURL(new Blob([content], { type }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
 }
 
-document.querySelectorAll(".runs").forEach(setUp);
+function setUpFigure(figure) {
+  const [image, caption] = ["img", "figcaption"].map((tag) => figure.querySelector(tag));
+  const dialog = document.querySelector(".enlarged");
+  image.onclick = add(caption, "button", { textContent: "Enlarge" }).onclick = () => {
+    dialog.querySelector(".scrolls").replaceChildren(image.cloneNode());
+    dialog.showModal();
+  };
+  add(caption, "button", { textContent: "Save", className: "save" }).onclick = () => {
+    const bytes = Uint8Array.from(atob(image.src.split(",")[1]), (each) => each.charCodeAt(0));
+    download(`${image.dataset.name}.png`, bytes, "image/png");
+  };
+}
+
+document.querySelectorAll("figure").forEach(setUpFigure);
+
+for (const data of document.querySelectorAll(".summary script")) {
+  const button = Object.assign(data.parentNode.querySelector(".save"), { hidden: false });
+  const text = JSON.stringify(JSON.parse(data.textContent), null, 1);
+  button.onclick = () => download("summary.json", text, "application/json");
+}
+
+addEventListener("beforeprint", () => {
+  const closed = [...document.querySelectorAll(".claim details:not([open])")];
+  for (const each of closed) each.open = true;
+  addEventListener("afterprint", () => closed.forEach((each) => (each.open = false)), { once: true });
+});

@@ -4,6 +4,7 @@ import base64
 import functools
 import hashlib
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,14 +13,17 @@ import jinja2
 from ...errors import UsageError
 from ...evidence.claims import FIRM_SEEDS, mark
 from ...sweeps.read.runs import Runs
+from ...sweeps.spec.about import unmarked
 from ...sweeps.store.files import replacing
 from ...version import __version__
-from ..numbers import format_estimate, format_number
-from . import differences
-from .section import MOST_ROWS, Section, listing
+from .. import findings
+from ..numbers import format_estimate, listing
+from . import differences, remaking, verdicts
+from .section import MOST_ROWS, Section
 
 _HERE = Path(__file__).parent
 _MOST_FOLDERS = 12
+_SCRIPTS = ("page", "filters", "table")
 
 
 def write_report(folders: Sequence[Runs], file: Path) -> None:
@@ -44,15 +48,24 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"listing": listing, "count": "{:,}".format, "number": format_number}
+    environment.filters |= {
+        "listing": listing,
+        "count": "{:,}".format,
+        "short": lambda number: f"{number:.3g}".replace("-", "−"),
+        "words": lambda name: re.sub("[._]", " ", name),
+        "unmarked": unmarked,
+    }
     return environment.get_template("page.html")
 
 
 def _render(sections: Sequence[Section]) -> str:
-    script = (_HERE / "page.js").read_text("utf-8")
+    script = "\n".join((_HERE / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
     return _template().render(
         sections=sections,
+        commands=remaking.commands(sections),
         differences=differences,
+        findings=findings,
+        verdicts=verdicts,
         estimate=format_estimate,
         provisional_mark=mark,
         firm_seeds=FIRM_SEEDS,

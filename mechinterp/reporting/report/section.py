@@ -1,7 +1,8 @@
 """What the report says about one folder. It reads files, and runs none of the study's code."""
 
 import base64
-import json
+import math
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,15 +13,21 @@ from ...evidence.lost_runs import LostRuns
 from ...sweeps.origins.digests import digest
 from ...sweeps.origins.origin import Origin, changes
 from ...sweeps.read.runs import Runs, results_of, settings_of
+from ...sweeps.spec.about import is_link
 from ...sweeps.spec.sweep import IN_MEMORY, Sweep
 from ...sweeps.store.checksums import checksum
 from ...sweeps.store.files import read_json
 from ...sweeps.store.outputs_record import OutputsRecord
 from ...training.outcomes import STATUSES
+from .. import findings
+from ..numbers import format_estimate, format_number
 
 MOST_ROWS = 20_000
-_MOST_VALUES = 8
 _CLAIM_FIELDS = {"id", "statement", "verdict", "estimate", "interval", "runs", "rule", "note"}
+_NO_CONTEXT: dict[str, Any] = {
+    **dict.fromkeys(("title", "authors", "url", "question", "finding", "setting"), ""),
+    **{name: {} for name in ("scales", "departures", "published", "kinds", "terms", "keys")},
+}
 
 
 def progress_digest(runs: Runs) -> str:
@@ -50,10 +57,40 @@ class Section:
     def sweep(self) -> Sweep:
         return results_of(self.runs).sweep
 
+    @cached_property
+    def about(self) -> dict[str, Any]:
+        """Older folders have none, until `plot` writes it."""
+        about = _NO_CONTEXT | self._read("about.json", {})
+        if any(type(about[name]) is not type(empty) for name, empty in _NO_CONTEXT.items()):
+            raise self._damaged("about.json")
+        return about | {"url": about["url"] if is_link(about["url"]) else ""}
+
     @property
-    def counts(self) -> dict[str, int]:
-        found = self.runs.table["status"].value_counts()
-        return {status: int(found[status]) for status in STATUSES if status in found}
+    def heading(self) -> str:
+        return str(self.about["question"] or self.name)
+
+    @cached_property
+    def finding(self) -> str:
+        return findings.finding(self.claims, self.runs.table, self.about["finding"])
+
+    @property
+    def terms_by_place(self) -> dict[str, dict[str, str]]:
+        """Each term that the page uses, in the part of the page that uses it first."""
+        captions = [figure["caption"] for figure in self.figures]
+        places = {
+            "opening": [self.heading, self.finding, self.about["setting"], *captions[:1]],
+            "verdicts": [claim[k] for claim in self.claims for k in ("statement", "rule", "note")],
+            "figures": captions[1:],
+        }
+        left, found = dict(self.about["terms"]), {}
+        for place, texts in places.items():
+            used = [term for term in left if _uses(" ".join(texts), term)]
+            found[place] = {term: left.pop(term) for term in used}
+        return found
+
+    @property
+    def needs_files(self) -> bool:
+        return bool(self.sweep.source or self.sweep.inputs) or "--points=" in str(self.commands)
 
     @cached_property
     def is_current(self) -> bool:
@@ -64,11 +101,16 @@ class Section:
         is_as_far = self._read("summary.json", {}).get("progress") == progress_digest(self.runs)
         return is_as_far and not changes(stored, runs_origin(self.runs))
 
-    @property
+    @cached_property
     def summary(self) -> dict[str, Any]:
         """The study's own numbers."""
         stored = self._read("summary.json", {})
         return {k: v for k, v in stored.items() if k not in ("runs", "progress", *STATUSES)}
+
+    @property
+    def plain_summary(self) -> dict[str, str]:
+        """Those that fit in a line: a value, an estimate or a short list."""
+        return {name: text for name, value in self.summary.items() if (text := _in_a_line(value))}
 
     @cached_property
     def claims(self) -> list[dict[str, Any]]:
@@ -111,10 +153,9 @@ class Section:
 
     @property
     def table(self) -> dict[str, Any]:
-        text = self.runs.table.head(MOST_ROWS).to_json(
-            orient="split", index=False, double_precision=15
-        )
-        return dict(self.sweep.without_folders(json.loads(text)))
+        table = self.runs.table.head(MOST_ROWS)
+        rows = zip(*(map(_cell, column.tolist()) for _, column in table.items()), strict=True)
+        return dict(self.sweep.without_folders({"columns": list(table), "data": list(rows)}))
 
     def _entries(self, name: str, fields: set[str]) -> list[dict[str, Any]]:
         entries: list[dict[str, Any]] = self._read(name, [])
@@ -146,14 +187,30 @@ class Section:
         return UsageError(f"{folder}/{name} is damaged. `mechinterp plot {folder}` rebuilds it.")
 
 
-def listing(values: list[Any] | None) -> str:
-    """The values that a key takes, in a line."""
-    if values is None:
-        return "no such key"
-    is_numeric = all(isinstance(value, int | float) for value in values)
-    ordered = sorted(values) if is_numeric else values
-    if len(values) > _MOST_VALUES and is_numeric:
-        return f"{len(values):,} values from {ordered[0]} to {ordered[-1]}"
-    texts = [v if isinstance(v, str) and v else json.dumps(v) for v in ordered[:_MOST_VALUES]]
-    more = len(values) - len(texts)
-    return f"{', '.join(texts)} and {more:,} more" if more else ", ".join(texts)
+def _uses(text: str, term: str) -> bool:
+    """In the singular or the plural. A symbol's case matters, and a word's does not."""
+    flags = re.IGNORECASE if len(term) > 2 else re.NOFLAG
+    return bool(re.search(rf"(?<!\w){re.escape(term)}s?(?!\w)", text, flags))
+
+
+def _cell(value: Any) -> Any:
+    """JSON has every digit of a number, but no infinity."""
+    import pandas as pd
+
+    if isinstance(value, float) and math.isinf(value):
+        return str(value)
+    if isinstance(value, list | tuple):
+        return str(value)
+    return None if pd.isna(value) else value
+
+
+def _in_a_line(value: Any) -> str:
+    if isinstance(value, dict):
+        is_estimate = {"value", "low", "high"} <= value.keys()
+        return format_estimate(value["value"], (value["low"], value["high"])) if is_estimate else ""
+    if isinstance(value, list):
+        is_flat = not any(isinstance(each, dict | list) for each in value)
+        return ", ".join(map(_in_a_line, value)) if is_flat and len(value) <= 20 else ""
+    if isinstance(value, float):
+        return format_number(value)
+    return "undefined" if value is None else str(value)

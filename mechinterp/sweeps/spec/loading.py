@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import inspect
 import itertools
 import sys
 import traceback
@@ -19,6 +20,7 @@ from ...training.numerics import fixed_draws
 from ..origins.digests import content_digest, digest, rounded_digest
 from ..origins.source import source_of
 from ..origins.source_text import PACKAGE, USERS_PACKAGE, is_library
+from .about import About, completed
 from .catalog import built_in_studies
 from .study import Study
 
@@ -34,6 +36,16 @@ class StudyFile:
     get_config: Callable[[str], Any]
     source: str | None
     """A digest of the user's own files that the study imported. None if it is built in."""
+    header: str = ""
+    """The file's docstring."""
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.source is None and "/" in self.name
+
+    @cached_property
+    def about(self) -> About:
+        return completed(self.study.about, self.header, self.name if self.is_built_in else None)
 
     @cached_property
     def task_source(self) -> str:
@@ -57,7 +69,7 @@ def load_study(reference: str | Path) -> StudyFile:
     study, get_config = getattr(module, "STUDY", None), getattr(module, "get_config", None)
     if not isinstance(study, Study) or not callable(get_config):
         raise UsageError(f"{name} must define get_config(scale) and STUDY = mechinterp.Study(...).")
-    file = StudyFile(name, study, get_config, source)
+    file = StudyFile(name, study, get_config, source, inspect.getdoc(module) or "")
     if source:  # now, before a file is edited, a cache fills or another study takes a module's name
         _ = file.task_source, [measure.stored_version for measure in study.named_measures]
     return file

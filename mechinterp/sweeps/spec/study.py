@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ...errors import UsageError
+from .about import About
 from .measure import Measure, as_measure
 
 if TYPE_CHECKING:
@@ -29,7 +30,8 @@ class Study:
         task: builds the task from one point's config. Without it there is nothing to train, and
             the measures do all the work.
         measures: computed for each run once it has finished.
-        figures: each draws on the figure that it is given, which is saved under its name.
+        figures: each draws on the figure that it is given, which is saved under its name. The
+            first is the key figure, with which the report opens.
         claims: each a `Claim`, for claims.json.
         summary: sees all runs, and returns numbers for summary.json.
         added_keys: keys added since the study's first release, each with the value that gives the
@@ -39,6 +41,7 @@ class Study:
             and a `NoDataError` leaves that point out and shows why.
         stop: a run ends at the first evaluation whose metrics make this true. For a rule that
             depends on the config, give `stop` to the task.
+        about: the paper, the question and the terms, for the report and for `mechinterp list`.
     """
 
     task: Callable[[ConfigDict], Task] | None = None
@@ -49,10 +52,16 @@ class Study:
     added_keys: Mapping[str, Any] = field(default_factory=dict)
     check: Callable[[ConfigDict], str | None] | None = None
     stop: Stop | None = None
+    about: About = field(default_factory=About)
 
     def __post_init__(self) -> None:
         if self.stop is not None and self.task is None:
             raise UsageError("A study with no task trains nothing, so it cannot have `stop`.")
+        if not isinstance(self.about, About):
+            raise UsageError(f"A study's about must be a mechinterp.About; got {self.about!r}.")
+        ids = [getattr(claim, "id", None) for claim in self.claims]
+        if None not in ids and (strays := sorted(self.about.published.keys() - set(ids))):
+            raise UsageError(f"About has a published value for {strays[0]!r}, which is no claim.")
         measures = [measure.name for measure in self.named_measures]
         figures = [getattr(figure, "__name__", "") for figure in self.figures]
         for kind, names in (("measure", measures), ("figure", figures)):

@@ -20,7 +20,10 @@ from .group import RunGroup
 from .measure_files import current_records, write_records
 from .outputs_record import OutputsRecord
 
-_DERIVED = ("summary.json", "claims.json", "figures.json", "figures/*.png", "figures/*.pdf")
+_DERIVED = (
+    *("about.json", "summary.json", "claims.json", "figures.json"),
+    *("figures/*.png", "figures/*.pdf"),
+)
 _OF_GROUPS = ("manifests/*.json*", "batches/*/*.*", "batches/*/measures/*.npz", "measures.json*")
 _LARGEST_GROUP = 4096
 

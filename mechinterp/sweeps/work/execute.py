@@ -12,9 +12,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from filelock import Timeout
 
 from ... import interrupts
-from ...progress import Progress
+from ...progress import Progress, latest_metrics
 from ...training.devices.executor import is_out_of_memory
-from ...training.trainer import Callback
+from ...training.trainer import Callback, Chunk
 from ..plan.plan import Job, Plan, needs_work
 from ..read import tables
 from ..read.measuring import measure_group
@@ -101,13 +101,18 @@ class _Worker:
         if stored.runs_that_fit and trainer.executor.backend.device_kind in stored.devices:
             trainer.executor.shrink(stored.runs_that_fit)
 
-        def on_step(step: int) -> None:
-            self._bar.reach(before + len(job.runs) * step, f"{label}, step {step:,}")
+        latest = ""
+
+        def on_chunk(chunk: Chunk) -> None:
+            nonlocal latest
+            latest = latest_metrics(chunk.metrics, len(job.runs)) or latest
+            note = f"{label}, step {chunk.step:,}{latest and ': '}{latest}"
+            self._bar.reach(before + len(job.runs) * chunk.step, note)
 
         runs = [(run.seed, sweep.config_of(run)) for run in job.runs]
         labels = tables.labels(sweep, job.runs) if self._callback else None  # it imports pandas
         schedule = schedule_of(runs[0][1])
-        with FolderRecorder(self._plan, job, compiled, on_step) as recorder:
+        with FolderRecorder(self._plan, job, compiled, on_chunk) as recorder:
             trainer.train(runs, labels, job.group.size, schedule, recorder, self._callback)
         interrupts.check()
 

@@ -29,9 +29,9 @@ class FolderRecorder:
     """A save is written in the background: the checkpoint, the curves, and then progress.json."""
 
     def __init__(
-        self, plan: Plan, job: Job, compiled: CompileGroup, on_step: Callable[[int], None]
+        self, plan: Plan, job: Job, compiled: CompileGroup, on_chunk: Callable[[Chunk], None]
     ) -> None:
-        self._group, self._compiled, self._on_step = job.group, compiled, on_step
+        self._group, self._compiled, self._on_chunk = job.group, compiled, on_chunk
         self._configs = [plan.sweep.config_of(run) for run in job.runs]
         self._schedule = schedule_of(self._configs[0])
         self._is_branch, self._parents = PARENT_RUN in self._configs[0], plan.request.init_from
@@ -64,7 +64,7 @@ class FolderRecorder:
         return fresh
 
     def add(self, chunk: Chunk) -> bool:
-        self._on_step(chunk.step)
+        self._on_chunk(chunk)
         own, is_stopping = np.arange(len(self._configs)), interrupts.pending()
         if not self._is_branch:  # which could not be begun again without its parents
             self._first_steps.see(chunk)
