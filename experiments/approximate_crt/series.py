@@ -43,14 +43,14 @@ def at_each_step(runs: mi.Runs) -> pd.DataFrame:
 
 
 def laws(runs: mi.Runs) -> dict[str, Any]:
-    """Each law's fit to the solved MLPs, with bootstrap intervals over seeds."""
+    """Each law's fit to the solved MLPs, with the same intervals as the claims have."""
     try:
         table, _ = only_solved(series(runs, "modulus"))
     except NoDataError:
         return {}
 
     def estimate(law: str, field: str) -> dict[str, Any]:
-        return mi.analysis.bootstrap_over_seeds(
+        return mi.analysis.over_seeds(
             table[[MODULUS, "n_clusters"]], table["seed"], lambda x: getattr(fit(law, x), field)
         )._asdict()
 

@@ -20,6 +20,19 @@ BASE_WIDTH = 32
 AUTHORS_AT_128 = {SYMMETRICITY: 0.516, IRRELEVANCE: 0.591}
 AUTHORS_SOLVED_AT_128 = {SYMMETRICITY: 0.570, IRRELEVANCE: 0.502}  # circular or not
 AUTHORS_LINE = {SYMMETRICITY: (0.254, 0.155), IRRELEVANCE: (0.467, 0.085)}
+# The 10th, 50th and 90th percentiles of their 2,377 solved runs there, in each tenth of the rates.
+AUTHORS_BY_TENTH = {
+    SYMMETRICITY: (
+        (0.991, 0.990, 0.990, 0.990, 0.992, 0.876, 0.666, 0.544, 0.458, 0.325),
+        (0.993, 0.992, 0.992, 0.992, 0.993, 0.991, 0.871, 0.722, 0.615, 0.483),
+        (0.995, 0.994, 0.994, 0.994, 0.994, 0.994, 0.989, 0.878, 0.755, 0.611),
+    ),
+    IRRELEVANCE: (
+        (0.168, 0.166, 0.165, 0.178, 0.210, 0.267, 0.439, 0.593, 0.697, 0.749),
+        (0.358, 0.333, 0.374, 0.332, 0.339, 0.445, 0.621, 0.698, 0.775, 0.853),
+        (0.762, 0.724, 0.750, 0.731, 0.723, 0.732, 0.777, 0.813, 0.865, 0.932),
+    ),
+}
 
 _RESAMPLES = 400
 

@@ -29,10 +29,8 @@ def shard_outcome(folder: Folder, shard: str) -> str:
 def outcome(folder: Folder) -> str:
     """What was found, once. The report has the detail."""
     section = Section("", load(folder.path))
-    ending = [
-        ("Finding:", section.finding),
-        ("Verdicts:", findings.tally(section.claims)),
-    ]
+    tally = f"{findings.tally(section.claims)} {section.lost_runs}" if section.claims else ""
+    ending = [("Finding:", section.finding), ("Verdicts:", tally)]
     lines = ["", Status(folder).report(), ""]
     for label, text in ending:
         # A flag that the text suggests stays in one piece.

@@ -58,8 +58,8 @@ def claim(
 
     side = " and ".join(f"{word} {limit:g}" for word, limit in limits.items())
     rule = (
-        f"The estimate is {quantity}. Holds if its 95% interval over seeds lies wholly {side}, and "
-        "fails if it lies wholly outside that. At least four seeds."
+        f"The estimate is {quantity.rstrip(',.')}. Holds if its 95% interval over seeds lies "
+        f"wholly {side}, and fails if it lies wholly outside that. At least four seeds."
     )
     return Claim(id, statement, rule, test)
 

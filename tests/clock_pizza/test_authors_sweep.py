@@ -29,6 +29,15 @@ def kept_runs(file):
     return selection.circular(solved_runs(file))
 
 
+@pytest.mark.parametrize("metric", [SYMMETRICITY, IRRELEVANCE])
+def test_the_band_that_we_draw_is_the_authors(reference, metric):
+    table = solved_runs(reference / "1l_fixedwidth.csv")
+    tenths = table.groupby((10 * table["model.attention_rate"]).astype(int).clip(upper=9))[metric]
+    found = np.array([tenths.quantile(share) for share in (0.1, 0.5, 0.9)])
+    assert len(table) == 2377
+    assert found == pytest.approx(np.array(boundaries.AUTHORS_BY_TENTH[metric]), abs=5e-4)
+
+
 def test_the_authors_own_solved_runs_meet_our_rule_for_their_boundaries(reference):
     table = solved_runs(reference / "1l_fixedwidth.csv").assign(seed=lambda t: range(len(t)))
     table = table[list(OUR_NAMES.values())].assign(**{"task.modulus": 59})

@@ -1,6 +1,7 @@
 """The committed gallery, and the page of results, agree with today's code."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -42,6 +43,19 @@ def test_every_study_is_exported_and_every_claim_has_the_papers_value(name):
     published = papers.published_values(paper)
     ids = {claim["id"] for claim in read(EXPORTS[name] / "claims.json")}
     assert ids == published.get(study, {}).keys()
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_a_report_names_its_paper_and_has_no_internal_names_or_broken_sentences(name):
+    folder = EXPORTS[name]
+    about, claims = read(folder / "about.json"), read(folder / "claims.json")
+    assert all(about[field] for field in ("title", "authors", "question"))
+    assert about["scales"].keys() == {"quick", "cpu", "paper"}
+    prose = [claim[field] for claim in claims for field in ("statement", "rule", "note")]
+    prose += [figure["caption"] for figure in read(folder / "figures.json")]
+    without_flags_and_files = [re.sub(r"--\S+|\w+\.(npz|csv)", "", text) for text in prose]
+    faults = r"[a-z]{2}_[a-z]{2}|[a-z]{3}\.[a-z]{3}|[,;:.]\.(?!\d)|\bnan\b"
+    assert [text for text in without_flags_and_files if re.search(faults, text)] == []
 
 
 def test_the_results_page_is_current():

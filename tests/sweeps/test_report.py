@@ -4,7 +4,11 @@ import base64
 import json
 import os
 import re
+import shlex
 import shutil
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +16,7 @@ import pytest
 from matplotlib.image import imread
 from selenium import webdriver
 
+import mechinterp as mi
 from mechinterp.reporting.report import page, section
 
 MARKUP = "</script><img src=x onerror=document.title='ran'><b>&amp;{{7*7}}"
@@ -58,37 +63,204 @@ def texts(elements):
     return [element.text for element in elements]
 
 
-def test_run_writes_a_page_that_stands_alone(cli, untrained, opened):
-    cli("run", untrained, "--out=out")
+ABOUT = """
+import dataclasses
+
+def kinds(run):
+    label = ["solved", "not solved", '=1+1, "so"'][run.seed % 3]
+    return {"kind": label, "name": f"{label} {run.seed}", "third": (run.seed + 1) / 3}
+
+def again(runs, figure):
+    figure.subplots().plot([0, 1])
+    return "It has no run, and no wobble"
+
+about = mi.About(
+    "On Draws", "The Authors", "https://example.org/draws",
+    question="Are draws positive?",
+    published={"positive": "About 15"},
+    terms={"draw": "A normal variate.", "wobble": "A tremor.", "unused": "Nowhere."},
+    keys={"mean": "Where draws `centre`"},
+)
+STUDY = dataclasses.replace(STUDY, measures=[draw, kinds], figures=[means, again], about=about)
+usual = get_config
+
+def get_config(scale):
+    return usual(scale) if scale == "quick" else ConfigDict({"mean": 7.0})
+"""
+
+
+@pytest.fixture
+def described(untrained):
+    untrained.write_text(untrained.read_text() + ABOUT)
+    return untrained
+
+
+@pytest.fixture
+def downloaded(browser):
+    """Click, and return the file that the browser saves."""
+    folder = Path("downloads").absolute()
+    settings = {"behavior": "allow", "downloadPath": str(folder)}
+    browser.execute_cdp_cmd("Browser.setDownloadBehavior", settings)
+
+    def after_clicking(button, name):
+        button.click()
+        deadline = time.monotonic() + 60
+        while not (folder / name).exists() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return folder / name
+
+    return after_clicking
+
+
+def test_the_page_opens_with_the_paper_and_the_finding(cli, described, opened, browser, downloaded):
+    cli("run", described, "--out=out")
     find, (claim,) = opened("out/report.html"), json.loads(Path("out/claims.json").read_text())
-    verdict, statement, estimate, runs = texts(find(".claims td"))
-    assert (verdict, runs, claim["rule"] in statement) == ("holds", "10", True)
-    assert estimate == "{:.3f} [{:.3f}, {:.3f}]".format(claim["estimate"], *claim["interval"])
-    width = imread(next(Path("out/figures").glob("*.png"))).shape[1]
-    assert [image.get_property("naturalWidth") for image in find("img")] == [width]
-    assert "Figure 1, means" in find("figcaption")[0].text
-    assert "mean swept: 10.0, 20.0" in find(".config")[0].text
-    assert texts(find(".command")) == ["mechinterp run untrained.py --scale=quick"]
-    assert not find(".warning")
+    estimate = "{:.3f} [{:.3f}, {:.3f}]".format(claim["estimate"], *claim["interval"])
+    assert (browser.title, texts(find("h1"))) == ("Are draws positive?", ["Are draws positive?"])
+    assert texts(find(".paper")) == ["After On Draws, by The Authors"]
+    assert find(".paper a")[0].get_attribute("href") == "https://example.org/draws"
+    assert texts(find(".finding")) == [
+        f"“Draws are positive” holds (provisional: 5 seeds). The estimate is {estimate}. "
+        "Of 1 claim, 1 holds."
+    ]
+    assert texts(find(".departures tbody tr")) == ["mean 10.0, 20.0 7.0"]
+    assert texts(find(".terms")) == ["draw A normal variate.", "wobble A tremor."]
+    tops = [find(each)[0].location["y"] for each in (".finding", "figure", ".claims")]
+    assert tops == sorted(tops)
+
+    assert texts(find(".claim .verdict, .estimate, .published, .setting")) == [
+        "holds",
+        "At mean 10 and 20. From 10 runs.",
+        estimate,
+        "In the paper: About 15",
+    ]
+    passes, interval = (find(f".gauge {each}")[0].rect for each in ("rect", ".interval"))
+    assert (
+        passes["x"]
+        < interval["x"]
+        < interval["x"] + interval["width"]
+        < passes["x"] + passes["width"]
+    )
+    assert texts(find(".summary th")) == ["largest", "undefined"]
+    assert "mean swept: 10.0, 20.0 Where draws centre" in find(".config")[0].text
+    assert not find(".warning:not([hidden])")
     assert str(Path.cwd().parent) not in Path("out/report.html").read_text()
 
+    assert find("figcaption")[1].text.startswith("Figure 2. It has no run, and no wobble.")
+    saved = downloaded(find("figcaption .save")[0], "means.png")
+    assert saved.read_bytes() == Path("out/figures/means.png").read_bytes()
+    find("figure img")[0].click()
+    assert find(".enlarged img")[0].size["width"] > find("figure img")[0].size["width"]
+    assert find(".enlarged img")[0].get_property("naturalWidth") == imread(saved).shape[1]
 
-def test_the_table_sorts_and_filters_all_of_its_rows(cli, untrained, opened):
-    cli("run", untrained, "--out=out", "--seeds=150")
-    find, table = opened("out/report.html"), pd.read_csv("out/runs.csv")
-    draw = list(table).index("draw")
+
+def test_the_table_sorts_filters_and_downloads(cli, described, opened, browser, downloaded):
+    cli("run", described, "--out=out", "--seeds=150")
+    find, table = (
+        opened("out/report.html"),
+        pd.read_csv("out/runs.csv"),
+    )
+
+    def field(name):
+        return find(".runs thead tr:last-child td")[list(table).index(name)]
+
+    def typed(name, text):
+        box = field(name).find_element("tag name", "input")
+        box.clear()
+        box.send_keys(text)
+        return int(find(".shown")[0].text.split()[0])
+
     assert len(find(".runs tbody tr")) == 200
     for expected in (table["draw"].idxmin(), table["draw"].idxmax()):
-        find(".runs th button")[draw].click()
+        find(".runs th button")[list(table).index("draw")].click()
         assert find(".runs tbody td")[0].text == table["run_id"][expected]
     find(".more")[0].click()
     assert len(find(".runs tbody tr")) == 300
-    find(".runs input")[draw].send_keys(">9.5 <=11")
-    assert len(find(".runs tbody tr")) == table["draw"].between(9.5, 11).sum()
-    find(".runs input")[1].send_keys("1")  # a number is matched whole
-    assert texts(find(".runs tbody td:nth-child(2)")) == ["1"]
-    find(".runs input")[2].send_keys("fail")
-    assert texts(find(".shown")) == ["0 of 300 runs match."]
+    assert typed("draw", ">9.5 <=11") == table["draw"].between(9.5, 11).sum()
+    for text in ("about 10", ">0,5", "=>3"):
+        assert typed("draw", text) == 300
+        assert find(".problem")[0].text.startswith("The filter on draw is not applied.")
+    find(".reset")[0].click()
+    assert not find(".problem")[0].is_displayed()
+    assert [typed("name", text) for text in ("solved", "Solved 3", "solved *", "*")] == [
+        0,
+        2,
+        100,
+        300,
+    ]
+    assert typed("seed", "1, 3, 5, >147") == 10
+
+    field("kind").find_element("tag name", "summary").click()
+    choices = {label.text: label for label in field("kind").find_elements("tag name", "label")}
+    choices["solved"].click()
+    assert texts(find(".runs tbody td:nth-child(2)")) == ["3", "3"]  # and none that is "not solved"
+    choices['=1+1, "so"'].click()
+    wanted = table[table["seed"].isin([3, 5, 149])].sort_values("draw", ascending=False)
+    saved = pd.read_csv(downloaded(find(".runs .save")[0], "runs.csv"))
+    pd.testing.assert_frame_equal(
+        saved, wanted.reset_index(drop=True), check_dtype=False, check_exact=True
+    )
+    assert set(saved["kind"]) == {"solved", '''\'=1+1, "so"'''}
+
+    browser.get("about:blank")
+    browser.back()
+    assert field("seed").find_element("tag name", "input").get_property("value") == "1, 3, 5, >147"
+    assert (field("kind").text.splitlines()[0], len(find(".runs tbody tr"))) == ("2 chosen", 6)
+
+
+def test_it_reads_on_a_phone_and_prints_every_column(cli, described, opened, browser):
+    cli("run", described, "--out=out", "--seeds=101")
+    find, columns = opened("out/report.html"), list(pd.read_csv("out/runs.csv"))
+    phone = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": True}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    try:
+        assert browser.execute_script("return document.documentElement.scrollWidth") == 360
+        first, second = find(".runs tbody td")[:2]
+        before = first.location["x"], second.location["x"]
+        browser.execute_script("document.querySelector('.runs .scrolls').scrollLeft = 50")
+        assert (first.location["x"], second.location["x"]) == (before[0], before[1] - 50)
+
+        browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
+        browser.execute_script("dispatchEvent(new Event('beforeprint'))")
+        assert list(dict.fromkeys(texts(find(".printed th")))) == columns
+        assert all(block.size["width"] <= 360 for block in find(".printed table"))
+        assert "202 of 202 runs match. Only the first 200 are printed" in find(".printed p")[0].text
+        assert len(find(".printed table:last-child tbody tr")) == 200
+        assert "The interval is above 0." in find(".claim")[0].text
+    finally:
+        browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+def test_the_commands_of_a_comparison_remake_it(cli, untrained, opened, monkeypatch):
+    cli("run", untrained, "--out=it's one", "--seeds=2")
+    cli("run", untrained, "--out=it's one", "--seeds=2:5")
+    mi.run(untrained, out="other", seeds=[0, 3], progress=False)  # no flag asks for these seeds
+    cli("report", "it's one", "other")
+    find = opened("comparison.html")
+    assert texts(find(".changed")) == ["Here it has 2 seeds, and a verdict takes 4."]
+    assert "It has 2 seeds, and a verdict takes 4." in texts(find("#sweep-2 .why"))
+    before, commands = find("body")[0].text, find(".command")[0].text.splitlines()
+
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir(Path(shutil.copy(untrained, "elsewhere")).parent)
+    for program, *words in map(shlex.split, commands):
+        if program == "python":
+            subprocess.run([sys.executable, *words], check=True)
+        else:
+            assert (program, cli(*words)[0]) == ("mechinterp", 0)
+    assert opened("comparison.html")("body")[0].text == before
+
+
+def test_a_folders_link_is_no_script(cli, described):
+    cli("run", described, "--out=out")
+    about = json.loads(Path("out/about.json").read_text())
+    Path("out/about.json").write_text(json.dumps(about | {"url": "javascript:alert(1)"}))
+    Path("out/outputs.json").unlink()
+    assert cli("report", "out")[0] == 0
+    assert "javascript:" not in Path("out/report.html").read_text()
+    with pytest.raises(mi.UsageError, match="must begin with https"):
+        mi.About(url="javascript:alert(1)")
 
 
 def test_several_folders_show_what_differs(cli, untrained, opened):
@@ -98,6 +270,7 @@ def test_several_folders_show_what_differs(cli, untrained, opened):
     find = opened("comparison.html")
     assert texts(find(".settings tr")) == ["Key a/out b/out", "mean 10.0, 20.0 -20.0, -10.0"]
     assert texts(find(".verdicts .verdict")) == ["holds", "fails"]
+    assert find(".changed")[0].text.startswith("The estimate has crossed the limit, from 1")
     assert texts(find(".metrics .clear")) == ["change −30.000 [−30.000, −30.000], over 5 seeds"]
     assert len(find(".runs tbody tr")) == 20
 
@@ -112,7 +285,8 @@ def picture(runs, figure):
 claim = mi.Claim(TEXT, TEXT, TEXT, lambda runs: mi.Finding("holds", note=TEXT))
 def label(run):
     return {{TEXT: TEXT}}
-STUDY = mi.Study(descent, [label], [picture], [claim], lambda runs: {{TEXT: [TEXT]}})
+about = mi.About(TEXT, TEXT, "", TEXT, lambda runs: TEXT, {{TEXT: TEXT}}, {{TEXT: TEXT}})
+STUDY = mi.Study(descent, [label], [picture], [claim], lambda runs: {{TEXT: [TEXT]}}, about=about)
 """
     )
     assert cli("run", toy, "--out=<b>one", f"--sweep.task.label={MARKUP}")[0] == 0
@@ -120,7 +294,8 @@ STUDY = mi.Study(descent, [label], [picture], [claim], lambda runs: {{TEXT: [TEX
     cli("report", "<b>one", "two")
     find = opened("comparison.html")
     assert (browser.title, len(find("img")), find("b")) == ("<b>one against two", 2, [])
-    for place in (".settings", ".claims", "figcaption", "details", ".runs thead", ".runs tbody"):
+    places = ".settings .paper .finding .terms .claims .published figcaption .summary"
+    for place in (*places.split(), "#sweep-1 h1", ".runs thead", ".runs tbody"):
         assert MARKUP in find(place)[0].text
 
 

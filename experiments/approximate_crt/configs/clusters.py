@@ -34,10 +34,10 @@ STUDY = mi.Study(
         *(mi.Measure(each, version=1) for each in (substitution, mechanism, damage, pictures)),
     ],
     figures=[
+        clusters.contributions,
         clusters.census,
         clusters.neurons,
         clusters.cayley_graphs,
-        clusters.contributions,
         clusters.ablation_and_noise,
         clusters.phases,
     ],

@@ -62,24 +62,39 @@ def cayley_graphs(runs: mi.Runs, figure: Figure) -> None:
         figure.colorbar(dots, label="steps from 0")
 
 
-@titled("Each cluster's logits, and their sum. Adding 2 to both operands moves them by 4", 0.75)
-def contributions(runs: mi.Runs, figure: Figure) -> None:
+@titled("The classes that each cluster raises, and those that all of them raise", 0.55)
+def contributions(runs: mi.Runs, figure: Figure) -> str:
+    """A row is one cluster's logits for one sum. Its filled dots, the third of the classes that it
+    raises most, are an approximate coset. Circled in the last row are the classes that are filled
+    in every row above. Adding 2 to both operands (right) moves the whole picture by 4.
+    """
     table = solved(runs, "votes")[0]
-    chosen = first_run(table[table[MODULUS] == table[MODULUS].max()])
-    votes, n = stored(runs, chosen, "contributions")[:8], chosen[MODULUS].iloc[0]
-    total = stored(runs, chosen, "contributions").sum(axis=0)
-    names = [*(f"f = {f}" for f in chosen["frequency"][:8]), "sum"]
+    chosen = first_run(table[table[MODULUS] == table[MODULUS].min()])
+    votes, n = stored(runs, chosen, "contributions"), chosen[MODULUS].iloc[0]
+    names, classes = [*(f"f = {f}" for f in chosen["frequency"][:8]), "sum"], np.arange(n)
     axes = figure.subplots(len(names), 2, sharex=True, sharey="row")
+    blue, red = mi.plot.PALETTE[:2]
     for side, column in enumerate(axes.T):
-        a, b = np.add(EXAMPLE_PAIR, side * SHIFT) % n
-        for ax, values in zip(column, [*votes, total], strict=True):
-            ax.plot(values[side], ".-", lw=0.5, ms=3, label="logit")
-            ax.axvline((a + b) % n, color=mi.plot.PALETTE[1], lw=0.8, label="the answer")
-        column[0].set_title(f"{a} + {b} mod {n}, seed {chosen['seed'].iloc[0]}")
+        (a, b), own = np.add(EXAMPLE_PAIR, side * SHIFT) % n, votes[:, side]
+        raised = own >= np.quantile(own, 2 / 3, axis=1, keepdims=True)
+        for ax, values, is_raised in zip(column[:-1], own, raised, strict=False):
+            ax.vlines(classes[is_raised], 0, values[is_raised], color=blue, lw=0.6)
+            ax.plot(classes[is_raised], values[is_raised], "o", color=blue, ms=2.5, label="raised")
+            rest = classes[~is_raised], values[~is_raised]
+            ax.plot(*rest, "o", color="0.72", ms=1.5, label="other classes")
+        total, in_all = own.sum(axis=0), raised[: len(names) - 1].all(axis=0)
+        column[-1].plot(classes, total, "o", color="0.45", ms=1.5)
+        circled = classes[in_all], total[in_all]
+        column[-1].plot(*circled, "o", color="black", mfc="none", ms=6, label="raised by every one")
+        for ax in column:
+            ax.axvline((a + b) % n, color=red, lw=0.8, zorder=0, label="the answer")
+            ax.margins(y=0.2)
+        column[0].set_title(f"{a} + {b} mod {n}")
         column[-1].set_xlabel("class c")
     for ax, name in zip(axes[:, 0], names, strict=True):
-        ax.set_ylabel(name)
-    mi.plot.legend_below(figure, axes[0, 0])
+        ax.set_ylabel(f"{name}\nlogit")
+    mi.plot.legend_below(figure, axes[0, 0], axes[-1, 0])
+    return f"It is seed {chosen['seed'].iloc[0]}, the lowest that is solved at the smallest modulus"
 
 
 @titled("Damage to one cluster at a time, in solved runs", aspect=0.6)

@@ -20,8 +20,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@titled("Means over seeds. R² and K are of solved runs, and blank where there are none", 0.85)
+@titled("Where networks solve the task, and how simple their neurons are there", 0.8)
 def heat_maps(runs: mi.Runs, figure: Figure) -> None:
+    """A cell is a learning rate and a penalty, and holds a mean over seeds. The top row is the
+    share of runs that are solved. Below it are the fit of a sinusoid and the number of clusters in
+    the solved runs, hatched where there are none.
+    """
     table = finished(runs)
     table = table.assign(solved=table["accuracy"] == 1)
     kept = only_solved(table)[0]
@@ -36,6 +40,7 @@ def heat_maps(runs: mi.Runs, figure: Figure) -> None:
         for ax, depth in zip(axes, depths, strict=True):
             cells = _cells(source[source[DEPTH] == depth], table, metric, "mean")
             image = ax.imshow(cells, origin="lower", aspect="auto", vmin=low, vmax=high)
+            ax.patch.set(hatch="////", edgecolor="0.85", linewidth=0)
         figure.colorbar(image, ax=axes, label=name)
         _label_axes(axes[0], cells)
     for column, depth in zip(grid.T, depths, strict=True):

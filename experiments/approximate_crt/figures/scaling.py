@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import required
+from mechinterp.evidence import NoDataError, finished, required
 
-from ..growth import LAWS, fit
+from ..growth import REPORTED_SLOPES, fit
 from ..selection import only_solved, solved, titled
-from ..series import series
+from ..series import BY_MODULUS, series
 from ..task import DEPTH, MODULUS, WIDTH
 from .parts import LEGEND, label_values, runs_and_mean
 
@@ -19,26 +20,47 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@titled("The number of clusters against the modulus, with rival laws", aspect=0.45)
-def by_modulus(runs: mi.Runs, figure: Figure) -> None:
-    table = required(only_solved(series(runs, "modulus"))[0], "No run reached 100%.")
-    rows, at = table[[MODULUS, "n_clusters"]].to_numpy(float), table.groupby(MODULUS)["n_clusters"]
-    n = np.geomspace(rows[:, 0].min(), rows[:, 0].max(), 100)
-    for ax, scale in zip(figure.subplots(1, 2, sharey=True), ("log", "linear"), strict=True):
-        label = "mean ± standard deviation of solved runs"
-        ax.errorbar(at.mean().index, at.mean(), at.std(), fmt="ko", ms=3, lw=0.8, label=label)
-        for (law, function), dashes in zip(LAWS.items(), ("-", "--", "-.", ":"), strict=True):
-            intercept, slope, r_squared, error = fit(law, rows)
-            label = f"{law.replace('_', ' ')}: R² {abs(r_squared):.2f}, RMS error {error:.2f}"
-            ax.plot(n, intercept + slope * function(n), dashes, label=label)
-        ax.set(xlabel=f"modulus n, {scale} scale", xscale=scale)
-    label_values(figure.axes[0], table[MODULUS])
-    figure.axes[0].set_ylabel("clusters K")
-    mi.plot.legend_below(figure, ax, columns=2)
+@titled("The number of clusters against the modulus", aspect=0.45)
+def by_modulus(runs: mi.Runs, figure: Figure) -> str:
+    """Points are means over solved runs, with one standard deviation. The solid line is our
+    logarithmic fit to K. The dashed one has the slope that is reported for the paper, and is drawn
+    through our mean, since we do not know its intercept.
+    """
+    names = [name for name in BY_MODULUS if name in set(finished(runs)["series"])]
+    tables = {name: only_solved(series(runs, name))[0] for name in names}
+    tables = {name: table for name, table in tables.items() if len(table)}
+    if not tables:
+        raise NoDataError("No run of a sweep over moduli reached 100%.")
+    figure.set_figheight(figure.get_figheight() * (1.5 if len(tables) > 2 else 1))
+    rows, columns = (2, 2) if len(tables) > 2 else (1, len(tables))
+    axes = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    blue, red = mi.plot.PALETTE[:2]
+    for ax, (name, table) in zip(axes, tables.items(), strict=False):
+        for count, label, style in (
+            ("n_frequencies", "the plain count", {"fmt": "s", "color": "0.65", "mfc": "white"}),
+            ("n_clusters", "clusters K", {"fmt": "o", "color": blue}),
+        ):
+            at = table.groupby(MODULUS)[count]
+            ax.errorbar(at.mean().index, at.mean(), at.std(), ms=3.5, lw=0.8, label=label, **style)
+        means = table.groupby(MODULUS)["n_clusters"].mean()
+        intercept, slope, _, _ = fit("logarithmic", table[[MODULUS, "n_clusters"]].to_numpy(float))
+        n, reported = means.index.to_numpy(float), REPORTED_SLOPES.get(name, REPORTED_SLOPES["mlp"])
+        ax.plot(n, intercept + slope * np.log(n), color=blue, lw=1, label="our fit")
+        theirs = means.mean() + reported * (np.log(n) - np.log(n).mean())
+        ax.plot(n, theirs, "--", color=red, lw=1, label="the paper's slope")
+        ax.set_title(f"{BY_MODULUS[name]}: slope {slope:.2f}, against {reported}")
+        ax.set(xscale="log", xlabel="modulus n", ylabel="frequencies")
+        ax.label_outer()
+    axes[0].set_ylim(bottom=0)
+    label_values(axes[0], pd.concat(tables.values())[MODULUS])
+    mi.plot.legend_below(figure, axes[0])
+    used = pd.concat(tables.values())["run_id"].nunique()
+    offered = finished(runs)["series"].isin(names).sum()
+    return f"It has the {used:,} solved runs, of {offered:,} in the sweeps over moduli"
 
 
 @titled("Width: the number of clusters, and how well sinusoids fit", aspect=0.4)
-def by_width(runs: mi.Runs, figure: Figure) -> None:
+def by_width(runs: mi.Runs, figure: Figure) -> str:
     table, (left, right) = series(runs, "width"), figure.subplots(1, 2)
     runs_and_mean(left, table, WIDTH, "n_clusters", log=True)
     fits = {"median_r_squared": "one sinusoid", "two_sine_r_squared": "two sinusoids"}
@@ -52,20 +74,22 @@ def by_width(runs: mi.Runs, figure: Figure) -> None:
     right.set_title("median, and 10% to 90% of seeds")
     label_values(right, table[WIDTH])
     mi.plot.legend_below(figure, left, right, title="Lines are of solved runs")
+    return only_solved(table)[1]
 
 
 @titled("Depth: the first layer's clusters, and how well sinusoids fit", aspect=0.4)
-def by_depth(runs: mi.Runs, figure: Figure) -> None:
+def by_depth(runs: mi.Runs, figure: Figure) -> str:
     names = {"n_clusters": "clusters K", "median_r_squared": "median R² of live neurons"}
     table = series(runs, "depth")
     for ax, (metric, name) in zip(figure.subplots(1, 2), names.items(), strict=True):
         runs_and_mean(ax, table, DEPTH, metric)
         ax.set(xlabel="hidden layers", ylabel=name)
     mi.plot.legend_below(figure, ax, title=LEGEND)
+    return only_solved(table)[1]
 
 
 @titled("The margin against the number of clusters, in solved runs with one hidden layer", 0.45)
-def margins(runs: mi.Runs, figure: Figure) -> None:
+def margins(runs: mi.Runs, figure: Figure) -> str:
     table, ax = solved(runs)[0], figure.subplots()
     table = required(table[table["series"] == "modulus"], "No run of the modulus series is solved.")
     for n, rows, colour in mi.plot.coloured(table, MODULUS):
@@ -76,3 +100,4 @@ def margins(runs: mi.Runs, figure: Figure) -> None:
     mi.plot.legend_below(
         figure, ax, columns=7, title="A dot for each run, and a line through the means"
     )
+    return f"It has the {len(table):,} solved MLPs of the sweep over moduli"

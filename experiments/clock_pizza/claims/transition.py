@@ -82,8 +82,12 @@ def _boundary(runs: mi.Runs, metric: str) -> Evidence:
     if len(round_ones := circular(table)):
         among = boundaries.position(round_ones, metric)
         note += (
-            f" Among the {len(round_ones)} circular ones it is {among.value:.3f}, against the "
-            f"authors' {boundaries.AUTHORS_AT_128[metric]}."
+            (
+                f" Among the {len(round_ones)} circular ones it is {among.value:.3f}, against the "
+                f"authors' {boundaries.AUTHORS_AT_128[metric]}."
+            )
+            .replace("-", "−")
+            .replace("nan", "undefined")
         )
     where = f"At p = {finished(runs)['task.modulus'].max()} and width 128."
     return Evidence(boundaries.position(table, metric), len(table), f"{where} {note}")
@@ -146,7 +150,7 @@ PHASE = [
     *(
         claim(
             f"{name}_boundary_is_the_authors",
-            f"By {label}, Pizzas give way to Clocks at the authors' attention rate.",
+            f"By {label}, Pizzas give way to Clocks within {_SAME_BOUNDARY} of the authors' rate.",
             "the rate at which a logistic fit to the Pizza label crosses a half",
             partial(_boundary, metric=metric),
             above=boundaries.AUTHORS_SOLVED_AT_128[metric] - _SAME_BOUNDARY,

@@ -27,9 +27,9 @@ STUDY = mi.Study(
     task=transformer_task,
     measures=[mi.Measure(each, version=1) for each in MEASURES],
     figures=[
+        isolation.pizza_circles,
         mechanism.gradients,
         examples.correct_logits,
-        isolation.pizza_circles,
         isolation.clock_circles,
         isolation.angle_doubling,
         mechanism.variance_explained,

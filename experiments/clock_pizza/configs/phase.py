@@ -15,7 +15,7 @@ import mechinterp as mi
 
 from .. import answers
 from ..claims.transition import PHASE
-from ..figures import examples, phase
+from ..figures import examples, phase, transition
 from ..measures.algorithm import algorithm, circle_table, pictures
 from ..settings import ATTENTION_RATE, WIDTH, published, shrink, spread_rates
 from ..task import transformer_task
@@ -24,8 +24,8 @@ STUDY = mi.Study(
     task=transformer_task,
     measures=[mi.Measure(each, version=1) for each in (algorithm, pictures, circle_table)],
     figures=[
-        phase.transition,
-        phase.phase_diagram,
+        transition.transition,
+        transition.phase_diagram,
         phase.two_metrics,
         phase.circularity,
         phase.learning_curves,

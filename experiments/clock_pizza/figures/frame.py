@@ -64,6 +64,12 @@ def first_seed(table: pd.DataFrame) -> pd.Series[Any]:
     return (kept if len(kept) else table).sort_values("seed", kind="stable").iloc[0]
 
 
+def most_circular(table: pd.DataFrame) -> pd.Series[Any]:
+    """The paper's examples are circular. This is the most circular run, solved if any is."""
+    kept = solved(table)
+    return (kept if len(kept) else table).sort_values(CIRCULARITY, ascending=False).iloc[0]
+
+
 def spaced(values: Sequence[Any], count: int) -> list[Any]:
     indices = np.linspace(0, len(values) - 1, min(count, len(values))).round().astype(int)
     return [values[index] for index in indices]

@@ -23,12 +23,12 @@ from ..repeats import summary
 STUDY = mi.Study(
     measures=[mi.Measure(ablations, version=2)],
     figures=[
+        linear.three_factors,
         linear.double_descent,
         linear.no_small_singular_values,
         linear.projected_test_points,
         linear.no_residuals,
         linear.bias_and_variance,
-        linear.three_factors,
         linear.ridge,
     ],
     claims=ABLATIONS,

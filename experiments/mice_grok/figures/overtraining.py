@@ -13,12 +13,11 @@ from mechinterp.evidence import NoDataError, finished, required
 
 from ..conditions import curves, select
 from ..measures.hidden import SHOWN_OVERLAPS, SHOWN_PROBES
+from ..settings import DROPOUT, FROZEN, LOSS, SCALE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-_SNAPSHOTS_SHOWN = 4
 
 
 def _facts(runs: mi.Runs) -> str:
@@ -59,17 +58,42 @@ def _by_condition(runs: mi.Runs, figure: Figure, labels: dict[str, str], columns
     mi.plot.legend_below(figure, *axes, columns=3, title="Medians, and 10% to 90% of seeds")
 
 
-@titled("Learning after the training set is learned", 0.7)
-def learning(runs: mi.Runs, figure: Figure) -> None:
+@titled("Learning after the training set is learned, under two losses", 0.3)
+def learning(runs: mi.Runs, figure: Figure) -> str:
+    """Lines are medians over seeds, in bands from 10% to 90%. To the right of the dotted line,
+    every run gets all of its training odors right. Probes are held-out nontargets that share one
+    odorant with the target. A row is an initial scale σ.
+    """
     labels = {
-        "train_accuracy": "training accuracy",
-        "target_accuracy": "target accuracy",
-        "probe_accuracy_1": "probe accuracy, overlap 1",
-        "train_loss": "training loss (0 is off the axis)",
-        "probe_loss_1": "probe loss, overlap 1",
-        "fisher_1": "Fisher discriminant, overlap 1",
+        "probe_accuracy_1": "accuracy on probes",
+        "refit_margin": "the hidden layer's margin",
+        "fisher_1": "Fisher's J on probes",
     }
-    _by_condition(runs, figure, labels, 3)
+    by_scale = list(_main(curves(runs)).groupby(SCALE))
+    figure.set_figheight(figure.get_figheight() * (0.25 + 0.85 * len(by_scale)))
+    grid = figure.subplots(len(by_scale), 3, sharex=True, squeeze=False)
+    for axes, (scale, table) in zip(grid, by_scale, strict=True):
+        for ax, (metric, label) in zip(axes, labels.items(), strict=True):
+            for loss, rows, colour in mi.plot.coloured(table, LOSS):
+                dashes = "--" if loss == "hinge" else "-"
+                _curve(
+                    ax, rows, metric, color=colour, linestyle=dashes, label=loss.replace("_", "-")
+                )
+            last = table["saturation_step"].max()
+            ax.axvline(last, color="grey", linestyle=":", label="all are saturated")
+            ax.set(ylabel=label, xlabel="step" if ax in grid[-1] else "")
+        axes[0].set_title(f"σ = {scale:g}", loc="left", weight="bold")
+    mi.plot.legend_below(figure, *grid.flat)
+    used = sum(table["run_id"].nunique() for _, table in by_scale)
+    return f"It has {used:,} of the {len(runs):,} runs. Any others are controls"
+
+
+def _main(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the controls: frozen features if others learn, and all but the least dropout."""
+    for key in (FROZEN, DROPOUT):
+        if key in table:
+            table = table[table[key] == table[key].min()]
+    return table
 
 
 @titled("Margins on the training odors", 0.42)
@@ -108,29 +132,29 @@ def by_overlap(runs: mi.Runs, figure: Figure) -> None:
     mi.plot.legend_below(figure, *grid.flat, columns=6, title="Medians, and 10% to 90% of seeds")
 
 
-@titled("The hidden layer's principal components, refitted at each step, in the first seed", 0.6)
-def hidden_components(runs: mi.Runs, figure: Figure) -> None:
-    groups, stored = _losses(runs), runs.measured("hidden_components")
-    grid = figure.subplots(len(groups), _SNAPSHOTS_SHOWN, sharex=True, sharey=True, squeeze=False)
-    for axes, rows in zip(grid, groups, strict=True):
-        first = rows.sort_values("seed").iloc[0]
-        own = required(stored[stored["run_id"] == first["run_id"]], "There is no snapshot.")
-        chosen = own.iloc[np.linspace(0, len(own) - 1, _SNAPSHOTS_SHOWN).round().astype(int)]
-        settings = finished(runs).set_index("run_id").loc[first["run_id"]]
-        sizes = [1, settings["task.nontargets"], min(SHOWN_PROBES, settings["task.probes"])]
-        names = ["the target", "nontargets", *(f"probes of overlap {j}" for j in SHOWN_OVERLAPS)]
-        for ax, step, scores in zip(axes, chosen["step"], chosen["hidden_components"], strict=True):
-            for name, points, marker in zip(
-                names, np.split(scores, np.cumsum(sizes)), "*o^s", strict=True
-            ):
-                ax.scatter(*points.T, s=70 if marker == "*" else 9, marker=marker, label=name)
-            ax.set(
-                title=f"step {step:,}",
-                xlabel="component 1",
-                ylabel=f"{first['condition']}\ncomponent 2",
-            )
-            ax.label_outer()
-    mi.plot.legend_below(figure, *grid.flat)
+@titled("The hidden layer before training, and after it", 0.42)
+def hidden_components(runs: mi.Runs, figure: Figure) -> str:
+    """Its two principal components, fitted anew at each step and drawn to one scale. An odor is a
+    point. A probe's overlap is the number of odorants that it shares with the target.
+    """
+    first = _losses(runs)[0].sort_values("seed").iloc[0]
+    stored = runs.measured("hidden_components")
+    own = required(stored[stored["run_id"] == first["run_id"]], "There is no snapshot.").iloc[
+        [0, -1]
+    ]
+    settings = finished(runs).set_index("run_id").loc[first["run_id"]]
+    sizes = [1, settings["task.nontargets"], min(SHOWN_PROBES, settings["task.probes"])]
+    names = ["the target", "nontargets", *(f"probes of overlap {j}" for j in SHOWN_OVERLAPS)]
+    axes = figure.subplots(1, 2, sharex=True, sharey=True)
+    for ax, step, scores in zip(axes, own["step"], own["hidden_components"], strict=True):
+        for name, points, marker in zip(
+            names, np.split(scores, np.cumsum(sizes)), "*o^s", strict=True
+        ):
+            ax.scatter(*points.T, s=110 if marker == "*" else 14, marker=marker, label=name)
+        ax.set(title=f"step {step:,}", xlabel="component 1", ylabel="component 2")
+        ax.label_outer()
+    mi.plot.legend_below(figure, *axes)
+    return f"It is the lowest seed under {first['condition']}"
 
 
 ALL = [learning, margins, by_overlap, hidden_components]

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import finished, measured
+from mechinterp.evidence import finished, having, measured
 
+from ..claims.comparing import accuracy_column
 from ..settings import BATCH, DECAY
 from ..shrinkage import LOW, shrinkage
 from ..variants import bounds_of, by_variant, images
@@ -27,7 +28,7 @@ def _facts(runs: mi.Runs) -> str:
     table = finished(runs)
     backbone = "/".join(table["model.backbone"].unique())
     counts = f"{table['step'].max():,} steps; {len(table)} of {len(runs)} runs finished"
-    return f"On {mi.plot.literal(images(runs))}\n{backbone}, {counts}"
+    return f"On {images(runs)}, with a {backbone} for {counts}"
 
 
 titled = functools.partial(mi.evidence.titled, facts=_facts)
@@ -87,63 +88,77 @@ def accuracy(runs: mi.Runs, figure: Figure) -> None:
     _by_method(figure, by_variant(runs), _ACCURACIES)
 
 
-@titled("Through training", 0.75)
+@titled("Through training", 0.4)
 def training(runs: mi.Runs, figure: Figure) -> None:
-    table, axes = by_variant(runs), figure.subplots(2, 2, sharex=True).ravel()
-    labels = {
-        "knn_accuracy": "kNN accuracy",
-        "objective": "each method's own loss",
-        "effective_rank": "effective rank of z",
-        "spread": "spread of z/‖z‖ (0 is collapsed)",
-    }
+    """Lines are medians over seeds, and bars run from 10% to 90%, moved a little sideways. On the
+    left is what has been learned. On the right, a low rank means that the embedding has collapsed.
+    """
+    table, axes = by_variant(runs), figure.subplots(1, 2, sharex=True)
+    labels = {"knn_accuracy": "kNN accuracy", "effective_rank": "effective rank of the embedding"}
+    groups = mi.plot.coloured(table, "variant")
     for ax, (metric, label) in zip(axes, labels.items(), strict=True):
         values = runs.curves.pivot_table(metric, "run_id", "step")
-        for index, (name, rows, colour) in enumerate(mi.plot.coloured(table, "variant")):
+        for index, (name, rows, colour) in enumerate(groups):
             own = values.loc[rows["run_id"]].dropna(axis=1)
-            mi.plot.quantiles(
-                ax,
-                own.columns,
-                own,
-                color=colour,
-                linestyle=_STYLES[index % 4],
-                label=name,
-                shade=0.12,
-            )
-        ax.set(ylabel=label, xlabel="step" if ax in axes[2:] else "")
+            shift = 0.006 * (index - len(groups) / 2) * own.columns.max()
+            _spread(ax, own.columns + shift, own, index, color=colour, label=name)
+        ax.set(ylabel=label, xlabel="step")
     _untrained(axes[0], table, "knn_accuracy")
-    axes[1].set_yscale("symlog" if table["objective"].max() > 3 else "linear")
-    mi.plot.legend_below(figure, *axes, title="Medians, and 10% to 90% of seeds")
+    mi.plot.legend_below(figure, *axes)
 
 
-@titled("Accuracy against weight decay", 0.55)
+@titled("Accuracy against weight decay", 0.42)
 def by_weight_decay(runs: mi.Runs, figure: Figure) -> None:
+    """Left: medians over seeds, with bars from 10% to 90%. Right: PhiNet's lead over SimSiam in
+    each seed, and its median with a 95% interval. The paper has a lead in the shaded range, where a
+    run's total shrinkage is that of its low decays, and none beyond.
+    """
     table = by_variant(runs)
-    labels = {
-        k: v
-        for k, v in (_ACCURACIES | {"effective_rank": "effective rank of z"}).items()
-        if k in table
-    }
-    sizes = sorted(set(table[BATCH]))
-    low = LOW / shrinkage(table.assign(**{DECAY: 1.0})).mean()
-    figure.set_figheight(figure.get_figheight() * (1 + len(sizes)) / 2)
-    grid = figure.subplots(len(sizes), len(labels), sharex=True, squeeze=False)
-    for axes, size in zip(grid, sizes, strict=True):
-        for ax, (metric, label) in zip(axes, labels.items(), strict=True):
-            for index, (name, rows, colour) in enumerate(mi.plot.coloured(table, "variant")):
-                own = rows[rows[BATCH] == size].pivot_table(metric, "seed", DECAY)
-                if not own.empty:
-                    marker = "os^Dv<>"[index % 7]
-                    mi.plot.quantiles(
-                        ax, own.columns, own, color=colour, marker=marker, ms=4, label=name
-                    )
-            _untrained(ax, table, metric if "accuracy" in metric else "")
-            ax.axvline(low, color="black", linewidth=0.5, label="the paper's low decays end")
-            if table[DECAY].min() > 0:
+    metric, sizes = accuracy_column(table), sorted(set(table[BATCH]))
+    figure.set_figheight(figure.get_figheight() * (0.2 + 0.8 * len(sizes)))
+    grid = figure.subplots(len(sizes), 2, sharex=True, squeeze=False)
+    for (left, right), size in zip(grid, sizes, strict=True):
+        own = having(table, BATCH, size)
+        for index, (name, rows, colour) in enumerate(mi.plot.coloured(own, "variant")):
+            values = rows.pivot_table(metric, "seed", DECAY)
+            _spread(
+                left, values.columns * 1.12 ** (index - 1), values, index, color=colour, label=name
+            )
+        _untrained(left, own, metric)
+        _lead(right, own, metric)
+        left.set_ylabel(_ACCURACIES[metric])
+        for ax in (left, right):
+            if own[DECAY].min() > 0:
                 ax.set_xscale("log", base=2)
             else:
                 ax.set_xscale("symlog", base=2, linthresh=2.0**-20)
-            ax.set(xlabel="weight decay", ylabel=label, title=f"batch {size}")
-    mi.plot.legend_below(figure, *grid.flat, title="Medians, and 10% to 90% of seeds")
+            ax.set(xlabel="weight decay", title=f"batch {size}" if len(sizes) > 1 else "")
+        low, ends = LOW / shrinkage(own.assign(**{DECAY: 1.0})).mean(), left.get_xlim()
+        for ax in (left, right):
+            ax.axvspan(ends[0], max(low, ends[0]), color="#F5E9C8", zorder=0, label="low decays")
+        left.set_xlim(ends)
+    mi.plot.legend_below(figure, *grid.flat)
+
+
+def _spread(ax: Axes, x: Any, values: pd.DataFrame, index: int, **style: Any) -> None:
+    low, median, high = np.nanquantile(values.to_numpy(float), [0.1, 0.5, 0.9], axis=0)
+    marker, dashes = "os^Dv<>"[index % 7], _STYLES[index // 4 % 4]
+    errors = [median - low, high - median]
+    ax.errorbar(x, median, errors, marker=marker, ms=3.5, lw=1, elinewidth=0.7, ls=dashes, **style)
+
+
+def _lead(ax: Axes, table: pd.DataFrame, metric: str) -> None:
+    wide = table.pivot_table(metric, [DECAY, "seed"], "variant").reindex(
+        columns=["PhiNet", "SimSiam"]
+    )
+    leads = (100 * (wide["PhiNet"] - wide["SimSiam"])).dropna().rename("lead").reset_index()
+    ax.scatter(leads[DECAY], leads["lead"], s=8, color="0.6", lw=0, label="one seed")
+    for decay, rows in leads.groupby(DECAY):
+        value, low, high, _ = mi.analysis.median_over_seeds(rows["lead"], rows["seed"])
+        errors = [[value - low], [high - value]]
+        ax.errorbar(1.2 * np.array([decay]), value, errors, fmt="kD", ms=3.5, lw=1, label="median")
+    ax.axhline(0, color="grey", lw=0.6)
+    ax.set_ylabel("PhiNet minus SimSiam, points")
 
 
 @titled("After the last task", 0.35)

@@ -17,7 +17,7 @@ from ..settings import DECAY
 
 _NAMES = {
     "exact": "E: exact",
-    "printed": "P: as we recall it printed",
+    "printed": "P: one factor γ fewer",
     "simsiam": "SimSiam",
     "identity": "g = I",
 }
@@ -49,17 +49,22 @@ def _equilibria(ax: Axes, flow: Flow) -> None:
 
 @titled("Phase portraits of one mode", 0.58, _facts)
 def phase_portraits(runs: mi.Runs, figure: Figure) -> None:
+    """A column is a weight decay ρ. The sink at the origin is collapse. E is the exact flow of the
+    linear model. P is the paper's as we recall it, which we could not check.
+    """
     grid = figure.subplots(2, len(PAPERS_SINKS), sharex=True, sharey="col")
     for axes, form in zip(grid, FORMS, strict=True):
         for ax, decay in zip(axes, PAPERS_SINKS, strict=True):
             flow, reach = Flow(form, decay, _noise(runs)), 6 if decay < 1e-3 else 2.5
-            psi, gamma = np.meshgrid(np.linspace(-0.3, 0.6, 300), np.linspace(-reach, reach, 300))
+            psi, gamma = np.meshgrid(np.linspace(-0.3, 0.6, 302), np.linspace(-reach, reach, 300))
             rates = flow.rates(psi, gamma)
             ax.streamplot(
                 psi, gamma, *rates, color="0.75", density=0.55, linewidth=0.5, arrowsize=0.6
             )
+            # The line ψ = 0 is factored out, since a contour loses it where another runs close by.
+            ax.axvline(0, color=_BLUE, linewidth=1)
             for rate, colour, line, name in zip(
-                rates, (_BLUE, _RED), ("-", "--"), "ψγ", strict=True
+                (rates[0] / psi, rates[1]), (_BLUE, _RED), ("-", "--"), "ψγ", strict=True
             ):
                 ax.contour(psi, gamma, rate, [0], colors=colour, linewidths=1, linestyles=line)
                 ax.plot([], [], line, color=colour, label=f"d{name}/dt = 0")

@@ -29,18 +29,29 @@ def circle(points: ArrayLike, *, annotate: bool = True, ax: Axes | None = None) 
     with style():
         ax = ax or new_axes()
         ax.scatter(xy[:, 0], xy[:, 1], s=8, color=PALETTE[0], linewidths=0)
-        every = math.ceil(len(xy) / _MOST_LABELS)
-        for token in np.argsort(np.arctan2(*xy.T))[every - 1 :: every] if annotate else ():
-            point = xy[token]
-            outward = 6 * point / (np.hypot(*point) or 1)
-            ax.annotate(
-                str(token), point, outward, textcoords="offset points",
-                ha="center", va="center", fontsize=6, color=GREY, in_layout=False,
-            )  # fmt: skip
-        reach = 1.25 * (float(np.abs(xy).max()) or 1)
+        radius = float(np.hypot(*xy.T).max()) or 1
+        if annotate:
+            _number_tokens(ax, xy, radius)
+        reach = radius * (1.4 if annotate else 1.15)
         ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
         ax.set(xlabel="first component", ylabel="second component")
     return ax
+
+
+def _number_tokens(ax: Axes, xy: np.ndarray, radius: float) -> None:
+    """Each number has a sector of its own in a ring around the points, so that none collide."""
+    angles = np.arctan2(xy[:, 1], xy[:, 0]) * _MOST_LABELS / (2 * math.pi)
+    sectors = np.round(angles).astype(int) % _MOST_LABELS
+    for sector in np.unique(sectors):
+        own = np.flatnonzero(sectors == sector)
+        token = own[np.abs(angles - np.round(angles))[own].argmin()]
+        angle = 2 * math.pi * sector / _MOST_LABELS
+        place = (1.27 * radius * math.cos(angle), 1.27 * radius * math.sin(angle))
+        line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.3, "shrinkA": 0, "shrinkB": 1}
+        ax.annotate(
+            str(token), xy[token], place, arrowprops=line, bbox={"pad": 0.5, "visible": False},
+            ha="center", va="center", fontsize=6, color=GREY, in_layout=False,
+        )  # fmt: skip
 
 
 def heatmap(

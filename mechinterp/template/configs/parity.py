@@ -19,7 +19,15 @@ from ..measures import relevant_share
 from ..task import parity_task
 
 STUDY = mi.Study(
-    task=parity_task, measures=[relevant_share], figures=[overview], claims=[finds_the_bits]
+    task=parity_task,
+    measures=[relevant_share],
+    figures=[overview],
+    claims=[finds_the_bits],
+    # For the report and `mechinterp list`. Following a paper, give title, authors and url too.
+    about=mi.About(
+        terms={"relevant bit": "One of the few whose parity is the label."},
+        keys={"task.bits": "In an input", "task.relevant_bits": "That decide the label"},
+    ),
 )
 
 
