@@ -22,6 +22,7 @@ STUDY = image_study([], [by_learning_rate], summary=best_settings)
 
 def get_config(scale: str) -> ConfigDict:
     config = online_settings(scale)
+    del config.seeds  # a count, and these must not be the seeds that are then judged
     config.seeds, config.probe.epochs = range(100, 101 if scale == "quick" else 102), 0
     config.train.eval_every = config.train.get_ref("steps") * 1
     if scale == "quick":
