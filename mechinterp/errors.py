@@ -83,14 +83,25 @@ def require_integer(key: str, value: object, low: int, high: int = 2**31 - 1) ->
 
 @dataclass(frozen=True)
 class Bounds:
-    """The finite values that a real-valued setting may take."""
+    """The finite values that a real-valued setting may take.
+
+    Attributes:
+        low: the least value, which is itself allowed.
+        high: the greatest value.
+        include_high: whether `high` itself is allowed.
+    """
 
     low: float = -math.inf
     high: float = math.inf
     include_high: bool = True
 
     def check(self, key: str, value: object) -> None:
-        """Raise `UsageError`, naming the key, unless the value is a number within these bounds."""
+        """Raise `UsageError` unless a value is a finite number within these bounds.
+
+        Args:
+            key: what the message calls the value, such as "model.dropout".
+            value: what was given, of any type.
+        """
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise UsageError(f"{key} must be a number; got {value!r}.")
         number = float(value)

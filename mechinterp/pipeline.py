@@ -49,11 +49,12 @@ def run(
 
     Args:
         study: `paper/study`, or the path of your own config file.
-        scale: "quick" (the default), "cpu" or "paper".
+        scale: "quick", "cpu" or "paper". By default "quick", or the scale of `init_from`.
         out: the sweep folder, or its gs:// or s3:// address. By default, one under runs/ that is
             named by the fixed settings.
-        seeds: a count, or the seeds themselves.
-        config: values by dotted key. On a swept key this pins the value and drops the axis.
+        seeds: a count N, for 0 to N − 1, or the seeds themselves. By default the study's own.
+        config: values by dotted key, such as {"model.width": 32}. On a swept key this pins the
+            value and drops the axis.
         sweep: axes to add or replace: values by key, or rows by a tuple of tied keys.
         points: a CSV file of points, in place of the study's own sweep.
         where: run only the points that match, by dotted key: a value, a list of values, or a range
@@ -62,10 +63,20 @@ def run(
             parent's seed, settings and weights, and begins at step 0 with a fresh optimiser.
         shard: "I/N", to do and return only part I of N, counting from 0. It draws no figures.
         callback: called as training goes with the new rows of `curves`, one step at a time.
-        memory_gb: the memory limit of each device.
-        runs_per_batch: the most runs in one vmapped group.
+        memory_gb: the memory limit of each device, in GB. By default it follows from the device.
+        runs_per_batch: the most runs in one vmapped group. By default it follows from the memory
+            limit and the device.
         allow_changed_source: resume although an edit has changed the training or a metric.
         progress: show the plan and the progress on standard error.
+
+    Example:
+        >>> runs = mi.run("double_descent/polynomial", seeds=2, out="runs/poly", progress=False)
+        >>> runs.table[["seed", "status", "threshold"]]
+           seed status  threshold
+        0     0   done         15
+        1     1   done         15
+        >>> (runs.folder / "report.html").exists()
+        True
     """
     if init_from is not None and not (isinstance(init_from, Runs) and len(init_from)):
         raise UsageError("init_from must be one or more runs, such as runs.at(step=1000).")

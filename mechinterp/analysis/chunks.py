@@ -84,10 +84,19 @@ def sum_over_chunks(function: Callable[[PyTree], PyTree], examples: PyTree, size
 def over_runs(
     function: Callable[..., PyTree], *stacked: PyTree, chunk_size: int = 8, progress: bool = True
 ) -> PyTree:
-    """`jax.vmap(function)(*stacked)`, compiled once and applied to `chunk_size` runs at a time.
+    """Apply a function of one run to a stack, as `jax.vmap` does, but a few runs at a time.
 
-    The results collect in NumPy arrays, so the device holds one chunk only. Matmuls run at full
-    precision. This is a loop in Python: inside jit, use `jax.vmap` itself.
+    It is compiled once. The results collect in NumPy arrays, so the device holds one chunk only.
+    Matmuls run at full precision. This is a loop in Python: inside jit, use `jax.vmap` itself.
+
+    Args:
+        function: takes one run's part of each of `stacked`, and returns arrays.
+        *stacked: pytrees with the same leading run axis, such as `runs.networks()`.
+        chunk_size: how many runs are computed at a time.
+        progress: show progress on standard error.
+
+    Returns:
+        What `function` returns, with a leading run axis.
     """
     count = _count(stacked, "run", chunk_size)
     size, mapped = min(chunk_size, count), jax.jit(jax.vmap(function))

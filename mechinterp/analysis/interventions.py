@@ -1,11 +1,21 @@
 """Read and change a network's activations and weights.
 
-Every function is pure, is written for one network, and goes through `jax.jit` and `jax.vmap`.
-Most return a new `Network`, so they compose, and leave the old one as it was. `where` is a boolean
-mask that broadcasts against a site's activation without its example axis; by default, all of it.
-`weights` is a path such as "embed/W_E", a pattern such as "*/mlp/W_*", or several.
-`chunk_size` bounds memory and changes no result: where examples may affect each other, or their
-number or order may matter, they are computed all at once.
+Every function is pure, is written for one network, and goes through `jax.jit` and `jax.vmap`;
+`stack` and `over_runs` take one to a population. Most return a new `Network`, so they compose, and
+leave the old one as it was.
+
+Shared args:
+    network: one `Network`, not a stack. It is left as it was.
+    inputs: a batch for the model, with examples on the first axis.
+    site: the name of an activation, such as "blocks.0.mlp.hook_post".
+    sites: a name, a pattern such as "*.hook_post", or several. By default all but those that are
+        made only on request.
+    where: a boolean mask of the entries to change, which broadcasts against the activation without
+        its example axis. By default all of them.
+    weights: a path such as "embed/W_E", a pattern such as "*/mlp/W_*", or several. By default all.
+    chunk_size: how many examples are computed at a time. It bounds memory and changes no result:
+        where examples may affect each other, or their number or order may matter, they are computed
+        all at once.
 """
 
 import zlib
@@ -46,7 +56,11 @@ Names = str | Iterable[str]
 
 
 def stack(networks: Sequence[Network]) -> Network:
-    """Networks of one model and shape as one population, for `over_runs` or `jax.vmap`."""
+    """Join networks into one with a leading run axis, for `over_runs` or `jax.vmap`.
+
+    Args:
+        networks: one or more, all of the same model and shapes.
+    """
     each = [network.replace(index=index) for index, network in enumerate(networks)]
     kinds = [(jax.tree.structure(n), list(map(np.shape, jax.tree.leaves(n)))) for n in each]
     if not kinds or kinds.count(kinds[0]) < len(kinds):
@@ -56,7 +70,7 @@ def stack(networks: Sequence[Network]) -> Network:
 
 
 def outputs(network: Network, inputs: Any, *, chunk_size: int = _CHUNK) -> Any:
-    """`network(inputs)`, for `chunk_size` examples at a time."""
+    """The network's outputs on many inputs, computed a chunk at a time."""
     network.check(inputs)
     return map_examples(network, inputs, chunk_size)
 
@@ -64,7 +78,16 @@ def outputs(network: Network, inputs: Any, *, chunk_size: int = _CHUNK) -> Any:
 def cache(
     network: Network, inputs: Any, sites: Names | None = None, *, chunk_size: int = _CHUNK
 ) -> dict[str, Float[Array, "example ..."]]:
-    """The activations at `sites`, all of them by default. No other is kept beyond its chunk."""
+    """The activations at some sites, by name. No other is kept beyond its chunk.
+
+    Example:
+        >>> model, data = mi.MLP(vocabulary=5, width=8), mi.modular_arithmetic(5)
+        >>> state, _ = mi.first_step(mi.supervised(model, data))
+        >>> network = mi.Network(model, state.params)
+        >>> found = mi.interventions.cache(network, data.inputs, "layers.*")
+        >>> {site: values.shape for site, values in sorted(found.items())}
+        {'layers.0.hook_post': (25, 8), 'layers.0.hook_pre': (25, 8)}
+    """
     network.check(inputs)
     names = sites if sites is None or isinstance(sites, str) else list(sites)
     return dict(map_examples(lambda rows: network.with_sites(rows, names)[1], inputs, chunk_size))
@@ -73,9 +96,11 @@ def cache(
 def gradients(
     network: Network, inputs: Any, metric: Callable[[Any], ArrayLike], sites: Names | None = None
 ) -> dict[str, Float[Array, "example ..."]]:
-    """The gradient of the sum of `metric(outputs)` at `sites`, all of them by default.
+    """The gradient of a metric with respect to the activations at some sites, by name.
 
-    So for a metric with a value an example, each row is the gradient of its own example's.
+    Args:
+        metric: maps the outputs to a number, or to an array, which is summed. So for a metric with
+            a value an example, each row is the gradient of its own example's.
     """
     network.check(inputs)
     names = sites if sites is None or isinstance(sites, str) else list(sites)
@@ -90,9 +115,12 @@ def gradients(
 
 
 def edit(network: Network, site: str, function: Callable[..., Array], *arrays: Any) -> Network:
-    """Put `function(*arrays, activation)` in place of a site's activation, after earlier edits.
+    """The network with a site's activation passed through a function, after earlier edits.
 
-    `arrays` become leaves of the network, so they may be traced, and may differ between runs.
+    Args:
+        function: `function(*arrays, activation)` returns a new activation of the same shape.
+        *arrays: its first arguments. They become leaves of the network, so they may be traced, and
+            may differ between runs.
     """
     network.check()
     step = jax.tree_util.Partial(function, *arrays)
@@ -100,14 +128,27 @@ def edit(network: Network, site: str, function: Callable[..., Array], *arrays: A
 
 
 def zero_ablate(network: Network, site: str, where: Mask = None) -> Network:
-    """Set an activation to zero."""
+    """The network with a site's activation set to zero.
+
+    Example:
+        >>> model, data = mi.MLP(vocabulary=5, width=8), mi.modular_arithmetic(5)
+        >>> state, _ = mi.first_step(mi.supervised(model, data))
+        >>> network = mi.Network(model, state.params)
+        >>> silent = mi.interventions.zero_ablate(network, "layers.0.hook_post")
+        >>> bool(network(data.inputs).any()), bool(silent(data.inputs).any())
+        (True, False)
+    """
     return edit(network, site, _overwrite, _mask(where), None)
 
 
 def mean_ablate(
     network: Network, site: str, inputs: Any, where: Mask = None, *, chunk_size: int = _CHUNK
 ) -> Network:
-    """Set an activation to its mean over `inputs`, taken apart for each position and unit."""
+    """The network with a site's activation set to its mean, for each position and unit apart.
+
+    Args:
+        inputs: the examples that the mean is taken over.
+    """
     network.check(inputs)
     mean = mean_over_examples(lambda x: network.with_sites(x, site)[1][site], inputs, chunk_size)
     return edit(network, site, _overwrite, _mask(where), mean)
@@ -125,7 +166,9 @@ def patch(
 ) -> Any:
     """The outputs on `inputs`, with a site's activation taken from `source_inputs`, row for row.
 
-    The activation comes from the same network, or from `source`: another snapshot, say.
+    Args:
+        source_inputs: as many examples as `inputs`, on which the activation is read.
+        source: the network that it is read from: another snapshot, say. By default `network`.
     """
     donor, mask = network if source is None else source, _mask(where)
     network.check(inputs)
@@ -141,9 +184,11 @@ def patch(
 def project(
     network: Network, site: str, directions: Real[ArrayLike, "... width"], *, remove: bool = False
 ) -> Network:
-    """Keep only the part of an activation's last axis that lies in the span of `directions`.
+    """The network with a site's last axis projected on the span of some directions.
 
-    With `remove`, keep all but that part. The rows of `directions` need not be orthonormal.
+    Args:
+        directions: [direction, width], or one vector. They need not be orthonormal.
+        remove: keep all but the part in their span.
     """
     rows = jnp.atleast_2d(jnp.asarray(directions, float))
     if rows.ndim != 2:
@@ -152,7 +197,11 @@ def project(
 
 
 def prune(network: Network, share: Real[ArrayLike, ""], weights: Names = "*") -> Network:
-    """In each of `weights`, set that share of the entries to zero: the smallest in magnitude."""
+    """The network with the entries of least magnitude set to zero, in each weight apart.
+
+    Args:
+        share: of each weight's entries, from 0 to 1.
+    """
     if isinstance(share, int | float):  # else traced
         Bounds(0, 1).check("The share to prune", share)
 
@@ -166,7 +215,12 @@ def prune(network: Network, share: Real[ArrayLike, ""], weights: Names = "*") ->
 def add_noise(
     network: Network, key: PRNGKeyArray, deviation: Real[ArrayLike, ""], weights: Names = "*"
 ) -> Network:
-    """Add normal noise. A weight's draw depends on `key` and its own path alone."""
+    """The network with normal noise added to its weights.
+
+    Args:
+        key: a random key. A weight's draw depends on it and on its own path alone.
+        deviation: the standard deviation of the noise, in the weights' own units.
+    """
 
     def noisy(path: str, weight: Array) -> Array:
         own_key = jax.random.fold_in(key, zlib.crc32(path.encode()))
@@ -176,7 +230,11 @@ def add_noise(
 
 
 def replace_weights(network: Network, values: Mapping[str, ArrayLike]) -> Network:
-    """Put these arrays in place of the weights at their paths."""
+    """The network with other arrays in place of some weights.
+
+    Args:
+        values: the new arrays by path, such as "embed/W_E", each of the old one's shape.
+    """
     network.check()
     old = by_path(network.params)
     for path, value in values.items():

@@ -11,10 +11,15 @@ _RIDGE = 1e-6  # of the mean variance: enough to ignore dead units and float32 r
 
 
 def linear_probe(activations: ArrayLike, features: ArrayLike, seed: int = 0) -> float:
-    """The held-out R² of an affine map from [example, ...] activations to [example, ...] features.
+    """The held-out R² of an affine map from activations to features.
 
     R² = 1 − Σ(y − ŷ)² / Σ(y − mean y)², pooled over features. The map is fitted by least squares on
     a seeded 80% of the examples and scored on the rest. NaN for constant features.
+
+    Args:
+        activations: [example, ...], with 10 examples or more. The other axes are flattened.
+        features: what is to be read off them, as [example, ...].
+        seed: chooses the examples that are held out.
     """
     x, y = (np.asarray(each, np.float64) for each in (activations, features))
     if len(x) != len(y) or len(x) < 10:

@@ -35,7 +35,14 @@ def at_confidence(level: float) -> Iterator[None]:
 
 
 class Estimate(NamedTuple):
-    """A value with its 95% interval. Without bounds, the interval is NaN below two seeds."""
+    """A value with its 95% interval over seeds.
+
+    Attributes:
+        value: the statistic on all the runs.
+        low, high: the ends of the interval. They are NaN with too few seeds: below two, for a mean
+            without bounds.
+        seeds: the number of distinct seeds behind it.
+    """
 
     value: float
     low: float
@@ -50,7 +57,7 @@ def over_seeds(
     *,
     bounds: tuple[float, float] | None = None,
 ) -> Estimate:
-    """The mean of `values` (a row a run), or another smooth statistic, with an interval over seeds.
+    """The mean over runs, or another smooth statistic, with a 95% interval over seeds.
 
     Give `bounds` wherever the values have them, as (0, 1) for an accuracy. Each seed's runs are
     then averaged first, so that every seed weighs the same, and the interval is Gaffke's (2005):
@@ -63,6 +70,18 @@ def over_seeds(
     freedom (Efron and Tibshirani 1993, chapter 11). For a mean over equal groups it is the usual t
     interval, which is too short for a few skewed or two-peaked values. It does not suit medians.
     With a `statistic` and over 1,000 seeds, they are left out in 1,000 groups.
+
+    Args:
+        values: a number for each run; or, with `statistic`, a row for each.
+        seeds: each run's seed. Runs that share one count as one draw.
+        statistic: a function from some of the rows to a number. By default their mean.
+        bounds: the least and the greatest value that a run could have. Not with `statistic`.
+
+    Example:
+        >>> accuracies = [0.91, 0.95, 0.99, 0.97, 0.93, 0.98]
+        >>> mean = mi.analysis.over_seeds(accuracies, seeds=range(6), bounds=(0, 1))
+        >>> print(f"{mean.value:.3f} [{mean.low:.3f}, {mean.high:.3f}] over {mean.seeds} seeds")
+        0.955 [0.516, 0.981] over 6 seeds
     """
     if statistic and bounds is not None:
         raise UsageError("over_seeds takes `bounds` for a mean only, and not with a `statistic`.")
@@ -155,6 +174,10 @@ def share_over_seeds(flags: ArrayLike, seeds: ArrayLike) -> Estimate:
 
     It is `over_seeds` with bounds of (0, 1), so every seed weighs the same. With one run a seed,
     that is Clopper and Pearson's (1934) interval.
+
+    Args:
+        flags: true or false for each run.
+        seeds: each run's seed. Runs that share one count as one draw.
     """
     return over_seeds(flags, seeds, bounds=(0, 1))
 
@@ -165,6 +188,15 @@ def median_over_seeds(values: ArrayLike, seeds: ArrayLike) -> Estimate:
     Each seed's runs are averaged first. The interval runs from the k-th least of the n seeds to the
     k-th greatest, for the largest k with P(Binomial(n, ½) < k) ≤ 2.5% (Thompson 1936). It is NaN
     below six seeds. It speaks of most seeds, and says nothing of a rare kind of run.
+
+    Args:
+        values: a number for each run.
+        seeds: each run's seed.
+
+    Example:
+        >>> steps = [400, 450, 500, 520, 600, 640, 700, 810, 9000]
+        >>> mi.analysis.median_over_seeds(steps, seeds=range(9))
+        Estimate(value=600.0, low=450.0, high=810.0, seeds=9)
     """
     n = over_seeds(values, seeds).seeds
     if n == 0:
@@ -188,6 +220,12 @@ def bootstrap_over_seeds(
 
     Seeds are resampled with all their runs. A resample in which the statistic is NaN counts against
     both ends, so the interval is NaN if it is undefined in more than 2.5% of them.
+
+    Args:
+        values: a number or a row for each run.
+        seeds: each run's seed.
+        statistic: a function from some of the rows to a number, such as `np.median`.
+        resamples: how many to draw. They are seeded, so the result repeats.
     """
     rows = np.asarray(values, np.float64)
     n = over_seeds(rows, seeds, len).seeds

@@ -20,7 +20,12 @@ _FAR = 20  # as the logarithm of a hazard ratio
 
 
 class LogRank(NamedTuple):
-    """A `hazard_ratio` above 1 means that the first runs arrive sooner than the second."""
+    """Whether two sets of runs arrive at different rates, as `Times.log_rank` finds.
+
+    Attributes:
+        p_value: two-sided, against equal rates.
+        hazard_ratio: with its 95% interval. Above 1, the first runs arrive sooner than the second.
+    """
 
     p_value: float
     hazard_ratio: Estimate
@@ -28,9 +33,12 @@ class LogRank(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Times:
-    """When each run got somewhere. `table` has its `seed`, its `step`, and whether it `arrived`.
+    """When each run reached a level, as `time_to` finds.
 
-    One that did not is censored: all that is known is that it takes longer than its `step`.
+    A run that did not is censored: all that is known is that it takes longer than its `step`.
+
+    Attributes:
+        table: a row a run, with its `seed`, its `step`, and whether it `arrived`.
     """
 
     table: pd.DataFrame
@@ -89,12 +97,15 @@ class Times:
         )
 
     def log_rank(self, other: Times) -> LogRank:
-        """Whether these runs arrive at another rate than those (Mantel 1966).
+        """Test whether these runs arrive at another rate than some others (Mantel 1966).
 
         With O these runs' arrivals, and E and V their mean and variance at a given hazard ratio,
         z = (O − E)/√V is standard normal. The p-value is that of a ratio of 1. The estimate is the
         ratio at which z = 0 (Cox 1972), and the interval has those that z does not reject. It is
         infinite if all of these arrive before any of those. The two are taken as independent.
+
+        Args:
+            other: the times of the runs to compare with.
         """
         own, others = (each.table[["step", "arrived"]].to_numpy(float) for each in (self, other))
         steps = np.unique([*own[:, 0], *others[:, 0]])
@@ -114,14 +125,29 @@ class Times:
 
 
 def time_to(curves: Any, metric: str, level: float, *, falling: bool = False) -> Times:
-    """The first evaluated step of each run with `metric` ≥ `level`; or ≤, if it is `falling`.
+    """The first evaluated step at which each run's metric reaches a level.
 
     The time to grok is `time_to(runs, "test_accuracy", 0.99).median`. A run that never gets there
     is censored at its last step. One that diverged never will, so it waits until the last of all.
 
     Args:
         curves: `Runs`, a `Run`, what `train` returns, or a table with a row a run and `step`.
-        metric, level, falling: as above.
+        metric: a column of the curves, such as "test_accuracy".
+        level: a run arrives once its metric is at least this.
+        falling: it arrives once the metric is at most `level` instead, as for a loss.
+
+    Example:
+        >>> import pandas as pd
+        >>> curves = pd.DataFrame(
+        ...     {
+        ...         "seed": [0, 0, 1, 1, 2, 2],
+        ...         "step": [100, 200] * 3,
+        ...         "test_accuracy": [1.0, 1.0, 0.4, 1.0, 0.1, 0.2],
+        ...     }
+        ... )
+        >>> times = mi.analysis.time_to(curves, "test_accuracy", 0.99)
+        >>> times.median.value, times.censored
+        (200.0, 1)
     """
     Bounds().check("The level", level)
     if hasattr(type(curves), "objective"):  # one run
@@ -151,10 +177,15 @@ def time_to(curves: Any, metric: str, level: float, *, falling: bool = False) ->
 
 
 def steps_to_reach(curves: pd.DataFrame, metric: str, level: float) -> float:
-    """The first evaluated step of one run's curves with `metric` ≥ `level`. NaN if there is none.
+    """The first evaluated step at which one run's metric reaches a level, or NaN if none does.
 
     A NaN is a censored time, not a missing one: a mean that skips it is too short. `time_to` sums
     up many runs.
+
+    Args:
+        curves: one run's, with a row for each `step`.
+        metric: a column of them, such as "test_accuracy".
+        level: the least value that counts.
     """
     require_columns(curves, "step", metric)
     if not curves["step"].is_unique:

@@ -22,9 +22,12 @@ def gradients(
     by: Axes = (),
     steps: Steps = None,
 ) -> Table:
-    """The metric's gradient on each slice: `gradient` is its sum, and `norm` its Euclidean norm.
+    """A metric's gradient on each slice of some sites.
 
     `mechinterp.interventions.gradients` gives the arrays themselves.
+
+    Returns:
+        A row a slice, with the sum of its entries as `gradient`, and their Euclidean `norm`.
     """
     mean = as_mean(metric)
 
@@ -55,9 +58,15 @@ def attribution_patching(
     """`activation_patching` to first order, from one backward pass for all the rows.
 
     With a the activation and a′ the source's, `effect` is Σ (a′ − a) · ∂metric/∂a over the slice
-    (Nanda 2023). With `integration_steps`, the gradient is its mean at that many midpoints of the
-    line from a to a′: integrated gradients (Sundararajan et al. 2017). A site's rows then add up
-    to the effect of patching all of it, and each site costs that many passes.
+    (Nanda 2023).
+
+    Args:
+        integration_steps: if given, the gradient is its mean at that many midpoints of the line
+            from a to a′: integrated gradients (Sundararajan et al. 2017). A site's rows then add up
+            to the effect of patching all of it, and each site costs that many passes.
+
+    Returns:
+        A row a slice, with `effect` and `share` as in `activation_patching`.
     """
     require_alike(inputs, source_inputs)
     mean = as_mean(metric)

@@ -34,8 +34,14 @@ def direct_attribution(
 
     A part p has the `effect` Σ p · ∂metric/∂r, with the last norm's scale held. The row "biases" is
     the metric at r − Σ p. For a metric that is linear in the logits, the rows add up to it exactly.
-    By default the parts are the embeddings, heads and MLPs. For another model, name the `parts`,
-    the site `onto` which they are summed, and any later sites to hold `frozen`.
+
+    Args:
+        parts: the sites that write to r, as names or patterns. By default the embeddings, heads and
+            MLPs, by TransformerLens's names.
+        onto: the site that is r. By default the last `hook_resid_post`.
+        frozen: sites after r that are held at their values. By default the last norm's scale.
+        by: the axes along which a part is split into rows, as in `activation_patching`. A part that
+            has no heads is not split by "head".
     """
     mean = as_mean(metric)
 
@@ -77,7 +83,11 @@ def logit_lens(
 ) -> Table:
     """The metric's `value` if each site's stream were the final one (nostalgebraist 2020).
 
-    For another model, name the `sites`, and the site `onto` which each is put.
+    Args:
+        sites: the streams to read, as names or patterns. By default the residual stream at the
+            start and after each attention and MLP, by TransformerLens's names.
+        onto: the site of the final stream, where each is put. By default the last
+            `hook_resid_post`.
     """
     mean = as_mean(metric)
 
@@ -98,10 +108,15 @@ def logit_lens(
 
 
 def loss_by_position(networks: Networks, sequences: Any, *, steps: Steps = None) -> Table:
-    """The cross-entropy on the token at each position, as a mean over the `examples` that score it.
+    """The mean cross-entropy on the token at each position.
 
-    `sequences` are tokens, or a pair of them and a loss mask, as `next_token` takes. The model
-    does not see that mask, so pad on the right.
+    Args:
+        sequences: tokens [example, position], or a pair of them and a loss mask, as `next_token`
+            takes. The model does not see that mask, so pad on the right.
+
+    Returns:
+        A row for each `position` from 1, with its `loss` and the number of `examples` that score
+        it.
     """
     inputs, labels = shifted(sequences)
 

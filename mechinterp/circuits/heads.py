@@ -28,8 +28,12 @@ def head_scores(
     - `duplicate_token`: t[j] = t[i], for j < i.
     - `induction`: t[j − 1] = t[i].
 
-    The last two are NaN unless tokens repeat. `queries` is a mask [example, position] of those to
-    count. For another model, name the `sites` that hold patterns [example, head, query, key].
+    The last two are NaN unless tokens repeat.
+
+    Args:
+        inputs: tokens [example, position], or a pair of them and a padding mask.
+        sites: those that hold attention patterns [example, head, query, key], as names or patterns.
+        queries: a mask [example, position] of the queries to count. By default all.
     """
     tokens, is_token = tokens_and_mask(inputs)
     if queries is not None and (

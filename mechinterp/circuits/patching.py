@@ -40,8 +40,23 @@ def activation_patching(
 ) -> Table:
     """Run on `inputs`, with one slice of one site at a time taken from a run on `source_inputs`.
 
-    `effect` is metric(patched) − metric(unpatched). `share` is that over metric(source) −
-    metric(unpatched): 1 where the slice alone carries the whole difference.
+    Returns:
+        A row a slice. `effect` is metric(patched) − metric(unpatched). `share` is that over
+        metric(source) − metric(unpatched): 1 where the slice alone carries the whole difference.
+
+    Example:
+        >>> model, data = mi.MLP(vocabulary=5, width=8), mi.modular_arithmetic(5)
+        >>> state, _ = mi.first_step(mi.supervised(model, data))
+        >>> table = mi.circuits.activation_patching(
+        ...     mi.Network(model, state.params),
+        ...     "hook_embed",
+        ...     inputs=data.inputs[:5],  # a = 0
+        ...     source_inputs=data.inputs[5:10],  # a = 1, and the same b
+        ...     metric=lambda logits: logits[:, 0],
+        ...     by="position",
+        ... )
+        >>> table["share"].abs().round(2).tolist()  # all of the difference is at a's position
+        [1.0, 0.0]
     """
     require_alike(inputs, source_inputs)
     mean = as_mean(metric)
@@ -81,8 +96,18 @@ def path_patching(
 
     As in Wang et al. (2023), one pass patches the sender with the `frozen` sites held as they were,
     and reads the receiver. A second pass patches the receiver alone with what was read.
-    `frozen` is by default every head and MLP but those that hold the sender and the receiver.
-    `receiver_by` splits the receiver too, into columns such as `receiver_head`.
+
+    Args:
+        senders: the sites where paths begin, as names or patterns. `by` splits them.
+        receiver: the one site where they end.
+        receiver_by: splits the receiver as `by` does a sender, into columns such as
+            `receiver_head`.
+        frozen: the sites on the indirect paths. By default every head and MLP but those that hold
+            the sender and the receiver.
+
+    Returns:
+        A row for each slice of a sender and of the receiver, with `effect` and `share` as in
+        `activation_patching`.
     """
     require_alike(inputs, source_inputs)
     mean = as_mean(metric)

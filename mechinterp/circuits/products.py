@@ -35,9 +35,16 @@ class _Heads(NamedTuple):
 def qk_circuit(
     networks: Networks, tokens: Sequence[int] | None = None, *, steps: Steps = None
 ) -> Table:
-    """W_E W_Q W_Kᵀ W_Eᵀ / √(head size): a `query_token`'s score for a `key_token`, as `value`.
+    """Each head's attention score between every two tokens, from the weights alone.
 
-    `tokens` are all by default, and at most 512. With rotary positions it is that at distance 0.
+    The `value` of a `query_token` for a `key_token` is W_E W_Q W_Kᵀ W_Eᵀ / √(head size) (Elhage et
+    al. 2021). With rotary positions it is that at distance 0.
+
+    The weights need TransformerLens's names. A norm's gain and centring are folded in; its scale
+    and all biases are left out.
+
+    Args:
+        tokens: those to tabulate, at most 512. By default the whole vocabulary.
     """
 
     def rows_of(network: Network) -> Rows:
@@ -55,9 +62,13 @@ def qk_circuit(
 def ov_circuit(
     networks: Networks, tokens: Sequence[int] | None = None, *, steps: Steps = None
 ) -> Table:
-    """W_E W_V W_O W_U: the `value` that a `source_token` adds to an `output_token`'s logit.
+    """What each head adds to each logit by attending to each token, from the weights alone.
 
-    `tokens` are all by default, and at most 512. A head that copies has a large diagonal.
+    The `value` of a `source_token` for an `output_token` is W_E W_V W_O W_U (Elhage et al. 2021). A
+    head that copies has a large diagonal. Norms are treated as in `qk_circuit`.
+
+    Args:
+        tokens: those to tabulate, at most 512. By default the whole vocabulary.
     """
 
     def rows_of(network: Network) -> Rows:
@@ -80,6 +91,8 @@ def composition_scores(networks: Networks, *, steps: Steps = None) -> Table:
 
     Each is ‖AB‖ / (‖A‖ ‖B‖) in Frobenius norms, where A is the sender's W_V W_O, and B the
     receiver's W_Q W_Kᵀ, its transpose, or its W_V W_O. Random weights give about 1/√width.
+
+    This is read from the weights alone (Elhage et al. 2021). Norms are treated as in `qk_circuit`.
     """
 
     def rows_of(network: Network) -> Rows:

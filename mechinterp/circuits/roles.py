@@ -21,9 +21,12 @@ _LABELS = (
 def head_roles(
     scores: pd.DataFrame, threshold: float = 0.5, kinds: Sequence[str] = _KINDS
 ) -> pd.DataFrame:
-    """`head_scores` with a `role`: the kind that a head scores highest in, from `threshold` up.
+    """Give each head a `role`: the kind of attention that it scores highest in.
 
-    Any other head has the role "other". `kinds` may name columns of your own.
+    Args:
+        scores: the table of `head_scores`. The result is a copy with one more column.
+        threshold: the least score that earns a role. Any other head has the role "other".
+        kinds: the columns that compete. They may be columns of your own.
     """
     Bounds().check("The threshold", threshold)
     require_columns(scores, "layer", "head", *kinds)
@@ -41,11 +44,21 @@ def by_role(
 ) -> pd.DataFrame:
     """Sum up a table that has a row a head, with each head's role in place of its number.
 
-    In each network, `column` is summed over a layer's heads of one role; or averaged, without
-    `total`. `value`, `low` and `high` are the mean of that and its 95% interval, over the `seeds`
-    that have such a head; `bounds` are as in `over_seeds`. `prevalence`, with its own interval,
-    is the share of all seeds that have one. A `receiver_head` gets a role too. Roles from one
-    step serve a table of many.
+    A `receiver_head` gets a role too.
+
+    Args:
+        table: one with the columns `layer` and `head`, as from patching with `by="head"`.
+        roles: the table of `head_roles` for the same runs. Roles from one step serve a table of
+            many.
+        column: the one to sum up.
+        bounds: the least and the greatest value that a network's result could have, as in
+            `over_seeds`.
+        total: in each network, sum over a layer's heads of one role. If false, average them.
+
+    Returns:
+        A row for each layer, role and other label. `value`, `low` and `high` are the mean and its
+        95% interval, over the `seeds` that have such a head. `prevalence`, with its own interval,
+        is the share of all seeds that have one.
     """
     require_columns(table, "layer", "head", column)
     rows = _with_roles(table, roles)

@@ -30,8 +30,11 @@ class Augmentation:
 
     Args:
         least_area: the smallest share of an image that a random crop keeps.
-        mirror, colour, grey, blur: the probability of each change.
-        zoom: of the clean view.
+        mirror: the probability of a flip from left to right.
+        colour: the probability of a random change of brightness, contrast, saturation and hue.
+        grey: the probability of turning an image grey.
+        blur: the probability of a Gaussian blur, with a deviation of 0.1 to 2 pixels.
+        zoom: how much larger than the clean view an image is made, before its centre is cut out.
         interpolation: "linear" or "cubic", for the random crops.
     """
 
@@ -50,7 +53,16 @@ class Augmentation:
         require_choice("interpolation", self.interpolation, ("linear", "cubic"))
 
     def random_views(self, key: PRNGKeyArray, pixels: Pixels, side: int) -> Views:
-        """A random crop of each image, perhaps mirrored, recoloured, greyed and blurred."""
+        """A random crop of each image, perhaps mirrored, recoloured, greyed and blurred.
+
+        Args:
+            key: a random key, which draws every image's changes.
+            pixels: uint8, as [image, height, width, channel], with 1 or 3 channels.
+            side: the height and width of a view, in pixels.
+
+        Returns:
+            Floats, as [image, side, side, 3].
+        """
         _check(pixels, side)
 
         def one(draws: Array, image: Image) -> Image:
@@ -75,7 +87,15 @@ class Augmentation:
         return _normalized(jax.vmap(one)(draws, _as_colour(pixels)))
 
     def clean_views(self, pixels: Pixels, side: int) -> Views:
-        """A bicubic resize of the shorter side to ⌊side · zoom⌋, and the central crop."""
+        """The central crop of each image, after a bicubic resize of its shorter side.
+
+        Args:
+            pixels: uint8, as [image, height, width, channel], with 1 or 3 channels.
+            side: the height and width of a view. The shorter side is resized to ⌊side · zoom⌋.
+
+        Returns:
+            Floats, as [image, side, side, 3].
+        """
         _check(pixels, side)
         size = jnp.array(pixels.shape[1:3], jnp.float32)
         extent = jnp.full(2, min(pixels.shape[1:3]) * side / math.floor(side * self.zoom + 1e-9))

@@ -7,7 +7,12 @@ from jaxtyping import Shaped
 
 
 class Dataset(NamedTuple):
-    """Examples along the first axis. One copy serves all the runs of a group."""
+    """Labelled examples. One copy serves all the runs of a group.
+
+    Attributes:
+        inputs: what the model is given, with examples on the first axis.
+        labels: what it should predict, in the same order.
+    """
 
     inputs: Shaped[np.ndarray, "example ..."]
     labels: Shaped[np.ndarray, "example ..."]

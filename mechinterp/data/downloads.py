@@ -13,9 +13,15 @@ from ..machine import format_bytes
 
 
 def download(url: str, checksum: str, name: str) -> Path:
-    """The folder that a tar archive was unpacked into. `checksum` is as in "sha256:…" or "md5:…".
+    """Fetch a tar archive once into the user's cache, and unpack it.
 
-    An archive with another checksum is refused, and is not kept.
+    Args:
+        url: the archive's address.
+        checksum: as in "sha256:…" or "md5:…". An archive with another is refused, and is not kept.
+        name: its file name in the cache.
+
+    Returns:
+        The folder that it was unpacked into.
     """
     import pooch
 

@@ -17,10 +17,18 @@ def modular_arithmetic(
     separate_embeddings: bool = False,
     equals_token: bool = False,
 ) -> Dataset:
-    """Every pair (a, b), at row a * modulus + b, labelled a + b, a − b or a × b mod `modulus`.
+    """Every pair of residues (a, b), at row a * modulus + b, labelled with their result.
 
-    `operation` is "add", "subtract" or "multiply". `separate_embeddings` gives b its own tokens,
-    b + modulus. `equals_token` appends one more token, the last of the vocabulary.
+    Args:
+        modulus: the number of residues, from 2 to 10,000.
+        operation: "add", "subtract" or "multiply", for a + b, a − b or a × b.
+        separate_embeddings: give b its own tokens, b + modulus.
+        equals_token: append one more token, the last of the vocabulary.
+
+    Example:
+        >>> data = mi.modular_arithmetic(5)
+        >>> data.inputs.shape, data.inputs[19].tolist(), int(data.labels[19])
+        ((25, 2), [3, 4], 2)
     """
     require_integer("task.modulus", modulus, 2, MAX_MODULUS)
     require_choice("task.operation", operation, OPERATIONS)

@@ -14,7 +14,12 @@ __all__ = ["Sequences", "markov_chains", "repeated_tokens", "sorting", "sparse_p
 
 
 class Sequences(NamedTuple):
-    """Tokens, and the loss mask: true at each token that is to be predicted from those before."""
+    """A batch of token sequences with its loss mask, as a sampler returns it.
+
+    Attributes:
+        tokens: whole numbers, as [example, position].
+        scored: of the same shape, true at each token that is to be predicted from those before.
+    """
 
     tokens: Integer[Array, "example position"]
     scored: Bool[Array, "example position"]
@@ -26,11 +31,17 @@ Sampler = Callable[[PRNGKeyArray, int], Sequences]
 def repeated_tokens(
     vocabulary: int, length: int, span: int, distance: int | tuple[int, int] | None = None
 ) -> Sampler:
-    """Distinct random tokens, whose last `span` copy an earlier stretch: x a b c y z a b c.
+    """A sampler of distinct random tokens that end in a copy of a stretch: x a b c y z a b c.
 
-    `distance` is how far back the stretch lies, or the least and the greatest, between which each
-    sequence draws its own. By default it is any that fits, so that position alone cannot find it.
     Scored are the tokens that the earlier ones determine: from the second `b` on.
+
+    Args:
+        vocabulary: the number of tokens, at least length − span.
+        length: the tokens in a sequence, at least twice the span.
+        span: how many tokens are copied, at least 2.
+        distance: how far back the stretch lies; or the least and the greatest, between which each
+            sequence draws its own. By default it is any that fits, so that position alone cannot
+            find it.
     """
     require_integer("The span", span, 2)
     require_integer("The length, which must hold the span twice,", length, 2 * span)
@@ -55,11 +66,15 @@ def repeated_tokens(
 def markov_chains(
     transitions: int | Float[ArrayLike, "state state"], length: int, concentration: float = 1.0
 ) -> Sampler:
-    """Walks that begin at a uniformly random state. Every token but the first is scored.
+    """A sampler of Markov chains from a uniformly random state. All but that token are scored.
 
-    `transitions` is a matrix whose row i gives the chances of the state after i. Or it is a number
-    of states: each sequence then has a matrix of its own, with Dirichlet(`concentration`) rows,
-    which a network can only learn in context.
+    Args:
+        transitions: a matrix whose row i gives the chances of the state after i. Or a number of
+            states: each sequence then has a matrix of its own, which a network can only learn in
+            context.
+        length: the tokens in a sequence.
+        concentration: that of the Dirichlet distribution from which such a matrix's rows are drawn.
+            The lower it is, the more predictable the chain.
     """
     require_integer("The length", length, 2)
     if np.ndim(transitions):
@@ -92,9 +107,12 @@ def markov_chains(
 
 
 def sorting(values: int, items: int) -> Sampler:
-    """`items` random numbers below `values`, the token `values`, and the numbers in order.
+    """A sampler of random numbers, a separator, and the same numbers in order, which are scored.
 
-    So the vocabulary is values + 1, and the length 2 × items + 1. The sorted numbers are scored.
+    Args:
+        values: the numbers lie below this, and it is the separator. So the vocabulary is values +
+            1.
+        items: how many numbers are sorted. So the length is 2 × items + 1.
     """
     require_integer("The number of values", values, 2)
     require_integer("The number of items", items, 1)
@@ -108,7 +126,12 @@ def sorting(values: int, items: int) -> Sampler:
 
 
 def sparse_parity(bits: int, relevant: int) -> Sampler:
-    """`bits` random bits, the token 2, and the parity of the first `relevant`, which is scored."""
+    """A sampler of random bits, the token 2, and the parity of some of them, which is scored.
+
+    Args:
+        bits: how many are drawn. So the length is bits + 2.
+        relevant: the parity is that of this many bits, from the first.
+    """
     require_integer("The number of bits", bits, 1)
     require_integer("The number of relevant bits", relevant, 1, bits)
 

@@ -1,4 +1,12 @@
-"""Building blocks for a study's claims, figures and summary. They need no JAX."""
+"""Building blocks for a study's claims, figures and summary. They need no JAX.
+
+Shared args:
+    runs: what a claim or a figure is given: a study's `Runs`.
+    table: rows of runs with their `run_id` and `seed`, as from `finished` or `measured`.
+    note: says which runs were used, as `filtered` writes it. It is shown with the verdict.
+    id: the claim's short name in claims.json.
+    statement: what is claimed, as a sentence.
+"""
 
 from ..errors import NoDataError
 from .figures import titled

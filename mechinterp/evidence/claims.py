@@ -25,11 +25,19 @@ FIRM_SEEDS = 10
 
 @dataclass(frozen=True)
 class Finding:
-    """A verdict with its evidence. `note` gives filters with their counts, or why it is open.
+    """A verdict with its evidence.
 
-    A verdict from fewer than 10 `seeds` is shown as provisional. If they are not given, those of
-    the finished runs are counted. `limits` are what the interval was held against, and `parts` the
-    findings that decide this one, by their labels.
+    Attributes:
+        verdict: "holds", "fails", "inconclusive" or "untested".
+        estimate: the measured value, if there is one.
+        interval: the two ends of its 95% interval, if it has one.
+        runs: how many runs it rests on.
+        note: the filters with their counts, or why the verdict is open.
+        seeds: how many seeds it rests on. A verdict from fewer than 10 is shown as provisional. By
+            default those of the finished runs are counted.
+        limits: the lower and the upper limit that the interval was held against, with None for a
+            side that has none.
+        parts: the findings that decide this one, by their labels.
     """
 
     verdict: Verdict
@@ -54,9 +62,17 @@ class Finding:
         runs: int,
         note: str = "",
     ) -> Self:
-        """Holds if the whole interval is inside the limits, and fails if it is wholly outside.
+        """Judge an estimate against limits.
 
-        Anything else, and any result from fewer than four seeds, is inconclusive.
+        It holds if the whole interval is inside them, and fails if it is wholly outside. Anything
+        else, and any result from fewer than four seeds, is inconclusive.
+
+        Args:
+            estimate: a value with its interval, as from `over_seeds`.
+            above: the lower limit. By default there is none.
+            below: the upper limit. By default there is none.
+            runs: how many runs the estimate rests on.
+            note: the filters with their counts.
         """
         verdict: Verdict = "inconclusive"
         if estimate.seeds < MIN_SEEDS:
@@ -73,7 +89,16 @@ class Finding:
 
 @dataclass(frozen=True)
 class Claim:
-    """A statement, the rule that decides it, and the function that applies the rule."""
+    """A statement, the rule that decides it, and the function that applies the rule.
+
+    Called with `Runs`, it returns its entry in claims.json.
+
+    Attributes:
+        id: its short name in claims.json.
+        statement: what is claimed, as a sentence.
+        rule: in words, when it holds and when it fails.
+        test: `test(runs)` applies the rule, and returns a `Finding`.
+    """
 
     id: str
     statement: str
@@ -84,6 +109,9 @@ class Claim:
         """What `test` finds, with its seeds and a count of the runs that did not finish.
 
         If `test` raises `NoDataError`, the claim is untested.
+
+        Args:
+            runs: those to judge it on.
         """
         runs = plain(runs)
         try:

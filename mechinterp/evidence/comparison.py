@@ -16,22 +16,30 @@ from .lost_runs import LostRuns, with_a_result
 
 @dataclass(frozen=True)
 class Comparison:
-    """Each side's mean over the seeds that both have. `print` shows what matters."""
+    """Two populations compared seed by seed, as `compare` returns. `print` shows what matters.
+
+    Attributes:
+        metric: the column that was compared.
+        first, second: each side's mean over the seeds that both have.
+        difference: first minus second.
+        interval: the difference's 95% interval. NaN with one seed and no bounds.
+        seeds: how many seeds were paired.
+        left_out: the number of runs on each side that had no value, or no partner with their seed.
+        config_differences: for each key that differs, each side's value, or the list of its values
+            where it sweeps the key.
+        lost_runs: each side's `total` of runs, and how many `diverged`, `failed` or are
+            `unfinished`.
+    """
 
     metric: str
     first: float
     second: float
     difference: float
-    """First minus second."""
     interval: tuple[float, float]
-    """95%, for the difference. NaN with one seed and no bounds."""
     seeds: int
     left_out: tuple[int, int]
-    """The runs on each side that had no value, or no partner with their seed."""
     config_differences: dict[str, tuple[Any, Any]]
-    """Each side's value, or the list of its values where it sweeps the key."""
     lost_runs: tuple[LostRuns, LostRuns] = field(default_factory=lambda: (LostRuns(), LostRuns()))
-    """Each side's `total` of runs, and how many `diverged`, `failed` or are `unfinished`."""
 
     def __str__(self) -> str:
         low, high = self.interval
@@ -54,10 +62,25 @@ class Comparison:
 def compare(
     first: Runs, second: Runs, metric: str, *, bounds: tuple[float, float] | None = None
 ) -> Comparison:
-    """How the configs differ, and the difference in `metric` with an interval paired by seed.
+    """Compare two populations in a metric, with an interval paired by seed, and in their configs.
 
-    Where one side has several runs of a seed, their mean stands for it. Give the metric's `bounds`
-    for an interval that is valid whatever its distribution. Flags and accuracies have (0, 1).
+    Where one side has several runs of a seed, their mean stands for it.
+
+    Args:
+        first, second: runs that share seeds, from `train`, `run` or `load`, perhaps after `where`.
+            The difference is first minus second.
+        metric: a column of both tables, such as "test_loss".
+        bounds: the least and the greatest value that the metric could have, for an interval that is
+            valid whatever its distribution. Flags and accuracies have (0, 1) by default.
+
+    Example:
+        >>> import pandas as pd
+        >>> def runs(losses):
+        ...     return mi.Runs.from_table(pd.DataFrame({"seed": range(4), "test_loss": losses}))
+        >>> print(mi.compare(runs([0.9, 1.1, 1.0, 1.2]), runs([0.5, 0.6, 0.7, 0.6]), "test_loss"))
+        test_loss: 1.05 against 0.6
+        difference 0.45, 95% interval 0.2446 to 0.6554, paired over 4 seeds (provisional)
+        runs left out: 0 and 0
     """
     tables = [_with_values(runs, metric) for runs in (first, second)]
     means = [table.groupby("seed")[metric].mean() for table in tables]

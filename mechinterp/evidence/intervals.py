@@ -27,7 +27,13 @@ if TYPE_CHECKING:
 
 
 class Evidence(NamedTuple):
-    """An estimate, the number of runs behind it, and a note of the filters with their counts."""
+    """An estimate with what it rests on, for `claim` to judge.
+
+    Attributes:
+        estimate: a value with its 95% interval over seeds.
+        runs: the number of runs behind it.
+        note: the filters with their counts.
+    """
 
     estimate: Estimate
     runs: int
@@ -43,7 +49,26 @@ def claim(
     above: float = -math.inf,
     below: float = math.inf,
 ) -> Claim:
-    """A claim that a quantity lies within limits. Its rule is written from them."""
+    """A claim that a quantity lies within limits. Its rule is written from them.
+
+    It holds if the 95% interval lies wholly within them, and fails if it lies wholly outside. It
+    takes at least four seeds.
+
+    Args:
+        quantity: what is estimated, in words that finish "The estimate is …".
+        evidence: `evidence(runs)` returns an `Evidence`, as `mean` and `paired` do.
+        above: the lower limit. Give this, `below` or both.
+        below: the upper limit.
+
+    Example:
+        >>> import pandas as pd
+        >>> def loss(runs):
+        ...     return mi.evidence.mean(mi.evidence.finished(runs), "", "test_loss")
+        >>> learns = mi.evidence.claim("learns", "It learns.", "the mean loss", loss, below=0.5)
+        >>> table = pd.DataFrame({"seed": range(4), "test_loss": [0.1, 0.2, 0.15, 0.12]})
+        >>> learns.finding(mi.Runs.from_table(table)).verdict
+        'holds'
+    """
     limits = {k: v for k, v in {"above": above, "below": below}.items() if math.isfinite(v)}
     if not limits:
         raise UsageError(f"The claim {id} needs a limit: above=, below= or both.")
@@ -71,10 +96,13 @@ def mean(
     *,
     bounds: tuple[float, float] | None = None,
 ) -> Evidence:
-    """Of a column, or of a series over the same rows, where it is defined.
+    """The mean of a column as `Evidence`, over the rows where it is defined.
 
-    Give `bounds` wherever the values have them: see `over_seeds`. A column that is named like
-    `test_accuracy`, or holds flags, has (0, 1) by default.
+    Args:
+        values: a column's name, or a series over the same rows.
+        bounds: the least and the greatest possible value. Give them wherever there are any: see
+            `over_seeds`. A column that is named like `test_accuracy`, or holds flags, has (0, 1) by
+            default.
     """
     column = table[values] if isinstance(values, str) else values
     rows = table[column.notna()]
@@ -87,7 +115,11 @@ def mean(
 
 
 def median(table: pd.DataFrame, note: str, values: str | pd.Series[Any]) -> Evidence:
-    """Like `mean`, but of the median seed: see `median_over_seeds`. It takes six seeds."""
+    """The median seed's value as `Evidence`: see `median_over_seeds`. It takes six seeds.
+
+    Args:
+        values: a column's name, or a series over the same rows. Rows without a value are left out.
+    """
     column = table[values] if isinstance(values, str) else values
     rows = table[column.notna()]
     estimate = median_over_seeds(column.dropna(), rows["seed"])
@@ -97,12 +129,21 @@ def median(table: pd.DataFrame, note: str, values: str | pd.Series[Any]) -> Evid
 
 
 def share(table: pd.DataFrame, note: str, flags: pd.Series[bool]) -> Evidence:
-    """Of the rows whose flag is set."""
+    """The share of runs whose flag is set, as `Evidence`: see `share_over_seeds`.
+
+    Args:
+        flags: true or false for each row of the table.
+    """
     return Evidence(share_over_seeds(flags, table["seed"]), len(table), note)
 
 
 def slope(table: pd.DataFrame, note: str, metric: str, key: str) -> Evidence:
-    """By least squares, of a metric on a swept key."""
+    """The least-squares slope of a metric on a swept key, as `Evidence`.
+
+    Args:
+        metric: the column that responds. Rows without a value are left out.
+        key: the column of numbers that it is regressed on.
+    """
     rows = table.dropna(subset=metric)
     estimate = over_seeds(rows[[key, metric]], rows["seed"], _slope)
     return Evidence(estimate, len(rows), _with_undefined(note, table, rows))
@@ -120,8 +161,12 @@ def paired(
 ) -> Evidence:
     """The metric at one value of a key minus that at another, over the seeds that have both.
 
-    `bounds` are the metric's own. With (0, 1), the difference lies within (−1, 1). They have the
-    same default as in `mean`.
+    Args:
+        metric: the column to compare.
+        key: the column that tells the two sides apart.
+        first, second: its value on each side. The difference is first minus second.
+        bounds: the metric's own, with the same default as in `mean`. With (0, 1), the difference
+            lies within (−1, 1).
     """
     sides = [having(table, key, value).groupby("seed")[metric].mean() for value in (first, second)]
     seeds = (sides[0] - sides[1]).dropna().index

@@ -14,7 +14,10 @@ _SOME_ARE_LOST = "some runs did not finish"  # a key of a table's attrs, which s
 
 
 def finished(runs: Runs) -> pd.DataFrame:
-    """A row for each finished run, with a column for every config key, swept or not."""
+    """A row for each finished run, with a column for every config key, swept or not.
+
+    It raises `NoDataError` if no run has finished.
+    """
     return remembered(runs, _finished)
 
 
@@ -32,7 +35,11 @@ def _finished(runs: Runs) -> pd.DataFrame:
 
 
 def measured(runs: Runs, name: str) -> pd.DataFrame:
-    """`finished`, joined with an array or a table that was measured at the last step."""
+    """`finished`, joined with an array or a table that was measured at the last step.
+
+    Args:
+        name: that of the measure's output, one of `runs.outputs`.
+    """
     table = finished(runs)
     if name not in runs.outputs:
         raise NoDataError(f"The measure {name} is undefined for these runs.")
@@ -44,9 +51,13 @@ def measured(runs: Runs, name: str) -> pd.DataFrame:
 
 
 def filtered(table: pd.DataFrame, keep: pd.Series[bool], that: str) -> tuple[pd.DataFrame, str]:
-    """The rows to keep, and a note of their counts: "Uses the 3 of 4 runs that …".
+    """Some rows of a table, and a note of their counts: "Uses the 3 of 4 runs that …".
 
     Where some runs did not finish, it says "finished runs". A claim adds what became of the others.
+
+    Args:
+        keep: true for each row to keep.
+        that: the words that finish the note, such as "solved the task".
     """
     kept = table[keep]
     used, offered = kept["run_id"].nunique(), table["run_id"].nunique()
@@ -57,19 +68,32 @@ def filtered(table: pd.DataFrame, keep: pd.Series[bool], that: str) -> tuple[pd.
 
 
 def having(table: pd.DataFrame, key: str, value: object) -> pd.DataFrame:
-    """The rows with this value, of which there must be some."""
+    """The rows with one value of a key. It raises `NoDataError` if there are none.
+
+    Args:
+        key: the column to look in.
+        value: what it must equal.
+    """
     return required(table[table[key] == value], f"No run has {key} = {value}.")
 
 
 def varying(table: pd.DataFrame, key: str) -> pd.DataFrame:
-    """The table, which must hold several values of the key."""
+    """The table as it is. It raises `NoDataError` unless a key has several values in it.
+
+    Args:
+        key: the column that must vary.
+    """
     if table[key].nunique() < 2:
         raise NoDataError(f"{key} is not swept.")
     return table
 
 
 def required(table: pd.DataFrame, otherwise: str) -> pd.DataFrame:
-    """The table, which must have rows."""
+    """The table as it is. It raises `NoDataError` if that has no rows.
+
+    Args:
+        otherwise: the error's message, which says what is missing.
+    """
     if table.empty:
         raise NoDataError(otherwise)
     return table

@@ -11,7 +11,11 @@ _WORST_FIRST: tuple[Verdict, ...] = ("fails", "untested", "inconclusive")
 
 
 def all_of(id: str, statement: str, parts: Sequence[Claim]) -> Claim:
-    """A claim that is the conjunction of others."""
+    """A claim that holds if all of some others hold, and fails if any fails.
+
+    Args:
+        parts: one or more claims, each with an id of its own.
+    """
     if not parts or len({part.id for part in parts}) < len(parts):
         raise UsageError(f"The claim {id} needs one or more parts, each with an id of its own.")
     is_clear = len({part.statement for part in parts}) == len(parts)
@@ -25,10 +29,15 @@ def all_of(id: str, statement: str, parts: Sequence[Claim]) -> Claim:
 
 
 def at_each(claim: Claim, key: str, name: str) -> Claim:
-    """The claim, judged apart at each value of a key, which its parts call `name`.
+    """A claim, judged apart at each value of a config key.
 
     It holds only if it holds at all of them, so that no setting is chosen to suit it. A value at
     which it is untested is listed, and decides nothing.
+
+    Args:
+        claim: the one to judge.
+        key: the dotted key, such as "model.width".
+        name: what the rule and the parts' labels call the key, such as "width".
     """
 
     def test(runs: Runs) -> Finding:
@@ -53,7 +62,12 @@ def at_each(claim: Claim, key: str, name: str) -> Claim:
 
 
 def given(claim: Claim, *premises: Claim) -> Claim:
-    """The claim, but untested unless the premises hold: that both sides learned, say."""
+    """A claim that is untested unless its premises hold: that both sides learned, say.
+
+    Args:
+        claim: the one to judge.
+        *premises: the claims that must hold on the same runs.
+    """
 
     def test(runs: Runs) -> Finding:
         finding = claim.finding(runs)
@@ -72,7 +86,11 @@ def given(claim: Claim, *premises: Claim) -> Claim:
 
 
 def untested(id: str, statement: str, reason: str) -> Claim:
-    """A statement of the paper that no run of this study bears on."""
+    """A claim for a statement of the paper that no run of this study bears on.
+
+    Args:
+        reason: why none does. It is shown with the verdict.
+    """
     return Claim(id, statement, "No rule.", lambda runs: Finding("untested", note=reason))
 
 

@@ -35,13 +35,19 @@ class _Trial(NamedTuple):
 def load_network(
     checkpoint: Checkpoint, model_config: ModelConfig = None
 ) -> tuple[Network, Dataset | Any]:
-    """A network from a checkpoint or a state dict, and all its pairs (None if it reads sequences).
+    """Load a network that was trained elsewhere, from a checkpoint or a state dict.
 
-    A checkpoint is a file of NumPy, safetensors, PyTorch or Flax, or a folder of Orbax or Hugging
-    Face. Its keys may be those of TransformerLens, GPT-2, the Clock/Pizza release, Nanda et al.,
-    Chughtai et al., or our own models. `model_config`, a JSON file or a dict, gives what the
-    weights cannot reveal. If it gives no operation, that is the group that the network predicts,
-    if any. A setting that had to be guessed, and that changes the output, is named in a warning.
+    A setting that had to be guessed, and that changes the output, is named in a warning.
+
+    Args:
+        checkpoint: a file of NumPy, safetensors, PyTorch or Flax, a folder of Orbax or Hugging
+            Face, or a dict of arrays. Its keys may be those of TransformerLens, GPT-2, the
+            Clock/Pizza release, Nanda et al., Chughtai et al., or our own models.
+        model_config: a JSON file or a dict that gives what the weights cannot reveal. If it gives
+            no operation, that is the group that the network predicts, if any.
+
+    Returns:
+        The `Network`, and a `Dataset` of all its pairs, which is None if it reads sequences.
     """
     network, data, assumed, guessed = best_reading(checkpoint, model_config)
     if guessed:

@@ -47,7 +47,16 @@ _MEANINGS = {
 
 
 def inspect(source: Checkpoint | Run, model_config: ModelConfig = None) -> "Inspection":
-    """Diagnose a checkpoint, as read by `load_network`, or a run."""
+    """Find out which algorithm a network has learned for a binary operation.
+
+    Args:
+        source: a checkpoint or a state dict, as `load_network` takes it; or one `Run`.
+        model_config: a JSON file or a dict that gives what a checkpoint's weights cannot reveal.
+            Not for a run.
+
+    Returns:
+        An `Inspection`, which prints as a report.
+    """
     if isinstance(source, Run):
         if model_config is not None:
             raise UsageError("A run knows its own settings: leave out the model config.")
@@ -75,17 +84,26 @@ def inspect(source: Checkpoint | Run, model_config: ModelConfig = None) -> "Insp
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Inspection(analysis.Diagnosis):
-    """A `Diagnosis`, with the network that it is about. `print` shows the evidence."""
+    """A `Diagnosis`, with the network that it is about. `print` shows the evidence.
+
+    Attributes:
+        name: says which checkpoint or run it is, in titles.
+        network: the one that was inspected.
+        data: all pairs of its operation.
+        assumed: the settings that nobody gave, and their defaults.
+    """
 
     name: str
     network: Network = field(repr=False)
     data: Dataset = field(repr=False)
     assumed: dict[str, Any]
-    """The settings that nobody gave, and their defaults."""
 
     @cached_property
     def circles(self) -> list[analysis.Circle]:
-        """The six largest: by principal components if those are circular, else by frequency."""
+        """The embedding's six largest circles, or none if the operation is no addition.
+
+        They are isolated by principal components if those are circular, else by frequency.
+        """
         if self._elements > MAX_MODULUS or analysis.cyclic_order(self.data.labels) is None:
             return []
         with jax.default_matmul_precision("highest"):
@@ -100,7 +118,7 @@ class Inspection(analysis.Diagnosis):
 
     @cached_property
     def group(self) -> Group | None:
-        """The operation, if it is a group."""
+        """The operation as a `Group`, or None if it is no group."""
         table = np.reshape(self.data.labels, (self._elements, -1))
         return None if table.max() >= len(table) or counterexample(table) else Group(table)
 
@@ -122,7 +140,11 @@ class Inspection(analysis.Diagnosis):
         return values | dict.fromkeys(undefined) | extra
 
     def draw(self, figure: Figure | None = None) -> Figure:
-        """Each of `circles`, above the correct logits that it gives alone. Or else the `irreps`."""
+        """Draw each of `circles` above the correct logits that it gives alone, or else `irreps`.
+
+        Args:
+            figure: an empty matplotlib figure to fill. By default a new one. It is returned.
+        """
         if not self.circles and self.group and self.irreps is not None:
             with style():
                 figure = figure or Figure((7, 3.6), layout="constrained")

@@ -27,7 +27,9 @@ _POSITIONS = ("learned", "rotary", "none")
 
 
 class Decoder(nn.Module):
-    """Maps tokens [batch, position] to logits [batch, position, class]. Norms precede each layer.
+    """A transformer from tokens [batch, position] to logits [batch, position, class].
+
+    Norms precede each layer.
 
     Padded sequences are given as a pair `(tokens, mask)`, whose mask is true at real tokens.
     Padding, on either side, is then neither attended to nor counted as a position.
@@ -35,7 +37,9 @@ class Decoder(nn.Module):
 
     Args:
         vocabulary: the number of tokens.
-        width, depth, heads: of the residual stream; layers; heads in each.
+        width: the size of the residual stream.
+        depth: the number of layers.
+        heads: the attention heads in each layer.
         context: the most positions that learned positions serve.
         norm: "layer", "rms" or "none".
         positions: "learned", "rotary" (over the whole head, its halves paired) or "none".
@@ -43,12 +47,15 @@ class Decoder(nn.Module):
         activation: "relu", "gelu" (exact), "gelu_tanh", "silu", "tanh" or "square".
         biases: in every linear map but the embeddings, and in LayerNorms that have weights.
         tied_embeddings: unembed with the embedding's transpose.
-        norm_weights, norm_epsilon: whether norms have a learned gain; the ε under their root.
+        norm_weights: whether norms have a learned gain.
+        norm_epsilon: the ε under a norm's root.
         causal: a position attends only to itself and earlier ones.
         last_position_only: give logits [batch, class], at each sequence's last token.
-        classes, head_size, mlp_width: by default the vocabulary, width // heads and 4 × width.
+        classes: the number of logits. By default the vocabulary.
+        head_size: the size of a head's queries, keys and values. By default width // heads.
+        mlp_width: the neurons in each MLP. By default 4 × width.
         init_scale: multiplies every initial matrix.
-        dtype: of the matrix products, as in `Transformer`.
+        dtype: the type of the matrix products, as in `Transformer`.
     """
 
     vocabulary: int
@@ -138,7 +145,13 @@ class Decoder(nn.Module):
     def fast_form_from(
         self, params: PyTree, inputs: Any, first: int
     ) -> Float[Array, "batch position class"]:
-        """With zeros before position `first`, where the last layer is then not computed."""
+        """The logits from one position on, with zeros before it, which saves work in training.
+
+        Args:
+            params: the model's weights.
+            inputs: tokens [batch, position], or a pair of them and a padding mask.
+            first: the first position at which the last layer is computed.
+        """
         logits = jnp.asarray(self.apply({"params": params}, inputs, _first=first))
         return jnp.pad(logits, ((0, 0), (first, 0), (0, 0)))
 

@@ -32,19 +32,22 @@ class MLP(nn.Module):
 
     Args:
         vocabulary: the number of tokens.
-        width, depth: units in each hidden layer; hidden layers.
+        width: the neurons in each hidden layer.
+        depth: the number of hidden layers.
         combine: how the first layer L takes the embeddings x₁ and x₂. "sum" is L(x₁ + x₂),
             "sum_after" is L(x₁) + L(x₂), and "concatenate" is L([x₁; x₂]).
-        classes: by default the vocabulary.
-        embedding_width: by default `width`, or half of it to concatenate.
+        classes: the number of logits. By default the vocabulary.
+        embedding_width: the size of a token's embedding. By default `width`, or half of it to
+            concatenate.
         init_scale: multiplies every initial weight.
-        activation: as in `Transformer`.
+        activation: "relu", "gelu" (exact), "gelu_tanh", "silu", "tanh" or "square".
         one_hot: the embeddings are one-hot vectors, and there is no table to learn.
-        biases, output_bias: whether the hidden layers have biases; whether the logits do.
+        biases: whether the hidden layers have biases.
+        output_bias: whether the logits have one.
         initializer: under "uniform", the embedding starts normal with variance 2 / width, the
-            unembedding with 1 / width, and each layer's weights and biases uniform on
-            ±1 / √fan-in. Under "he", weights are normal with variance 2 / fan-in, and biases zero.
-        dtype: as in `Transformer`.
+            unembedding with 1 / width, and each layer's weights and biases uniform on ±1 / √fan-in.
+            Under "he", weights are normal with variance 2 / fan-in, and biases zero.
+        dtype: the type of the matrix products, as in `Transformer`.
     """
 
     vocabulary: int
@@ -105,7 +108,11 @@ class MLP(nn.Module):
 
     @nn.nowrap
     def neuron_to_logit_map(self, params: PyTree) -> Float[Array, "neuron class"]:
-        """What each neuron of the last layer adds to the logits."""
+        """What each neuron of the last layer adds to the logits, as [neuron, class].
+
+        Args:
+            params: one network's weights.
+        """
         return jnp.asarray(params["unembed"]["W_U"])
 
     @nn.nowrap

@@ -16,7 +16,7 @@ from .adapters.modes import Flags, Modes
 
 @dataclass(frozen=True)
 class Model:
-    """Two pure functions of a batch, whose inputs and outputs may be pytrees.
+    """Any model, as two pure functions of a batch, whose inputs and outputs may be pytrees.
 
     Args:
         init: `init(key, inputs)` returns the weights.
@@ -41,10 +41,12 @@ class Model:
     def from_linen(
         module: nn.Module, *, training_flags: Flags | None = None, fixed_layers: Sequence[str] = ()
     ) -> "Model":
-        """A Linen module serves as it is, unless its training flag has an unusual name.
+        """A model from a Linen module whose training flag has an unusual name.
+
+        Any other Linen module serves as it is.
 
         Args:
-            module: the model.
+            module: an instance of a `flax.linen.Module`.
             training_flags: its flags, as arguments or fields, each with its value in training, or
                 with a pair of values for training and evaluation. With {}, nothing is checked.
             fixed_layers: the paths of dropout and batch norm layers, or of modules that hold them,
@@ -63,7 +65,22 @@ class Model:
         training_flags: Flags | None = None,
         fixed_layers: Sequence[str] = (),
     ) -> "Model":
-        """From a function such as `lambda rngs: Net(rngs)`, which each run calls with its own."""
+        """A model from a Flax NNX module.
+
+        Args:
+            build: a function such as `lambda rngs: Net(rngs)`, which each run calls with its own.
+            training_flags: the module's flags, if their names are unusual, as in `from_linen`.
+            fixed_layers: the paths of layers that are meant to keep one mode, as in `from_linen`.
+
+        Example:
+            >>> import jax
+            >>> from flax import nnx
+            >>> model = mi.Model.from_nnx(lambda rngs: nnx.Linear(3, 2, rngs=rngs))
+            >>> inputs = jax.numpy.ones((4, 3))
+            >>> params = model.init(jax.random.key(0), inputs)
+            >>> sorted(params), model.apply(params, inputs).shape
+            (['bias', 'kernel'], (4, 2))
+        """
         from .adapters.nnx import NNXAdapter
 
         _require_builder(build, "from_nnx(lambda rngs: Net(rngs))")
@@ -76,12 +93,20 @@ class Model:
         training_flags: Flags | None = None,
         fixed_layers: Sequence[str] = (),
     ) -> "Model":
-        """From a function such as `lambda key: Net(key)`. The module is written for one example."""
+        """A model from an Equinox module, which is written for one example.
+
+        Args:
+            build: a function such as `lambda key: Net(key)`, which each run calls with its own.
+            training_flags: the module's flags, if their names are unusual, as in `from_linen`.
+            fixed_layers: the paths of layers that are meant to keep one mode, as in `from_linen`.
+        """
         _require_builder(build, "from_equinox(lambda key: Net(key))")
         try:
             from .adapters.equinox import EquinoxAdapter
         except ModuleNotFoundError as error:
-            raise UsageError('This needs Equinox: pip install ".[equinox]".') from error
+            raise UsageError(
+                'This needs Equinox: pip install ".[equinox]" in the clone.'
+            ) from error
         return _adapted(EquinoxAdapter(build, _modes(training_flags, fixed_layers)))
 
 

@@ -19,19 +19,26 @@ from .sites import Edit, Site, call_with_sites
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Network:
-    """One trained network: `network(inputs)` runs the plain model in evaluation mode.
+    """A model with its weights: `network(inputs)` runs the plain model in evaluation mode.
 
-    `attributes` holds the model's fields that may differ between runs of one shape, such as the
-    attention rate. They are leaves, like the weights, so a function of a network compiles once
-    for a whole sweep, and a network with a leading run axis goes straight through `jax.vmap`.
-    `edits` holds the changes to sites that `mechinterp.interventions` has made. `index` is its
-    place in a stack, if it comes from one: a number inside `jax.vmap`, and an array outside.
+    It is a pytree, so a function of a network compiles once for a whole sweep, and a network with a
+    leading run axis goes straight through `jax.vmap`. Such a stack has a length, and `stack[i]` is
+    one of its networks.
+
     A model that draws random numbers in evaluation gets a fixed key, or the one in `rngs=`.
-    A stack has a length, and `stack[i]` is one of its networks.
+
+    Attributes:
+        module: a Linen module, or a `Model`.
+        params: its weights.
+        extras: its other variables by collection name, such as batch statistics.
+        attributes: the model's fields that may differ between runs of one shape, such as the
+            attention rate. They are leaves, like the weights.
+        edits: the changes to sites that `mechinterp.interventions` has made.
+        index: its row in a stack, if it comes from one: a number inside `jax.vmap`, and an array
+            outside.
     """
 
     module: Any = field(metadata={"static": True})
-    """A Linen module, or a `Model`."""
     params: PyTree
     extras: Mapping[str, PyTree] = field(default_factory=dict)
     attributes: Mapping[str, ArrayLike] = field(default_factory=dict)
@@ -57,7 +64,11 @@ class Network:
         return taken
 
     def replace(self, **fields: Any) -> Self:
-        """A copy with other fields, as in `network.replace(params=ablated)`."""
+        """A copy with other fields, as in `network.replace(params=ablated)`.
+
+        Args:
+            **fields: the new values, by the name of their field.
+        """
         return dataclasses.replace(self, **fields)
 
     def with_sites(
@@ -67,10 +78,17 @@ class Network:
         edit: Mapping[str, Edit] | None = None,
         **arguments: Any,
     ) -> tuple[Any, dict[str, Array]]:
-        """The output, and the activations named in `read` (all of them by default).
+        """Run the network, and read or change its activations.
 
-        In `read`, * stands for anything. Sites that are made only on request need a name or a *.
-        `edit` maps a site's name to a function that replaces its activation, in this call alone.
+        Args:
+            inputs: a batch for the model.
+            read: the sites to return, where * stands for anything. By default all but those that
+                are made only on request, which need a name or a *.
+            edit: maps a site's name to a function that replaces its activation, in this call alone.
+            **arguments: passed on to the model.
+
+        Returns:
+            The outputs, and a dict of the activations by site, after any edits.
         """
         edits = dict(self.edits)
         for name, function in (edit or {}).items():

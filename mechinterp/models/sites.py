@@ -28,7 +28,12 @@ Edit = Callable[[Array], Array]
 
 
 def no_sites(name: str, activation: Array) -> Array:
-    """The default `site`: nothing is read and nothing changes."""
+    """The default `site` argument of a model: nothing is read and nothing changes.
+
+    Args:
+        name: what the model calls this activation. It is ignored.
+        activation: an array, which is returned as it is.
+    """
     return activation
 
 

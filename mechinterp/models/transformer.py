@@ -22,23 +22,27 @@ _SCORES_AN_EXAMPLE = 16  # past that, a table of every pair's score costs more t
 
 
 class Transformer(nn.Module):
-    """Maps token sequences to logits over the vocabulary, read at the last position.
+    """The transformer of Zhong et al. (2023): no norms, and logits at the last position only.
 
     With attention rate α, each head mixes values by α · softmax(scores) + (1 − α). The constant is
     a matrix of ones, so α = 0 sums the values and α = 1 is ordinary attention.
 
     Args:
         vocabulary: the number of tokens.
-        width, depth, heads: of the residual stream; layers; heads in each.
+        width: the size of the residual stream.
+        depth: the number of layers.
+        heads: the attention heads in each layer.
         activation: "relu", "gelu" (exact), "gelu_tanh", "silu", "tanh" or "square".
-        attention_rate: α.
+        attention_rate: α, from 0 to 1.
         init_scale: multiplies every initial weight.
         causal: a position attends only to itself and earlier ones, in both parts of the mix.
         mlp_in_scale: multiplies the initial W_in as well. Nanda et al. (2023) have 2.
-        classes, head_size, mlp_width: by default the vocabulary, width // heads and 4 × width.
-        biases: TransformerLens's b_Q, b_K, b_V, b_O and b_U. The MLP always has its two.
-        dtype: of the matrix products: "float32", "bfloat16" or "float16", or that type itself.
-            Weights, sites and logits stay float32.
+        classes: the number of logits. By default the vocabulary.
+        head_size: the size of a head's queries, keys and values. By default width // heads.
+        mlp_width: the neurons in each MLP. By default 4 × width.
+        biases: add TransformerLens's b_Q, b_K, b_V, b_O and b_U. The MLP always has its two.
+        dtype: the type of the matrix products: "float32", "bfloat16" or "float16", or that type
+            itself. Weights, sites and logits stay float32.
     """
 
     vocabulary: int
@@ -104,7 +108,11 @@ class Transformer(nn.Module):
 
     @nn.nowrap
     def neuron_to_logit_map(self, params: PyTree) -> Float[Array, "neuron class"]:
-        """W_L = W_out W_U: what each neuron of the last layer adds to the logits."""
+        """What each neuron of the last layer adds to the logits: W_out W_U, as [neuron, class].
+
+        Args:
+            params: one network's weights.
+        """
         W_out = params[f"blocks_{self.depth - 1}"]["mlp"]["W_out"]
         return jnp.matmul(W_out, params["unembed"]["W_U"], precision="highest")
 

@@ -2,6 +2,9 @@
 
 Weights are float32. With a `dtype` of bfloat16 the products are taken in it, and batch statistics
 in float32.
+
+A backbone is called as `(images, train=False)`, on floats [batch, height, width, channel], and
+gives [batch, feature].
 """
 
 from collections.abc import Sequence
@@ -27,7 +30,14 @@ _NUMBERS_IN_A_BLOCK = 2**17  # of patches, which then stay in a core's cache
 
 
 class Conv(nn.Module):
-    """Without a bias, and padded by half its size."""
+    """A convolution of images [batch, height, width, channel], with no bias.
+
+    Args:
+        features: the number of output channels.
+        size: the side of the kernel. Images are padded by half of it.
+        stride: the step between its positions, in pixels.
+        dtype: the type of the products. Weights stay float32.
+    """
 
     features: int
     size: int = 3
@@ -82,7 +92,13 @@ def _convolve(x: Images, kernel: Array, stride: int) -> FeatureMaps:
 
 
 class Linear(nn.Module):
-    """Weights and biases start uniform on ±1/√fan-in. With `normalize`, batch norm follows."""
+    """A dense layer whose weights and biases start uniform on ±1/√fan-in.
+
+    Args:
+        features: the number of outputs.
+        normalize: follow it with batch norm.
+        dtype: the type of the products. Weights stay float32.
+    """
 
     features: int
     normalize: bool = False
@@ -100,7 +116,13 @@ class Linear(nn.Module):
 
 
 class ResNet18(nn.Module):
-    """He et al. (2016), without the classifier. The "large" stem suits 96 pixels or more."""
+    """The ResNet-18 of He et al. (2016) without its classifier, which gives 512 features.
+
+    Args:
+        stem: "cifar" begins with a 3 × 3 convolution. "large" begins with a 7 × 7 one and pooling,
+            each of stride 2, and suits 96 pixels or more.
+        dtype: the type of the products. Weights stay float32.
+    """
 
     stem: str = "cifar"
     dtype: Any = jnp.float32
@@ -124,7 +146,13 @@ class ResNet18(nn.Module):
 
 
 class ConvNet(nn.Module):
-    """3 × 3 convolutions, each with batch norm and ReLU, and then the mean over positions."""
+    """3 × 3 convolutions, each with batch norm and ReLU, and then the mean over positions.
+
+    Args:
+        widths: each convolution's output channels. The last is the number of features.
+        strides: each convolution's stride, as many as the widths.
+        dtype: the type of the products. Weights stay float32.
+    """
 
     widths: Sequence[int] = (16, 32, 64, 128)
     strides: Sequence[int] = (2, 2, 2, 1)
@@ -140,7 +168,12 @@ class ConvNet(nn.Module):
 
 
 class PixelMLP(nn.Module):
-    """Dense layers on the flattened image, each with batch norm and ReLU."""
+    """Dense layers on the flattened image, each with batch norm and ReLU.
+
+    Args:
+        widths: each layer's neurons. The last is the number of features.
+        dtype: the type of the products. Weights stay float32.
+    """
 
     widths: Sequence[int] = (256, 256)
     dtype: Any = jnp.float32

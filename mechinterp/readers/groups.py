@@ -18,8 +18,16 @@ from .operation_table import read_table
 def group(source: str | PathLike[str] | ArrayLike) -> Group:
     """A finite group of up to 3,000 elements, with its irreps and subgroups.
 
-    `source` is a name: C113, D59 (of order 118), S5, A5, Q8, or a product such as "C2xS3". Or it
-    is a table as `operation_table` takes it, which is refused if it is no group.
+    Args:
+        source: a name: C113, D59 (of order 118), S5, A5, Q8, or a product such as "C2xS3". Or a
+            table as `operation_table` takes it, which is refused if it is no group.
+
+    Example:
+        >>> group = mi.group("S3")
+        >>> group.order, [irrep.dimension for irrep in group.irreps], len(group.subgroups)
+        (6, [1, 1, 2], 6)
+        >>> group.dataset().inputs.shape
+        (36, 2)
     """
     if isinstance(source, str) and not Path(source).suffix:
         return _named(tidy_name(source))

@@ -8,10 +8,11 @@ _MOST_ENTRIES = 10_000
 
 
 def file_stamp(path: str | PathLike[str]) -> int:
-    """For a cache's key: a number that changes when a file or a folder does.
+    """A number that changes when a file or a folder does, for a cache's key within one process.
 
-    It sees a folder's first 10,000 entries. An empty or missing path has a key too, so that
-    its reader can report it.
+    Args:
+        path: the file, or a folder, whose first 10,000 entries are seen. An empty or missing path
+            has a key too, so that its reader can report it.
     """
     source = Path(path).expanduser()
     entries = [source, *itertools.islice(source.rglob("*"), _MOST_ENTRIES)] if path else []

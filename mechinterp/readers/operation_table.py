@@ -25,10 +25,14 @@ def operation_table(
     separate_embeddings: bool = False,
     equals_token: bool = False,
 ) -> Dataset:
-    """Like `modular_arithmetic`, for any operation on n elements: `table[a, b]` is the label.
+    """Every pair (a, b) of any operation on n elements, labelled `table[a, b]`.
 
-    `table` is an n × n array of whole numbers below n, or the path of a .npy or CSV file. A CSV
-    file may name its elements in a header row and a first column; they are numbered in that order.
+    Args:
+        table: an n × n array of whole numbers below n, or the path of a .npy or CSV file. A CSV
+            file may name its elements in a header row and a first column; they are numbered in that
+            order.
+        separate_embeddings: give b its own tokens, b + n.
+        equals_token: append one more token, the last of the vocabulary.
     """
     return all_pairs(read_table(table)[0], separate_embeddings, equals_token)
 

@@ -46,7 +46,12 @@ def new_axes() -> Axes:
 
 
 def colours(values: Sequence[Any]) -> list[str]:
-    """A ramp for sorted numbers, and distinct colours for a few of anything else."""
+    """A colour for each of some values: a ramp for numbers, else distinct colours.
+
+    Args:
+        values: in their order, so sort numbers first. One or two numbers get distinct colours too,
+            and over seven of anything get the ramp.
+    """
     ordered = len(values) > 2 and all(isinstance(value, int | float) for value in values)
     if not ordered and len(values) <= len(PALETTE):
         return list(PALETTE[: len(values)])
@@ -54,7 +59,11 @@ def colours(values: Sequence[Any]) -> list[str]:
 
 
 def literal(value: object) -> str:
-    """A value as a label. Dollar signs in a user's text must not start a formula."""
+    """A value as the text of a label, in which a dollar sign starts no formula.
+
+    Args:
+        value: anything. A float is shown to four digits.
+    """
     return (f"{value:.4g}" if isinstance(value, float) else str(value)).replace("$", r"\$")
 
 

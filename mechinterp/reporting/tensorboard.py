@@ -21,13 +21,19 @@ _LONGEST_NAME = 200
 
 
 def tensorboard(directory: str | Path) -> Callable[[pd.DataFrame], None]:
-    """A `callback` for `train` or `run`. Each run gets a folder, named by its settings and seed."""
+    """A `callback` for `train` or `run` that writes the curves for TensorBoard.
+
+    Args:
+        directory: a local folder. Each run gets one inside it, named by its settings and seed.
+    """
     require_local("TensorBoard's folder", directory)
     try:
         from tensorboard.compat.proto.event_pb2 import Event, SessionLog
         from tensorboard.summary.writer.record_writer import RecordWriter
     except ImportError:
-        raise UsageError('This needs TensorBoard: pip install ".[tensorboard]".') from None
+        raise UsageError(
+            'This needs TensorBoard: pip install ".[tensorboard]" in the clone.'
+        ) from None
     root = Folder(directory)
     root.require_writable()
     # TensorBoard reads a run's files in the order of their names, so a resume comes last.

@@ -17,9 +17,14 @@ Coerce = Callable[[str, Any], Any]
 def sample(
     low: float, high: float, *, count: int, seed: int, log: bool = False, integer: bool = False
 ) -> list[float]:
-    """`count` seeded values for an axis, uniform on [low, high) or in its logarithm.
+    """A list of seeded random values for an axis of a sweep.
 
-    `integer` rounds them down. A larger count keeps the earlier values, so it extends a sweep.
+    Args:
+        low, high: the values are uniform from `low` up to, but not including, `high`.
+        count: how many to draw. A larger count keeps the earlier values, so it extends a sweep.
+        seed: chooses the values. It has nothing to do with the runs' seeds.
+        log: make them uniform in the logarithm. `low` must then be above 0.
+        integer: round them down to whole numbers.
     """
     require_integer("The count of a sample", count, 1, MAX_RUNS)
     if not low < high or (log and low <= 0):

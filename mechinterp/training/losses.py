@@ -8,12 +8,16 @@ from jaxtyping import Array, Float, Integer
 def cross_entropy(
     logits: Float[Array, "*batch classes"], labels: Integer[Array, "*batch"]
 ) -> Float[Array, "*batch"]:
-    """−log softmax(logits)[label], as softplus(logsumexp(wrong logits) − correct logit).
+    """Each example's cross-entropy, −log softmax(logits)[label], accurate at large margins.
 
-    The usual form computes log(1 + tiny), which is 0 in float32 beyond a margin of about 17, and
-    loses the correct class's gradient with it. This form keeps both to float32's precision.
-    It is NaN for a label past the classes. A negative one marks padding, for the caller to mask.
-    Logits of half precision are first made float32.
+    It is computed as softplus(logsumexp(wrong logits) − correct logit). The usual form computes
+    log(1 + tiny), which is 0 in float32 beyond a margin of about 17, and loses the correct class's
+    gradient with it. This form keeps both to float32's precision.
+
+    Args:
+        logits: [..., class]. Those of half precision are first made float32.
+        labels: a class for each row of logits. One past the classes gives NaN. A negative one marks
+            padding, for the caller to mask.
     """
     if logits.dtype.itemsize < 4:
         logits = logits.astype(jnp.float32)
@@ -29,7 +33,9 @@ def accuracy(
 ) -> Float[Array, ""]:
     """The share of examples whose largest logit is the label's.
 
-    An example with a NaN logit is wrong. A label past the classes makes the share NaN.
+    Args:
+        logits: [..., class]. An example with a NaN logit is wrong.
+        labels: a class for each row of logits. One past the classes makes the share NaN.
     """
     labels = jnp.asarray(labels, int)
     # argmax takes the first NaN for the largest logit.

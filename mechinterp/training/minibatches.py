@@ -36,7 +36,15 @@ def reshuffled_minibatch(
 
 
 def shuffled(key: PRNGKeyArray, places: Int[Array, "batch"], count: int) -> Int[Array, "batch"]:
-    """What stands at these places of the key's random order of 0…count − 1. Nothing is sorted."""
+    """Some entries of a random permutation of 0…count − 1, without making all of it.
+
+    So a step can draw its minibatch from an epoch's shuffle, and nothing is sorted.
+
+    Args:
+        key: a random key, which chooses the permutation.
+        places: the indices of the entries to give, each below `count`.
+        count: the length of the permutation, as a plain number.
+    """
     return apply_shuffle(draw_shuffle(key), places, count)
 
 

@@ -36,7 +36,7 @@ def minimize(
     model: AnyModel | None = None,
     stop: Stop | None = None,
 ) -> Task:
-    """Descend the gradient of `loss`, which is logged as `train_loss`.
+    """A `Task` that descends the gradient of any loss, which is logged as `train_loss`.
 
     Args:
         init: `init(context)` returns the weights, or a `State` if a run has `extras` or a `split`
@@ -44,18 +44,31 @@ def minimize(
         loss: `loss(params, context)` returns a number; or that and a dict of metrics to log; or
             those and the new `extras`. It finds the present ones in `context.extras`.
             `context.training` tells a step from an evaluation.
-        optimizer: as in `supervised`, or a function from the context to an optax rule.
+        optimizer: an `Optimizer`, any optax rule, or a function from the context to one. AdamW at a
+            rate of 1e-3 by default.
         data: arrays that all runs share, as `context.data`.
         batch_size: if given, a step's `context.data` is that many rows of each array, reshuffled
             every epoch. An evaluation's is all of it.
         settings: numbers of your own that can be swept, by name, with their default values. They
             arrive in `context.settings`.
-        bounds: the values that each of those may take.
+        bounds: the `Bounds` of each of those settings, by name. By default any finite number will
+            do.
         evaluate: `evaluate(state, context)` returns more metrics.
         frozen: weights that keep their initial values, by path: "embed/W_E", "*/attn/*".
-        constrain: applied to the weights after each update, to keep a norm or a sign.
+        constrain: `constrain(params)` returns the weights to keep after each update, to hold a norm
+            or a sign.
         model: what the weights belong to, so that runs have a `network`.
-        stop: a run ends at the first evaluation whose metrics make this true.
+        stop: `stop(metrics)` ends a run at the first evaluation where it is true. It is traced, so
+            join conditions with & and |.
+
+    Example:
+        >>> def loss(weight, context):
+        ...     return (weight - context.settings["target"]) ** 2
+        >>> sgd = mi.Optimizer("sgd", learning_rate=0.25)
+        >>> task = mi.minimize(lambda context: 0.0, loss, sgd, settings={"target": 1.0})
+        >>> trained = mi.train(task, seeds=1, steps=20, sweep={"target": [2, 3]}, progress=False)
+        >>> trained.params().round(3).tolist()
+        [2.0, 3.0]
     """
     require_function("init", init, "context")
     require_function("loss", loss, "params", "context")

@@ -211,7 +211,10 @@ class OneRun:
 def first_step(task: Task, seed: int = 0, *, steps: int = 1000) -> tuple[State, Context]:
     """One run's first state and the context of its first step, to call `task.step` without jit.
 
-    `steps` is the length of the run, for a schedule that depends on it.
+    Args:
+        task: the one to debug. Its settings have their default values.
+        seed: the run's seed.
+        steps: the length of the run, for a schedule that depends on it.
     """
     require_integer("The seed", seed, 0, MAX_SEED)
     one_run = OneRun(task)

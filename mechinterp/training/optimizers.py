@@ -35,7 +35,7 @@ class UpdateRule(abc.ABC):
 
     @property
     def settings(self) -> dict[str, float]:
-        """What a task that uses this optimiser lists in `Task.settings`."""
+        """The numbers that can be swept, by key: what a task lists in `Task.settings`."""
         return {f"{self.section}.{name}": x for name, x in self.numbers.items()}
 
     @property
@@ -50,13 +50,26 @@ class UpdateRule(abc.ABC):
         return False
 
     def init(self, params: PyTree, context: Context | None = None) -> PyTree:
-        """The optimiser's first state. Give the context if that depends on a swept number."""
+        """The optimiser's first state, for `State.optimizer`.
+
+        Args:
+            params: the weights that it will update.
+            context: the one that the task's `init` is given. It is needed only if the state depends
+                on a swept number.
+        """
         return self.rule(context).init(params)
 
     def update(
         self, gradients: PyTree, state: PyTree, params: PyTree, context: Context
     ) -> tuple[PyTree, PyTree]:
-        """The parameters and the optimiser's state after one update."""
+        """Make one update, and return the new weights and the optimiser's new state.
+
+        Args:
+            gradients: the loss's, in the shape of the weights.
+            state: the optimiser's own, from `init` or the last update.
+            params: the weights before the update.
+            context: the one that the task's `step` is given, for the step and the run's settings.
+        """
         updates, state = self.rule(context).update(gradients, state, params)
         return optax.apply_updates(params, updates), state
 
@@ -72,7 +85,7 @@ class UpdateRule(abc.ABC):
 
 @dataclass(frozen=True)
 class Optimizer(UpdateRule):
-    """An update rule and its schedule. Decay covers every parameter, biases included.
+    """AdamW, Adam or SGD with a schedule. `Optimizer.of` takes any other optax rule.
 
     With learning rate η, weight decay λ and gradient g:
 
@@ -80,13 +93,20 @@ class Optimizer(UpdateRule):
     - "adam": θ ← θ − η Adam(g + 2λθ), which is Adam on the loss plus λ Σθ².
     - "sgd": v ← momentum · v + g + λθ, then θ ← θ − ηv.
 
-    η rises from 0 as step / warmup_steps. After that the schedule keeps it "constant", or takes it
-    to 0 at the last step along a "linear" or a half-"cosine" path. "drop" divides it by ten for
-    the last quarter.
-
-    Its settings are `section`.learning_rate and `section`.weight_decay. Give a task's second
-    optimiser a `section` of its own, to sweep it too. One that is made from the first by
-    `dataclasses.replace` shares its settings.
+    Args:
+        name: "adamw", "adam" or "sgd".
+        learning_rate: η at its peak. It can be swept in one compiled program.
+        weight_decay: λ. It covers every parameter, biases included, and can be swept too.
+        beta1: the decay of Adam's mean of the gradients.
+        beta2: the decay of Adam's mean of their squares.
+        epsilon: what Adam adds to the root of that, before it divides.
+        momentum: SGD's, from 0 to below 1. Adam ignores it.
+        schedule: after the warm-up, η stays "constant", or goes to 0 at the last step along a
+            "linear" or a half-"cosine" path. "drop" divides it by ten for the last quarter.
+        warmup_steps: η first rises from 0 as step / warmup_steps.
+        section: its settings are `section`.learning_rate and `section`.weight_decay. Give a task's
+            second optimiser a section of its own, to sweep it too. One that is made from the first
+            by `dataclasses.replace` shares its settings.
     """
 
     name: str = "adamw"
@@ -127,10 +147,20 @@ class Optimizer(UpdateRule):
         section: str = "optimizer",
         **numbers: Any,
     ) -> UpdateRule:
-        """Any optax rule, as `rule(**numbers)`: `Optimizer.of(optax.lion, learning_rate=1e-3)`.
+        """An optimiser from any optax rule, whose numbers can be swept in one compiled program.
 
-        Each float can be swept as "optimizer.NAME" in one compiled program. Whole numbers and
-        other arguments are passed on as they are, so write 0.0 for a number to sweep.
+        Args:
+            rule: a function that makes the rule, such as `optax.lion`. It is called as
+                `rule(**numbers)`.
+            section: the first part of its settings' keys, as in "optimizer.b1".
+            **numbers: the rule's arguments. Each float becomes a setting. Whole numbers and other
+                arguments are passed on as they are, so write 0.0 for a number to sweep.
+
+        Example:
+            >>> import optax
+            >>> lion = mi.Optimizer.of(optax.lion, learning_rate=1e-3, b1=0.9)
+            >>> lion.settings  # the keys that `train` can sweep
+            {'optimizer.learning_rate': 0.001, 'optimizer.b1': 0.9}
         """
         if not callable(rule):
             raise UsageError(
@@ -156,7 +186,12 @@ class Optimizer(UpdateRule):
         return self.schedule != "constant"
 
     def rule(self, context: Context | None = None) -> optax.GradientTransformation:
-        """The optax rule of this run at this step. Stored checkpoints depend on its shape."""
+        """The optax rule of this run at this step. Stored checkpoints depend on its shape.
+
+        Args:
+            context: gives the step and the run's settings. Without it, the rule has the optimiser's
+                own numbers and no schedule.
+        """
         numbers = self._numbers_of_run(context)
         rate = numbers["learning_rate"] * (self._share_of_peak(context) if context else 1)
         return self._chain(rate, numbers["weight_decay"])

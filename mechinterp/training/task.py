@@ -48,42 +48,51 @@ class SettingOwners:
 
 
 class State(NamedTuple):
-    """Everything that one run carries from step to step."""
+    """Everything that one run carries from step to step.
+
+    Attributes:
+        params: the weights.
+        optimizer: whatever only training needs. Snapshots leave it out.
+        extras: other variables by collection name: batch statistics, a slow copy of the weights.
+        split: the data that this run drew for itself, from `Context.data_key`.
+    """
 
     params: PyTree
     optimizer: PyTree = None
-    """Whatever only training needs. Snapshots leave it out."""
     extras: Mapping[str, PyTree] | None = None
-    """Other variables by collection name: batch statistics, a slow copy of the weights."""
     split: PyTree = None
-    """The data that this run drew for itself, from `Context.data_key`."""
 
 
 class Context(NamedTuple):
-    """What a task's functions are told about the run and the moment."""
+    """What a task's functions are told about the run and the moment.
+
+    Attributes:
+        key: a random key, fresh for each step and each of the task's functions. Of the run, it
+            depends on the seed alone.
+        data_key: a random key that is the same at every step. It follows `task.data_seed` where
+            that is set, else the seed.
+        step: the number of updates made so far.
+        total_steps: the length of the run. None unless the task sets `reads_total_steps`.
+        settings: this run's value of each of `Task.settings`.
+        data: `Task.data`, passed as an argument so that it is never compiled in as a constant.
+        extras: the state's `extras`, for a loss, which is given only the weights.
+        split: the state's `split`, likewise.
+        owners: for optimisers, so that two do not share a learning rate by accident.
+        training: a plain bool: true in a step, and false in `init`, an evaluation and `Run.loss`.
+        batch: for `Task.loss`: rows of `Task.examples` to take it on, in place of all.
+    """
 
     key: PRNGKeyArray
-    """Fresh for each step and each of the task's functions, and a function of the seed alone."""
     data_key: PRNGKeyArray
-    """The same at every step. It follows `task.data_seed` where that is set, else the seed."""
     step: Int[Array, ""]
-    """The number of updates made so far."""
     total_steps: Int[Array, ""] | None
-    """None unless the task sets `reads_total_steps`."""
     settings: Mapping[str, Float[Array, ""]]
-    """This run's value of each of `Task.settings`."""
     data: PyTree
-    """`Task.data`, passed as an argument so that it is never compiled in as a constant."""
     extras: Any = None
-    """The state's, for a loss, which is given only the weights."""
     split: PyTree = None
-    """Likewise."""
     owners: SettingOwners | None = None
-    """For optimisers, so that two do not share a learning rate by accident."""
     training: bool = False
-    """A plain bool: true in a step, and false in `init`, an evaluation and `Run.loss`."""
     batch: PyTree = None
-    """For `Task.loss`: rows of `Task.examples` to take it on, in place of all."""
 
     def of(self, state: State) -> Self:
         """With this state's `extras` and `split`."""
@@ -97,10 +106,14 @@ Stop = Callable[[Metrics], Any]
 
 @dataclass(frozen=True)
 class Phase:
-    """A later stage of training, which begins once `start` updates have been made.
+    """A later stage of training, for `Task.phases`. It may change no shape.
 
-    `enter` changes the state once, after that step's evaluation and snapshot. `step` replaces the
-    task's step from then on. Neither may change a shape.
+    Attributes:
+        start: it begins once this many updates have been made. At least 1.
+        enter: `enter(state, context)` changes the state once, after that step's evaluation and
+            snapshot.
+        step: `step(state, context)` replaces the task's step from then on. By default the step
+            stays as it was.
     """
 
     start: int
@@ -110,11 +123,14 @@ class Phase:
 
 @dataclass(frozen=True)
 class Stream:
-    """Data too large for memory, which all runs share, in blocks of `steps` steps.
+    """Data too large for memory, which all runs share and which is read in blocks.
 
-    `load(b)` gives arrays for the steps from b · steps on. They take the place of those with the
-    same names and shapes in `Task.data`, a dict. It must depend on b alone, so that a resumed run
-    reads what an unbroken one does. It is called from another thread, a block ahead.
+    Attributes:
+        steps: how many steps each block serves.
+        load: `load(b)` gives arrays for the steps from b · steps on. They take the place of those
+            with the same names and shapes in `Task.data`, a dict. It must depend on b alone, so
+            that a resumed run reads what an unbroken one does. It is called from another thread, a
+            block ahead.
     """
 
     steps: int
@@ -126,27 +142,28 @@ class Task:
     """A training problem, written for one run. The trainer vmaps it over runs.
 
     Args:
-        init: makes the first state.
-        step: makes one update.
-        evaluate: returns scalar metrics by name.
+        init: `init(context)` returns the first `State`.
+        step: `step(state, context)` returns the state after one update, with the same shapes.
+        evaluate: `evaluate(state, context)` returns scalar metrics by name.
         settings: the settings that change no shape, with their default values. They arrive as
-            arrays in `Context.settings`, so runs that differ only in these share one program.
-            This is the one place that says what vmaps.
-        bounds: the values that each of those settings may take.
+            arrays in `Context.settings`, so runs that differ only in these share one program. This
+            is the one place that says what vmaps.
+        bounds: the `Bounds` of each of those settings, by name. By default any finite number will
+            do.
         data: arrays that all runs share.
         model: the model that analyses use. A setting `model.NAME` sets its field NAME.
         phases: later stages of training, in order.
-        reads_total_steps: whether a schedule depends on the length of the run. Such a run cannot
-            be extended.
+        reads_total_steps: whether a schedule depends on the length of the run. Such a run cannot be
+            extended.
         float64: trace and run with 64-bit types enabled, for this task alone.
         stream: the part of the data that is read as training goes. Only `step` may use it.
         shortcuts: settings with a value at which the step is cheaper. A group whose runs all have
             it gets a program of its own, in which that setting is a plain number.
         loss: `loss(params, context)` is the training loss, for `Run.loss`.
-        stop: a run ends at the first evaluation whose metrics make this true. It is traced, so
-            join conditions with & and |. Its value is logged as `stopped`.
-        restart: called once on a run that is given other weights than `init` made, where the
-            optimiser's first state depends on them.
+        stop: a run ends at the first evaluation whose metrics make this true. It is traced, so join
+            conditions with & and |. Its value is logged as `stopped`.
+        restart: `restart(state, context)` is called once on a run that is given other weights than
+            `init` made, where the optimiser's first state depends on them.
         examples: `examples(context)` gives the arrays over whose rows `loss` is a mean. It must
             then follow `context.batch`.
     """

@@ -23,7 +23,13 @@ Product = Callable[[Weights], Weights]
 
 
 class Curvature(NamedTuple):
-    """The largest `eigenvalues`, in falling order, and the `trace` with its 95% interval."""
+    """The Hessian's largest eigenvalues and its trace, as `curvature` finds them.
+
+    Attributes:
+        eigenvalues: the largest, in falling order.
+        trace: the estimate of the sum of all eigenvalues.
+        trace_low, trace_high: the ends of its 95% interval over the random probes.
+    """
 
     eigenvalues: Float[Array, "*run count"]
     trace: Float[Array, "*run"]
@@ -45,10 +51,11 @@ def sharpness(
     eigenvalue is certain to lie within 0.1% of the result, which is NaN if that is never so.
 
     Args:
-        loss: `loss(params, batch)`, a mean over examples; or a `Run`, which has the next three.
-        params: the weights.
+        loss: `loss(params, batch)`, a mean over examples. Or a `Run`, which brings its own weights,
+            training examples and key.
+        params: the weights at which the Hessian is taken.
         data: arrays with examples on the first axis. None, for a loss that needs no batch.
-        key: draws the first vector.
+        key: a random key or a seed, which draws the first vector.
         chunk_size: how many examples are taken at a time.
     """
     return _checked(loss, params, data, key, 1, 0, chunk_size).eigenvalues[0]
@@ -70,6 +77,16 @@ def curvature(
     occurs. The trace is their sum, plus the mean of zᵀHz over `probes` vectors z of random signs,
     with those eigenvectors projected out (Hutchinson 1989). With no more weights than probes, it
     is exact.
+
+    Args:
+        loss: `loss(params, batch)`, a mean over examples. Or a `Run`, which brings its own weights,
+            training examples and key.
+        params: the weights at which the Hessian is taken.
+        data: arrays with examples on the first axis. None, for a loss that needs no batch.
+        key: a random key or a seed, which draws the first vectors and the probes.
+        count: how many eigenvalues to find.
+        probes: how many random vectors estimate the rest of the trace. At least 2.
+        chunk_size: how many examples are taken at a time.
     """
     require_integer("probes", probes, 2)
     return _checked(loss, params, data, key, count, probes, chunk_size)

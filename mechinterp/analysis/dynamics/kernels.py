@@ -25,7 +25,9 @@ Kernel = Float[Array, "example example"]
 def tangent_kernel(
     function: Any, params: PyTree = None, inputs: PyTree = None, *, chunk_size: int | None = None
 ) -> Kernel:
-    """K[i, j] = Σ ∇f(xᵢ) · ∇f(xⱼ), over the outputs and all the weights (Jacot et al. 2018).
+    """The empirical neural tangent kernel of some examples (Jacot et al. 2018).
+
+    K[i, j] = Σ ∇f(xᵢ) · ∇f(xⱼ), over the outputs and all the weights.
 
     Args:
         function: `function(params, inputs)`, which gives an array with a row for each example. Or a
@@ -33,6 +35,9 @@ def tangent_kernel(
         params: the weights. For a `Network` or a `Run`, by default its own.
         inputs: examples on the first axis. For a `Run`, by default its first 128 training inputs.
         chunk_size: the rows of a Jacobian that are held at a time. By default 64 MB of them.
+
+    Returns:
+        K, as [example, example].
     """
     if is_run(function):
         inputs = _first_examples(function).inputs if inputs is None else inputs
@@ -60,10 +65,16 @@ def tangent_kernel(
 
 
 def kernel_movement(kernel: Any, start: Any = None, *, normalize: bool = False) -> Float[Array, ""]:
-    """‖K − K₀‖ / ‖K₀‖ in the Frobenius norm, which stays near 0 in lazy training.
+    """How far the tangent kernel has moved: ‖K − K₀‖ / ‖K₀‖, in the Frobenius norm.
 
-    With `normalize`, it is 1 − cos(K, K₀), which a mere change of scale leaves at 0. Give two
-    kernels or two runs, or one `Run` that has a snapshot at step 0.
+    It stays near 0 in lazy training.
+
+    Args:
+        kernel: K, as [example, example]. Or a `Run`, whose kernel is taken on its first 128
+            training inputs.
+        start: K₀. Beside a `Run` it may be a run or a network too, and is by default that run's
+            snapshot at step 0.
+        normalize: give 1 − cos(K, K₀) instead, which a mere change of scale leaves at 0.
     """
     if is_run(kernel):
         start = kernel.at(0) if start is None else start
@@ -78,10 +89,15 @@ def kernel_movement(kernel: Any, start: Any = None, *, normalize: bool = False) 
 
 
 def kernel_alignment(kernel: Any, labels: ArrayLike | None = None) -> Float[Array, ""]:
-    """The cosine of the centred K and YYᵀ: for one column, yᵀKy / (‖K‖‖y‖²) (Cortes et al. 2012).
+    """How well a kernel matches the labels: the cosine of the centred K and YYᵀ.
 
-    Integer labels are classes, and stand for their one-hot rows. Give a kernel and its examples'
-    labels, or a `Run`.
+    For one column of labels it is yᵀKy / (‖K‖‖y‖²) (Cortes et al. 2012).
+
+    Args:
+        kernel: K, as [example, example]. Or a `Run`, whose kernel is taken on its first 128
+            training inputs.
+        labels: Y, with a row for each example. Integers are classes, and stand for their one-hot
+            rows. For a `Run`, by default its own.
     """
     if is_run(kernel):
         labels = _first_examples(kernel).labels if labels is None else labels
@@ -102,9 +118,12 @@ def kernel_alignment(kernel: Any, labels: ArrayLike | None = None) -> Float[Arra
 def weight_distance(
     params: Any, start: PyTree = None, *, relative: bool = False
 ) -> Float[Array, ""]:
-    """‖w − w₀‖, over all the weights; with `relative`, divided by ‖w₀‖.
+    """The Euclidean distance ‖w − w₀‖ between two sets of weights, over all their arrays.
 
-    Give two sets of weights, networks or runs, or one `Run` that has a snapshot at step 0.
+    Args:
+        params: w, as weights, a `Network` or a `Run`.
+        start: w₀, in any of those forms. For a `Run`, by default its snapshot at step 0.
+        relative: divide by ‖w₀‖.
     """
     start = params.at(0) if is_run(params) and start is None else start
     params, start = (

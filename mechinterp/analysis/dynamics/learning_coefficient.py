@@ -32,7 +32,24 @@ _LEAST_BATCH, _GREATEST_BATCH = 256, 4096
 
 
 class LearningCoefficient(NamedTuple):
-    """An estimate and its 95% interval over chains, which are NaN if a flag is up."""
+    """An estimate of the local learning coefficient, with the checks on its chains.
+
+    At most one of the four flags is up. If one is, the estimate and its interval are NaN.
+
+    Attributes:
+        value: the estimate.
+        low, high: the ends of its 95% interval over chains.
+        diverged: a flag. At every step size a chain's loss is not finite, or the loss is no mean.
+        below_baseline: a flag. The loss falls well below that of the weights, so they are at no
+            minimum.
+        chains_disagree: a flag. The chains end at different levels.
+        not_level: a flag. The estimate moves with the step size.
+        descent: how far nβL falls from the weights without noise. It is part of the value.
+        step_sizes: those that were tried, largest first.
+        chosen: the index of the step size that gave the value.
+        traces: nβ(L − L(w*)) along each chain, as means over 50 equal blocks of its steps:
+            [step size, chain, block].
+    """
 
     value: Float[Array, "*run"]
     low: Float[Array, "*run"]
@@ -42,12 +59,9 @@ class LearningCoefficient(NamedTuple):
     chains_disagree: Bool[Array, "*run"]
     not_level: Bool[Array, "*run"]
     descent: Float[Array, "*run"]
-    """How far nβL falls from the weights without noise. It is part of the value."""
     step_sizes: Float[Array, "*run size"]
     chosen: Integer[Array, "*run"]
-    """The index of the step size that gave the value."""
     traces: Float[Array, "*run size chain block"]
-    """nβ(L − L(w*)) along each chain, as means over 50 equal blocks of its steps."""
 
     @property
     def flag(self) -> str | None:
@@ -74,7 +88,9 @@ def learning_coefficient(
     batch_size: int | None = None,
     chunk_size: int = 1024,
 ) -> LearningCoefficient:
-    """λ̂ = nβ (E[L(w)] − L(w*)), with β = 1/ln n for n examples (Lau et al. 2023).
+    """The local learning coefficient: half the effective dimension of the loss's basin.
+
+    λ̂ = nβ (E[L(w)] − L(w*)), with β = 1/ln n for n examples (Lau et al. 2023).
 
     w is drawn from exp(−nβ L(w) − γ/2 ‖w − w*‖²), by the second halves of Langevin chains. L(w*) is
     taken on all the data, at the bottom of the weights' own basin. The step size is the largest at
@@ -82,15 +98,17 @@ def learning_coefficient(
     A regular model of d weights has d/2. L must be a negative log likelihood, up to a constant.
 
     Args:
-        loss: `loss(params, batch)`, a mean over examples; or a `Run`, which has the next three.
+        loss: `loss(params, batch)`, a mean over examples. Or a `Run`, which brings its own weights,
+            training examples and key.
         params: the weights, at or near a minimum.
         data: arrays with examples on the first axis.
-        key: draws the minibatches and the noise.
+        key: a random key or a seed, which draws the minibatches and the noise.
         localization: γ. A weight strays by about 1/√γ, so a network needs 100 or more.
-        steps: of each chain, in multiples of 50.
-        chains: at each step size.
+        steps: the length of each chain, a multiple of 50.
+        chains: how many run at each step size. At least 2.
         step_sizes: two or more values of ε. By default a pilot chain finds three.
-        batch_size: by default nβ/2, within 256 and 4,096, and all the data if there is no more.
+        batch_size: the examples in each step of a chain. By default nβ/2, within 256 and 4,096; or
+            all the data, if it is at most twice that.
         chunk_size: how many examples are taken at a time for the baseline.
     """
     landscape = Landscape.of(loss, params, data, chunk_size)

@@ -30,8 +30,7 @@ def neuron_cosets(
 ) -> Any:
     """A row for each first-layer neuron, with its irrep, and its subgroup beside that of a null.
 
-    The arguments and the result under jit are as in `irreps`. With u(a) and v(b) a neuron's centred
-    preactivations by each operand, the columns are:
+    With u(a) and v(b) a neuron's centred preactivations by each operand, the columns are:
 
     - `size`: ‖u‖² + ‖v‖², over the largest neuron's. It `is_live` from 0.01.
     - `irrep`: the index of the irrep with the largest share of that, which is its `purity`.
@@ -45,6 +44,16 @@ def neuron_cosets(
       There are 16 rotations, so a share of the neurons is as noisy as one of 16 draws.
 
     Stander et al. (2024) score a neuron by the variance within cosets. The rest is ours.
+
+    Args:
+        network: a `Network` or a `Run` of an `MLP` or a `Transformer`.
+        group: what it composes in. By default the group whose table is the data's labels.
+        data: all pairs, as `Group.dataset` gives them. By default a run's own, or else the group's.
+        tolerance: the largest share of the variance that may lie within a subgroup's cosets.
+        key: draws the rotations of the null. By default a run's own key, or else that of seed 0.
+
+    Returns:
+        A DataFrame. Under jit or vmap, a dict of its columns after `neuron`.
     """
     Bounds(0, 1).check("tolerance", tolerance)
     composer = Composer.of(network, group, data)

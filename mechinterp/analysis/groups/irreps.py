@@ -26,8 +26,7 @@ Irreps = str | Iterable[str] | ArrayLike
 def irreps(network: Any, group: Group | None = None, data: Dataset | None = None) -> Any:
     """A row for each real irrep of the group, with its part in a network's logits and weights.
 
-    `network` may be a `Run`, which knows its group and data. Under jit or vmap, the result is a
-    dict of the columns after `name` and `dimension`. Following Chughtai et al. (2023):
+    Following Chughtai et al. (2023), the columns after `name` and `dimension` are:
 
     - `logit_similarity`: the cosine between the logits L[a, b, c], centred over c, and χ(abc⁻¹).
       An irrep `is_key` above 0.005. The squares add up to the share of variance explained.
@@ -37,6 +36,14 @@ def irreps(network: Any, group: Group | None = None, data: Dataset | None = None
     - `neuron_share`: the same for the last layer's neurons, centred, as a function of ab.
 
     The shares are NaN for a model other than `MLP` and `Transformer`.
+
+    Args:
+        network: a `Network`, or a `Run`, which knows its group and data.
+        group: what it composes in. By default the group whose table is the data's labels.
+        data: all pairs, as `Group.dataset` gives them. By default a run's own, or else the group's.
+
+    Returns:
+        A DataFrame. Under jit or vmap, a dict of its columns after `name` and `dimension`.
     """
     composer = Composer.of(network, group, data)
     listed = composer.group.irreps
@@ -48,10 +55,19 @@ def irreps(network: Any, group: Group | None = None, data: Dataset | None = None
 def irrep_losses(
     logits: ArrayLike, group: Group, irreps: Irreps, rows: ArrayLike | None = None
 ) -> dict[str, Float[Array, ""]]:
-    """`restricted_loss` and `excluded_loss`, from logits of shape [pair, class], on `rows` or all.
+    """The loss with only some irreps kept in the logits, and with them taken out.
 
     For each class, let PQ be the part of the logits Q that is a function of ab in these irreps.
     They are the cross-entropies of mean(Q) + PQ and of Q − PQ (Nanda et al. 2023).
+
+    Args:
+        logits: on all pairs, as [pair, class], with (a, b) at row a × order + b.
+        group: what the network composes in.
+        irreps: names or indices of `group.irreps`, or a flag for each, such as the column `is_key`.
+        rows: the pairs to average over, such as `run.split.train`. By default all.
+
+    Returns:
+        A dict of `restricted_loss` and `excluded_loss`.
     """
     order, answers = group.order, group.table.ravel()
     if callable(logits) or hasattr(type(logits), "network"):
@@ -81,7 +97,14 @@ def irrep_losses(
 def ablate_irreps(
     network: Network, group: Group, irreps: Irreps, data: Dataset | None = None
 ) -> Network:
-    """The network with these irreps projected out of both operands' embeddings: X − PX."""
+    """The network with these irreps projected out of both operands' embeddings: X − PX.
+
+    Args:
+        network: of an `MLP` that has embeddings, or a `Transformer`.
+        group: what it composes in.
+        irreps: names or indices of `group.irreps`, or a flag for each, such as the column `is_key`.
+        data: all pairs, which say each operand's tokens. By default the group's.
+    """
     composer = Composer.of(network, group, data)
     composer.require_ours("ablate_irreps")
     if getattr(composer.model, "one_hot", False):

@@ -36,10 +36,17 @@ def cka(
     Args:
         x, y: arrays with examples on the first axis, whose other axes may differ. Or two networks
             or runs.
-        unbiased: as above.
-        site: of networks or runs, where to read. By default their outputs.
-        inputs: for networks or runs. By default all of the first run's data.
+        unbiased: use the HSIC that is 0 on independent data. It needs four examples.
+        site: where networks or runs are read. By default their outputs.
+        inputs: the examples on which networks or runs are read. By default all of the first run's
+            data.
         chunk_size: how many examples are taken at a time.
+
+    Example:
+        >>> import numpy as np
+        >>> x = np.random.default_rng(0).normal(size=(32, 4))
+        >>> round(float(mi.analysis.cka(x, 3 * x[:, ::-1])), 3)  # scale and order play no part
+        1.0
     """
     read, examples = _reader(x, y, site, inputs)
     require_integer("The number of examples", count_of(examples, "example"), 4 if unbiased else 2)
@@ -56,10 +63,19 @@ def procrustes_distance(
     inputs: PyTree = None,
     chunk_size: int = 1024,
 ) -> Float[Array, ""]:
-    """The least ‖XQ − Y‖ over orthogonal Q, for centred X and Y: √(‖X‖² + ‖Y‖² − 2‖XᵀY‖).
+    """The distance between two sets of activations after the best rotation of one.
 
-    The last is the nuclear norm. With `normalize`, each is first scaled to a norm of 1, so that the
-    distance lies from 0 to √2. The other arguments are those of `cka`.
+    It is the least ‖XQ − Y‖ over orthogonal Q, for centred X and Y: √(‖X‖² + ‖Y‖² − 2‖XᵀY‖). The
+    last is the nuclear norm.
+
+    Args:
+        x, y: arrays with examples on the first axis, whose other axes may differ. Or two networks
+            or runs.
+        normalize: first scale each to a norm of 1, so that the distance lies from 0 to √2.
+        site: where networks or runs are read. By default their outputs.
+        inputs: the examples on which networks or runs are read. By default all of the first run's
+            data.
+        chunk_size: how many examples are taken at a time.
     """
     read, examples = _reader(x, y, site, inputs)
     with jax.default_matmul_precision("highest"):

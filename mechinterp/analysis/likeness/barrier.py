@@ -17,7 +17,12 @@ from .matching import Layers, fold_embeddings, match_neurons
 
 
 class Barrier(NamedTuple):
-    """Its `height`, and the `losses` at even steps from the first network to the second."""
+    """The loss on the straight line between two networks, as `loss_barrier` finds it.
+
+    Attributes:
+        height: the most by which the loss exceeds the straight line between its two ends.
+        losses: at even steps from the first network to the second.
+    """
 
     height: Float[Array, "*run"]
     losses: Float[Array, "*run point"]
@@ -33,7 +38,9 @@ def loss_barrier(
     points: int = 11,
     chunk_size: int = 1024,
 ) -> Barrier:
-    """The most by which L((1 − t)a + tb) exceeds (1 − t)L(a) + tL(b) (Entezari et al. 2022).
+    """How far the loss rises on the straight line between two networks' weights.
+
+    It is the most by which L((1 − t)a + tb) exceeds (1 − t)L(a) + tL(b) (Entezari et al. 2022).
 
     Between two networks, batch statistics and fields such as the attention rate move with the
     weights. A run's own loss cannot follow those, and is refused where they differ.
@@ -45,7 +52,7 @@ def loss_barrier(
         data: examples on the first axis. For runs, by default the training sets of both.
         match: apply `match_neurons` first, and then `fold_embeddings` to both. For any model but
             `MLP`, give its `layers` here.
-        points: on the line, with both ends.
+        points: at how many points of the line the loss is taken, with both ends.
         chunk_size: how many examples are taken at a time.
     """
     require_integer("points", points, 3)

@@ -27,7 +27,12 @@ _Places = tuple[tuple[str, tuple[tuple[str, int], ...]], ...]  # `Layers`, as a 
 
 
 class Matching(NamedTuple):
-    """The second network, `matched` to the first. Its neuron i was number `orders[layer][i]`."""
+    """A network with its neurons in the order of another's, as `match_neurons` gives it.
+
+    Attributes:
+        matched: the second network or set of weights, reordered.
+        orders: by layer. Neuron i of `matched` was number `orders[layer][i]`.
+    """
 
     matched: Any
     orders: Orders
@@ -36,7 +41,7 @@ class Matching(NamedTuple):
 def match_neurons(
     first: Any, second: Any, layers: Layers | None = None, *, inputs: PyTree = None
 ) -> Matching:
-    """Permute the second's neurons so as to maximise the inner product of the two's weights.
+    """Permute a second network's neurons so as to maximise its weights' product with a first's.
 
     One layer takes one linear assignment. Several take turns until none changes, and can end at a
     local optimum (Ainsworth et al. 2023). An `MLP` is compared with its embeddings folded in.
@@ -44,8 +49,8 @@ def match_neurons(
     Args:
         first, second: weights, networks or runs, of the same shapes. Runs give a network back.
         layers: for any model but `MLP`, each hidden layer's weights by path, with the axis on which
-            they have its neurons, from the input on: {"hidden": {"W1": 1, "b1": 0, "W2": 0}}.
-            List its batch statistics too, by their paths in `extras`.
+            they have its neurons, from the input on: {"hidden": {"W1": 1, "b1": 0, "W2": 0}}. List
+            its batch statistics too, by their paths in `extras`.
         inputs: on which to check that a network's outputs stay as they were. By default the first
             run's data. An `MLP`'s weights for a token at a position where it never stands do
             nothing, and are then left out of the product.
@@ -93,6 +98,9 @@ def fold_embeddings(network: Any) -> Network:
     Any invertible map of the embeddings can be undone by that layer, so only their product can be
     compared. The embedding becomes the identity, widened to a column for each token at least.
     Any other network is returned as it is.
+
+    Args:
+        network: a `Network` or a `Run`.
     """
     network = network.network if is_run(network) else network
     model = network.module

@@ -19,11 +19,19 @@ from ..statistics import Estimate, over_seeds
 def all_pairs(
     runs: Iterable[Any], likeness: Callable[[Any, Any], Any], *, progress: bool = True
 ) -> pd.DataFrame:
-    """A row for each pair, once: `run_id`, `seed`, `other_run_id`, `other_seed` and `value`.
+    """A table of some likeness between every two runs, with a row for each pair.
 
-    `runs` may also be networks or arrays, which are numbered from 0 and count as a seed each.
-    `likeness(first, second)` gives a number, or a dict of them to take the place of `value`.
-    `mechinterp.plot.likeness` draws the table as a matrix.
+    `mechinterp.plot.likeness` draws it as a matrix, and `over_pairs` sums it up.
+
+    Args:
+        runs: `Runs` or a list of `Run`s, of which those that diverged are left out. Or networks or
+            arrays, which are numbered from 0 and count as a seed each.
+        likeness: `likeness(first, second)` gives a number, as `cka` does; or a dict of them to take
+            the place of `value`.
+        progress: show progress on standard error.
+
+    Returns:
+        A DataFrame of `run_id`, `seed`, `other_run_id`, `other_seed` and `value`.
     """
     require_function("likeness", likeness, "first", "second")
     members = list(runs.each() if hasattr(runs, "each") else runs)  # `Trained` unpacks otherwise
@@ -56,6 +64,10 @@ def over_pairs(
 
     n seeds make n(n − 1)/2 pairs, but only n independent draws. So this is the jackknife of
     `over_seeds`, which leaves out one seed at a time with every pair that it is part of.
+
+    Args:
+        pairs: the table of `all_pairs`, or some of its rows.
+        statistic: the column to average, or a function from such a table to a number.
     """
     require_columns(
         pairs, "seed", "other_seed", *([statistic] if isinstance(statistic, str) else [])

@@ -16,10 +16,18 @@ from ...errors import UsageError
 
 
 class Decomposition(NamedTuple):
-    """x·β̂ − x·β* = Σ_r (1/σ_r)(x·v_r)(u_r·E) + (Πx − x)·β*  (Schaeffer et al. 2023).
+    """A least-squares fit's error against ideal weights, split into its modes and its bias.
+
+    x·β̂ − x·β* = Σ_r (1/σ_r)(x·v_r)(u_r·E) + (Πx − x)·β* (Schaeffer et al. 2023).
 
     E is the training residual of β*, and Π projects on the training inputs' span. The identity is
     exact for any β*. Modes beyond the rank are zero.
+
+    Attributes:
+        inverse_singular_value: 1/σ_r, as [..., mode].
+        test_projection: x·v_r, as [..., point, mode].
+        residual_projection: u_r·E, as [..., mode].
+        bias: (Πx − x)·β*, as [..., point].
     """
 
     inverse_singular_value: Float[np.ndarray, "*batch mode"]
@@ -35,15 +43,21 @@ class Decomposition(NamedTuple):
 
 
 class LeastSquares:
-    """X = Σ_r σ_r u_r v_rᵀ for each matrix of `inputs`, and the fits that follow from it.
+    """The SVD X = Σ_r σ_r u_r v_rᵀ of a batch of matrices, and the fits that follow from it.
 
     No mode is dropped for being small. The only ones left out are rounding error from exactly
     dependent rows or columns, judged with the columns at equal length so that units play no part.
     Signs are fixed so that each v_r's entry of largest magnitude is positive.
 
     Args:
-        inputs: matrices of rows by features. A row of zeros counts as absent.
-        max_rank: a known limit on each one's rank.
+        inputs: X, as [..., row, feature]. A row of zeros counts as absent.
+        max_rank: a known limit on each matrix's rank. By default there is none.
+
+    Attributes:
+        rank: each matrix's number of modes.
+        singular_values: σ_r in falling order, as [..., mode]. They are zero beyond the rank.
+        left: u_r, as [..., mode, row].
+        right: v_r, as [..., mode, feature].
     """
 
     def __init__(
@@ -69,13 +83,13 @@ class LeastSquares:
         modes: int | None = None,
         ridge: float = 0.0,
     ) -> Float[np.ndarray, "*batch feature"]:
-        """β̂ = Σ_r (u_r·Y) v_r / σ_r: the least-squares fit of least norm.
+        """The least-squares fit of least norm, β̂ = Σ_r (u_r·Y) v_r / σ_r, as [..., feature].
 
         Args:
-            targets: Y.
+            targets: Y, as [..., row].
             cutoff: keep only the modes with σ_r of at least this.
-            modes: keep only this many leading modes. The predictions are those of the whole fit
-                on inputs that are projected on these modes.
+            modes: keep only this many leading modes. The predictions are those of the whole fit on
+                inputs that are projected on these modes.
             ridge: λ in ‖Xβ − Y‖² + λ‖β‖², which puts σ_r / (σ_r² + λ) in place of 1 / σ_r.
         """
         if min(cutoff, ridge, modes or 0) < 0:
@@ -90,7 +104,11 @@ class LeastSquares:
     def unseen(
         self, weights: Real[ArrayLike, "... feature"]
     ) -> Float[np.ndarray, "*batch feature"]:
-        """(I − Π)β: the part of some weights that no training input bears on."""
+        """The part of some weights that no training input bears on: (I − Π)β.
+
+        Args:
+            weights: β, as [..., feature].
+        """
         return np.asarray(weights - _combined(_applied(self.right, weights), self.right))
 
     def decompose(
@@ -99,7 +117,13 @@ class LeastSquares:
         ideal_weights: Real[ArrayLike, "... feature"],
         points: Real[ArrayLike, "... point feature"],
     ) -> Decomposition:
-        """The error of the fit at these points against the ideal weights' prediction."""
+        """Split the fit's error at some points, against the ideal weights' prediction.
+
+        Args:
+            targets: Y, as [..., row].
+            ideal_weights: β*, as [..., feature].
+            points: the test inputs x, as [..., point, feature].
+        """
         residuals = targets - _applied(self.inputs, ideal_weights)
         return Decomposition(
             _inverse(self.singular_values),
@@ -116,7 +140,7 @@ class LeastSquares:
         Float[np.ndarray, "*batch row"],
         Float[np.ndarray, "*batch feature"],
     ]:
-        """σ_R, u_R and v_R, at the rank R."""
+        """The smallest mode that is kept: σ_R, u_R and v_R, at the rank R."""
         chosen = np.arange(self.singular_values.shape[-1]) == self.rank[..., None] - 1
         value = np.sum(self.singular_values * chosen, axis=-1)
         return value, _combined(chosen, self.left), _combined(chosen, self.right)

@@ -24,8 +24,15 @@ PerSplit = Float[np.ndarray, "*batch size"]
 class Regression:
     """A table of inputs and targets, for a linear model with no intercept.
 
-    `ideal_weights` are the least-squares fit of least norm to all rows, with error `ideal_mse`.
-    `singular_values` are the whole table's, as many as its `rank`.
+    Args:
+        inputs: finite numbers, as [row, feature].
+        targets: a finite number for each row.
+
+    Attributes:
+        ideal_weights: the least-squares fit of least norm to all rows.
+        ideal_mse: that fit's mean squared error.
+        rank: the number of independent columns.
+        singular_values: the whole table's, as many as its rank.
     """
 
     def __init__(
@@ -61,7 +68,13 @@ class Regression:
         self.singular_values = np.linalg.svdvals(self._factor[:, :-1])[:rank]
 
     def splits(self, order: Int[ArrayLike, "*batch row"], sizes: Int[ArrayLike, "size"]) -> Splits:
-        """For each N in `sizes`, train on the first N rows of each `order` and test on the rest."""
+        """Nested training sets: the first N rows of an order, each tested on all other rows.
+
+        Args:
+            order: row numbers from 0, each at most once, as [..., row]. Leading axes hold several
+                orders.
+            sizes: the values of N. Each must leave a row to test on.
+        """
         order, sizes = np.asarray(order), np.atleast_1d(sizes)
         if sizes.min() < 1 or sizes.max() > min(order.shape[-1], len(self.targets) - 1):
             raise UsageError(
@@ -78,19 +91,39 @@ class Regression:
 
 
 class Factors(NamedTuple):
-    """Mean squares over the test rows of `Decomposition`'s terms, and its last mode's factors."""
+    """The parts of a test error, as `Splits.factors` gives them. Each is [..., size].
+
+    The notation is that of `Decomposition`, and R is the last mode.
+
+    Attributes:
+        squared_bias: the mean square of the bias, over the test rows.
+        squared_variance_term: the mean square of the sum over modes.
+        inverse_singular_value: 1/σ_R.
+        test_projection: the root mean square of x·v_R.
+        residual_projection: |u_R·E|.
+    """
 
     squared_bias: PerSplit
     squared_variance_term: PerSplit
     inverse_singular_value: PerSplit
     test_projection: PerSplit
-    """The root mean square of x·v_R."""
     residual_projection: PerSplit
-    """|u_R·E|."""
 
 
 class Splits:
-    """Nested training sets, as one batch: padded with rows of zeros, which change no fit."""
+    """Nested training sets as one batch, from `Regression.splits`.
+
+    They are padded with rows of zeros, which change no fit.
+
+    Args:
+        table: the `Regression` that the rows come from.
+        rows: the rows of the largest training set in their order, as [..., row].
+        sizes: how many of those each training set has.
+
+    Attributes:
+        targets: each training set's, as [..., size, row].
+        fit: the `LeastSquares` of the training sets. `fit.weights(targets)` fits them all.
+    """
 
     def __init__(self, table: Regression, rows: np.ndarray, sizes: np.ndarray) -> None:
         self._table, self.sizes = table, sizes
@@ -103,12 +136,22 @@ class Splits:
         self.fit = LeastSquares(inputs, table.rank)
 
     def train_mse(self, weights: Weights, targets: np.ndarray | None = None) -> PerSplit:
-        """Against the table's targets, or against others for the same rows."""
+        """The mean squared error on each training set, as [..., size].
+
+        Args:
+            weights: [..., size, feature], or one vector for all.
+            targets: others for the same rows, as [..., size, row]. By default the table's.
+        """
         errors = self.predictions(weights) - (self.targets if targets is None else targets)
         return np.asarray(np.sum(errors**2, axis=-1) / self.sizes)
 
     def test_mse(self, weights: Weights, offset: ArrayLike = 0.0) -> PerSplit:
-        """The mean of (x·weights + offset − y)² over the rows that were not trained on."""
+        """The mean of (x·weights + offset − y)² over the rows that were not trained on.
+
+        Args:
+            weights: [..., size, feature], or one vector for all.
+            offset: a constant that is added to every prediction: one number, or [..., size].
+        """
         errors, sums = self.predictions(weights) - self.targets, self._table._sums
         squares = self._table._squared_error(weights, 1) - np.sum(errors**2, axis=-1)
         total = weights @ sums[:-1] - sums[-1] - errors.sum(axis=-1)
@@ -116,13 +159,21 @@ class Splits:
         return np.asarray(np.maximum((squares + 2 * shift * total) / self._test_rows + shift**2, 0))
 
     def test_mean_square(self, weights: Weights) -> PerSplit:
-        """The mean of (x·weights)² over the rows that were not trained on."""
+        """The mean of (x·weights)² over the rows that were not trained on.
+
+        Args:
+            weights: [..., size, feature], or one vector for all.
+        """
         trained = np.sum(self.predictions(weights) ** 2, axis=-1)
         squares = self._table._squared_error(weights, 0) - trained
         return np.asarray(np.maximum(squares, 0) / self._test_rows)
 
     def predictions(self, weights: Weights) -> Float[np.ndarray, "*batch size row"]:
-        """On the training rows."""
+        """The predictions x·weights on the training rows, as [..., size, row].
+
+        Args:
+            weights: [..., size, feature], or one vector for all.
+        """
         return np.asarray((self.fit.inputs @ weights[..., None])[..., 0])
 
     def factors(self) -> Factors:

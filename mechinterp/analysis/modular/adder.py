@@ -33,26 +33,44 @@ Embeddings = Float[np.ndarray, "operand residue width"]
 
 @dataclass(frozen=True, eq=False)
 class Circle:
-    """What a network computes when its embedding is cut down to one plane."""
+    """What a network computes when its embedding is cut down to one plane.
+
+    Attributes:
+        frequency: the circle's k.
+        points: the first operand's embedding in that plane, as [residue, 2].
+        correct_logits: the logit of a + b, as [a, b].
+        accuracy: on all pairs, with this plane alone.
+        distance_irrelevance: that of `correct_logits`.
+        variance_explained: by each of `formula_logits`, by name; by "accompanying" only where
+            `accompanies` is set.
+        accompanies: the frequency of a larger circle that is half of this one's, modulo p, however
+            it fits. None if there is none.
+    """
 
     frequency: int
     points: Float[np.ndarray, "residue 2"]
-    """The first operand's embedding in that plane."""
     correct_logits: Float[np.ndarray, "a b"]
     accuracy: float
     distance_irrelevance: float
-    """Of the correct logit."""
     variance_explained: dict[str, float]
-    """By each of `formula_logits`; by "accompanying" only where `accompanies` is set."""
     accompanies: int | None
-    """The frequency of a larger circle that is half of this one's, modulo p, however it fits."""
 
 
 class Adder:
-    """A network with a `hook_embed` site, seen as one that adds, on all pairs of its operation.
+    """A network seen as one that adds modulo p, to be opened up circle by circle.
 
-    That must have a `cyclic_order`. Every array here is in that order,
-    so row i * p + j of `inputs` has the answer i + j.
+    Every array here is in the operation's `cyclic_order`, so row i * p + j of `inputs` has the
+    answer i + j.
+
+    Args:
+        network: one with a `hook_embed` site.
+        data: all pairs of its operation, which must have a `cyclic_order`.
+
+    Attributes:
+        modulus: p, the length of the cycle.
+        inputs: the tokens of each pair.
+        rows: the row of `data` that each pair came from.
+        embeddings: those of the two operands, as [operand, residue, width].
     """
 
     def __init__(self, network: Network, data: Dataset) -> None:
@@ -75,7 +93,12 @@ class Adder:
         self._shares_tokens = set(diagonal[:, 0]) == set(diagonal[:, 1])
 
     def logits(self, embeddings: Embeddings | None = None) -> Float[np.ndarray, "pair class"]:
-        """With other embeddings of the two operands, or its own. Every other weight stays."""
+        """The logits on all pairs, as [pair, class].
+
+        Args:
+            embeddings: others for the two operands, as `isolate_frequencies` gives them. Every
+                other weight stays. By default the network's own.
+        """
         from .embedded_inputs import KEEP, logits_from
 
         operands, pairs = self.embeddings, np.full(len(self._all_inputs), KEEP)
@@ -85,18 +108,28 @@ class Adder:
         return self._in_order(np.asarray(logits))
 
     def accuracy(self, embeddings: Embeddings | None = None) -> float:
-        """Of `logits`, on all pairs."""
+        """The accuracy on all pairs.
+
+        Args:
+            embeddings: others for the two operands, as in `logits`. By default the network's own.
+        """
         return accuracy_of_sums(self.logits(embeddings))
 
     @cached_property
     def components(self) -> Components:
-        """Of the operands' tokens. Frequency and purity are those of the first operand."""
+        """The `embedding_components` of the operands' tokens.
+
+        Frequency and purity are those of the first operand.
+        """
         table = self.embeddings[0] if self._shares_tokens else np.concatenate(self.embeddings)
         return embedding_components(table, self.modulus, count=len(table))
 
     @cached_property
     def readout(self) -> Float[np.ndarray, "row residue"]:
-        """W_L, from the model's `neuron_to_logit_map`. Without that, or after edits, the logits."""
+        """The map W_L from neurons to logits, from the model's `neuron_to_logit_map`.
+
+        For a model without that, or after edits, it is the logits on all pairs.
+        """
         module = self.network.module
         if self.network.edits or not hasattr(type(module), "neuron_to_logit_map"):
             return self.logits()[:, : self.modulus]
@@ -113,29 +146,54 @@ class Adder:
         return [int(k) + 1 for k in np.argsort(-fourier.spectrum(self.embeddings, axis=1)[1:])]
 
     def offset(self, frequency: int) -> float:
-        """The angle by which the first operand's circle leads the second's; 0 if they are one."""
+        """The angle by which the first operand's circle leads the second's; 0 if they are one.
+
+        Args:
+            frequency: the circle's k. The angle is in radians.
+        """
         first, second = np.fft.fft(self.embeddings, axis=1)[:, frequency]
         return 0.0 if self._shares_tokens else float(np.angle(np.vdot(second, first)))
 
     def isolate_components(self, indices: Sequence[int]) -> Embeddings:
-        """The mean embedding plus these principal components, counted from 0: the paper's way."""
+        """The embeddings cut down to their mean and some principal components, as in the paper.
+
+        Args:
+            indices: the components to keep, counted from 0.
+        """
         for index in indices:
             require_integer("Each component", index, 0, len(self.components.directions) - 1)
         directions, mean = self.components.directions[list(indices)], self.embeddings.mean((0, 1))
         return np.asarray(mean + (self.embeddings - mean) @ directions.T @ directions)
 
     def isolate_frequencies(self, frequencies: Sequence[int]) -> Embeddings:
-        """The mean embedding plus these frequencies. Unlike PCA, it parts equal circles."""
+        """The embeddings cut down to their mean and some frequencies.
+
+        Unlike PCA, this parts circles of equal size.
+
+        Args:
+            frequencies: those to keep, each from 1 to p // 2.
+        """
         return fourier.keep_frequencies(self.embeddings, [0, *frequencies], axis=1)
 
     def circle(self, frequency: int, main: Sequence[int] = ()) -> Circle:
-        """One frequency, isolated. It may be the companion of one in `main` that it doubles."""
+        """What the network computes with one frequency of its embedding alone.
+
+        Args:
+            frequency: the k to keep.
+            main: frequencies of larger circles. If k doubles one, it is marked as its companion.
+        """
         isolated = self.isolate_frequencies([frequency])
         plane = embedding_components(isolated[0], self.modulus, 2).directions
         return self._circle(frequency, isolated, plane, main)
 
     def circles(self, count: int = 6, by: str = "components") -> list[Circle]:
-        """The largest circles, isolated by pairs of principal "components" or by "frequency"."""
+        """The largest circles of the embedding, each isolated, largest first.
+
+        Args:
+            count: the most to return.
+            by: "components" isolates pairs of principal components, and "frequency" one frequency
+                at a time.
+        """
         require_choice("by", by, ("components", "frequency"))
         if by == "frequency":
             frequencies = self.frequencies_by_size[:count]

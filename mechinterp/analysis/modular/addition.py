@@ -24,9 +24,17 @@ _ROUNDING = 1e-5
 
 
 def operand_gradients(network: Network, inputs: ArrayLike) -> Float[Array, "triple 2 width"]:
-    """∂Q[a,b,c]/∂x₀ and ∂Q[a,b,c]/∂x₁ at 100 triples (a, b, c): the authors' fixed ones.
+    """The gradients of a logit with respect to each operand's embedding.
 
-    xᵢ is the token embedding at position i, the site `hook_embed`.
+    They are ∂Q[a,b,c]/∂x₀ and ∂Q[a,b,c]/∂x₁ at 100 triples (a, b, c): the authors' fixed ones.
+    Q[a,b,c] is the logit of c on (a, b), and xᵢ is the token embedding at position i.
+
+    Args:
+        network: one with a `hook_embed` site.
+        inputs: the tokens of all p² pairs, with (a, b) at row a * p + b.
+
+    Returns:
+        An array [triple, 2, width].
     """
     from .gradients import at_fixed_triples  # here, so that figures and claims need no JAX
 
@@ -38,11 +46,16 @@ def operand_gradients(network: Network, inputs: ArrayLike) -> Float[Array, "trip
 def gradient_symmetricity(
     network: Network, inputs: ArrayLike, basis: Float[np.ndarray, "direction width"] | None = None
 ) -> Float[Array, ""]:
-    """The mean cosine between the two `operand_gradients`.
+    """The mean cosine between the two `operand_gradients` (Zhong et al. 2023).
 
     A Pizza adds its operands' embeddings first, and scores near 1. The sampling error of the
-    triples is about 0.04 for a Clock. The gradients are first projected on an orthonormal `basis`,
-    if one is given.
+    triples is about 0.04 for a Clock.
+
+    Args:
+        network: one with a `hook_embed` site.
+        inputs: the tokens of all p² pairs, with (a, b) at row a * p + b.
+        basis: orthonormal rows, [direction, width], on which the gradients are first projected. By
+            default they are taken whole.
     """
     gradients = operand_gradients(network, inputs)
     if basis is not None:
@@ -52,25 +65,38 @@ def gradient_symmetricity(
 
 
 def correct_logits(logits: ArrayLike) -> Float[np.ndarray, "a b"]:
-    """Q[a, b, a + b], from logits of shape [pair, class]."""
+    """The logit of the right answer a + b, as a table [a, b].
+
+    Args:
+        logits: on all p² pairs, as [pair, class], with (a, b) at row a * p + b.
+    """
     table, is_correct = by_pair(logits)
     return np.asarray(np.sum(table, axis=-1, where=is_correct))
 
 
 def top_wrong_logits(logits: ArrayLike) -> Float[np.ndarray, "a b"]:
-    """The largest Q[a, b, c] with c ≠ a + b, from logits of shape [pair, class]."""
+    """The largest logit of any answer but a + b, as a table [a, b].
+
+    Args:
+        logits: on all p² pairs, as [pair, class], with (a, b) at row a * p + b.
+    """
     table, is_correct = by_pair(logits)
     return np.asarray(np.max(table, axis=-1, where=~is_correct, initial=-np.inf))
 
 
 def distance_irrelevance(logit: Real[np.ndarray, "a b"]) -> float:
-    """The mean over d of std(L[a, b] where a − b ≡ d), divided by std(L).
+    """How little a logit depends on a − b (Zhong et al. 2023).
+
+    It is the mean over d of std(L[a, b] where a − b ≡ d), divided by std(L).
 
     The paper defines it with L = `correct_logits`; its sweep tables use `top_wrong_logits`. A
     Pizza's logits depend on a − b, and score near 0. The authors index L by (a + b, a − b), which
     needs an odd modulus. Grouping by a − b gives the same number there. For an even one, a − b and
     a + b share their parity, so we first take out what the parity explains. NaN if L is constant,
     as in a perfect Clock: what varies then is float32 rounding.
+
+    Args:
+        logit: L, as a p × p table [a, b].
     """
     table = np.asarray(logit, np.float64)
     if table.ndim != 2 or table.shape[0] != table.shape[1]:

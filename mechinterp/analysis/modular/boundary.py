@@ -13,17 +13,29 @@ _MOST_STEPS, _MOST_HALVINGS, _TOLERANCE = 100, 20, 1e-8
 
 
 class Boundary(NamedTuple):
-    """The outcome is as likely as not at x = position + slope × covariate."""
+    """The line x = position + slope × covariate, on which an outcome is as likely as not.
+
+    Attributes:
+        position: the boundary's x where the covariate is 0, or where there is none.
+        slope: how far it moves in x for each unit of the covariate. NaN without one.
+    """
 
     position: float
     slope: float
 
 
 def fit_boundary(x: ArrayLike, outcome: ArrayLike, covariate: ArrayLike | None = None) -> Boundary:
-    """By unpenalised logistic regression of `outcome` on x and the covariate (Zhong et al. 2023).
+    """Where a yes-or-no outcome changes along an axis of a sweep.
+
+    The fit is an unpenalised logistic regression on x and the covariate (Zhong et al. 2023).
 
     NaN if the outcome or x never changes. Without a covariate that varies, the slope is NaN. Where
     x separates the outcomes perfectly, the boundary is some point of the gap between them.
+
+    Args:
+        x: each run's value on the axis, such as its attention rate.
+        outcome: true or false for each run.
+        covariate: a second number for each run, with which the boundary may move.
     """
     columns, labels = [np.asarray(x, np.float64)], np.asarray(outcome, bool)
     if labels.all() or not labels.any() or not np.ptp(columns[0]):

@@ -19,13 +19,22 @@ class Components(NamedTuple):
 
 
 def embedding_components(embedding: ArrayLike, modulus: int, count: int = 4) -> Components:
-    """The first `count` components of a [token, width] table, and how sinusoidal each one is.
+    """The leading principal components of an embedding, and how sinusoidal each one is.
 
     For scores v, purity = max over k of 2 |Σₜ v[t] exp(2πikt/p)|² / (p Σₜ v[t]²), and the frequency
     is that k, from 1 to p/2 (Zhong et al. 2023, as in their code). The Fourier sum covers the first
     p tokens, while the PCA and the denominator cover all. At k = p/2, which the authors' odd
     modulus never meets, there is no sine, so we drop the factor 2. A component without variance has
     purity NaN.
+
+    Args:
+        embedding: [token, width], with the residues first and in order.
+        modulus: p, the number of residues.
+        count: how many components to give.
+
+    Returns:
+        A named tuple of `scores` [token, component], each component's `frequency` and `purity`, and
+        `directions` [component, width].
     """
     table = np.asarray(embedding, np.float64)
     if table.ndim != 2 or not 2 <= modulus <= len(table):
@@ -51,6 +60,10 @@ def circularity(embedding: ArrayLike, modulus: int) -> float:
     """The mean purity of the first four principal components (Zhong et al. 2023).
 
     The paper calls a network circular at 0.995 and above. NaN if there are not four components.
+
+    Args:
+        embedding: [token, width], with the residues first and in order.
+        modulus: p, the number of residues.
     """
     purity = embedding_components(embedding, modulus, 4).purity
     return float(purity.mean()) if len(purity) == 4 else float("nan")

@@ -31,18 +31,35 @@ Neurons = Bool[np.ndarray, "neuron"]
 
 
 class LayerFit(NamedTuple):
-    """The share of a layer's variance that a fit explains, and the accuracy with it in place."""
+    """How well sinusoids stand in for a layer's neurons, as `Clusters.fit_layer` finds.
+
+    Attributes:
+        r_squared: the share of the preactivations' variance that the fit explains.
+        accuracy: the network's, with the fit in their place.
+    """
 
     r_squared: float
     accuracy: float
 
 
 class Clusters:
-    """The first layer of neurons in a `mechinterp.MLP` or `Transformer` trained on addition.
+    """The first layer of a network that adds modulo n, as clusters of neurons by frequency.
 
-    Give its `data` if the inputs are more than a and b, as with an equals token. Averages are over
-    all pairs, or over a seeded sample of `max_pairs` where there are more. `summary` is what
-    `summarise` gave for the same arguments, if it is at hand.
+    The account is that of McCracken et al. (2025).
+
+    Args:
+        network: of a `mechinterp.MLP` or `Transformer`, without edits.
+        data: all pairs, as `modular_arithmetic` gives them. It is needed only if the inputs are
+            more than a and b, as with an equals token.
+        max_pairs: averages are over all pairs, or over a seeded sample of this many where there are
+            more.
+        summary: what `summarise` gave for the same arguments, if it is at hand.
+
+    Attributes:
+        modulus: n, the number of residues.
+        pairs: those that averages are taken over, as [pair, 2].
+        tables: each operand's part of the preactivations, as [operand, residue, neuron].
+        fits: the `NeuronFits` of those tables.
     """
 
     def __init__(
@@ -69,6 +86,11 @@ class Clusters:
         """The small arrays that the neurons' fits and clusters follow from. It can be traced.
 
         So a vmapped measure can take the passes over all pairs, and hand its result to `summary`.
+
+        Args:
+            network: of a `mechinterp.MLP` or `Transformer`, without edits.
+            data: all pairs, if the inputs are more than a and b.
+            max_pairs: the most pairs to average over.
         """
         from .hidden_layers import HiddenLayers
 
@@ -76,7 +98,10 @@ class Clusters:
 
     @cached_property
     def dead(self) -> Neurons:
-        """The largest preactivation is below 0.01; in magnitude, unless the activation is ReLU."""
+        """Whether each neuron is dead: its largest preactivation is below 0.01.
+
+        Unless the activation is ReLU, that is the largest in magnitude.
+        """
         return np.asarray(self._summary["peak"] < _DEAD)
 
     @cached_property
@@ -89,7 +114,7 @@ class Clusters:
 
     @cached_property
     def live(self) -> Neurons:
-        """Not dead, and above 1% of the largest importance."""
+        """Whether each neuron is live: not dead, and above 1% of the largest importance."""
         return np.asarray(~self.dead & (self.importance > _FAINT * self.importance.max()))
 
     @cached_property
@@ -101,7 +126,7 @@ class Clusters:
 
     @property
     def frequencies(self) -> list[int]:
-        """Those of the clusters that count, largest first. The paper's K is their number.
+        """The frequencies of the clusters that count, largest first. The paper's K is their number.
 
         A cluster counts from a share of 1%, or of 0.3 / ⌊n/2⌋ if that is less: at a large modulus
         a network that uses every frequency has no share as large as 1%.
@@ -110,28 +135,44 @@ class Clusters:
         return [f for f, share in self.shares.items() if share >= least]
 
     def members(self, frequency: int) -> Neurons:
-        """The live neurons of one frequency."""
+        """A mask of the live neurons in one cluster.
+
+        Args:
+            frequency: the cluster's, from 1 to n // 2.
+        """
         return np.asarray(self.live & (self.fits.frequency == frequency))
 
     def preactivations(self, pairs: Pairs | None = None) -> Float[np.ndarray, "pair neuron"]:
-        """Of the first layer's neurons."""
+        """The first layer's values before the activation function, as [pair, neuron].
+
+        Args:
+            pairs: the operands, as [pair, 2]. By default the clusters' own `pairs`.
+        """
         if self._layers.is_additive:
             return self._summed(self.tables, pairs)
         return np.asarray(self._layers.preactivations(self.pairs if pairs is None else pairs, 0))
 
     def activations(self, pairs: Pairs | None = None) -> Float[np.ndarray, "pair neuron"]:
-        """Of the first layer's neurons."""
+        """The first layer's values after the activation function, as [pair, neuron].
+
+        Args:
+            pairs: the operands, as [pair, 2]. By default the clusters' own `pairs`.
+        """
         return np.asarray(self.activation(self.preactivations(pairs)))
 
     def substituted_accuracy(self) -> float:
-        """With each live first-layer neuron replaced by its fit, and all the others removed."""
+        """The accuracy with each live neuron replaced by its fit, and all the others removed."""
         return self._accuracy(0, self._summed(self.fits.tables().astype(np.float32)) * self.live)
 
     def fit_layer(self, layer: int, *, sums: bool = False) -> LayerFit:
         """Replace each neuron of any layer by a sum of sinusoids at the clusters' `frequencies`.
 
-        The fit is by least squares on a constant and on sinusoids in a and in b; with `sums`, in
-        a + b too. Layers count from 0. R² is pooled over the layer's neurons.
+        The fit is by least squares on a constant and on sinusoids in a and in b. R² is pooled over
+        the layer's neurons.
+
+        Args:
+            layer: its number, from 0.
+            sums: fit sinusoids in a + b too.
         """
         values = np.asarray(self._layers.preactivations(self.pairs, layer))
         arguments = np.column_stack([self.pairs, self.pairs.sum(axis=1)])[:, : 2 + sums]
@@ -144,7 +185,7 @@ class Clusters:
         return LayerFit(float(1 - left / total), self._accuracy(layer, fitted))
 
     def coset_share(self) -> float:
-        """The share of (live neuron, b) whose active a are one approximate coset, or none.
+        """How often a live neuron, at one b, is active on one approximate coset of a, or on none.
 
         For a pure sinusoid it is 1. Of more than 64 values of b, an even spread is used.
         """
@@ -155,26 +196,49 @@ class Clusters:
         return float(np.concatenate(verdicts).mean()) if verdicts else np.nan
 
     def phase_agreement(self) -> Float[np.ndarray, "neuron"]:
-        """cos(output phase − sum of the two input phases), which is 1 for a simple neuron."""
+        """Each neuron's cos(output phase − sum of the two input phases): 1 for a simple one."""
         (outgoing,) = waves_at(self._readout.T[None], self.fits.frequency)
         return np.asarray(np.cos(np.angle(outgoing) - self.fits.phase.sum(axis=0)))
 
     def contribution(
         self, frequency: int, pairs: Pairs | None = None
     ) -> Float[np.ndarray, "pair class"]:
-        """C_f(a, b, c): what one cluster adds to the logits, less its mean over c."""
+        """What one cluster adds to the logits, less its mean over classes: C_f(a, b, c).
+
+        The network must have one hidden layer.
+
+        Args:
+            frequency: f, which names the cluster.
+            pairs: the operands, as [pair, 2]. By default the clusters' own `pairs`.
+
+        Returns:
+            An array [pair, class].
+        """
         inside = self.members(frequency)
         pre = self.preactivations(pairs)[:, inside]
         return np.asarray(np.asarray(self.activation(pre)) @ self._readout[inside])
 
     def cosine_r_squared(self, frequency: int) -> float:
-        """The share of Σ C_f² that the best multiple of cos(2πf(c − a − b)/n) explains."""
+        """How close a cluster's `contribution` C_f is to one cosine.
+
+        It is the share of Σ C_f² that the best multiple of cos(2πf(c − a − b)/n) explains.
+
+        Args:
+            frequency: f, which names the cluster.
+        """
         offsets = np.arange(self.modulus) - self.pairs.sum(axis=1, keepdims=True)
         wave = np.cos(2 * np.pi * frequency * np.arange(self.modulus) / self.modulus)
         return _cosine(self.contribution(frequency), wave[offsets % self.modulus]) ** 2
 
     def equivariance(self, frequency: int, shift: int = 2) -> float:
-        """The correlation of C_f(a, b, c) with C_f(a + t, b + t, c + 2t), for t = `shift`."""
+        """How well a cluster's `contribution` C_f follows a shift of both operands.
+
+        It is the correlation of C_f(a, b, c) with C_f(a + t, b + t, c + 2t).
+
+        Args:
+            frequency: f, which names the cluster.
+            shift: t, which is added to each operand.
+        """
         moved = self.contribution(frequency, (self.pairs + shift) % self.modulus)
         return _cosine(self.contribution(frequency), np.roll(moved, -2 * shift, axis=1))
 

@@ -22,10 +22,17 @@ class CyclicOrder(NamedTuple):
 
 
 def cyclic_order(labels: ArrayLike) -> CyclicOrder | None:
-    """From the labels of all pairs, in rows a * n + b. None if there is no such order.
+    """An order of an operation's elements in which it is modular addition, if there is one.
 
     An element that makes its whole row and column constant, as 0 does in multiplication, is left
     out. Addition itself keeps its own order.
+
+    Args:
+        labels: those of all pairs, with (a, b) at row a * n + b.
+
+    Returns:
+        A named tuple of arrays `a`, `b` and `c`, with table[a[i], b[j]] = c[(i + j) mod len(c)].
+        None if there is no such order.
     """
     flat = np.asarray(labels)
     table = flat.reshape(modulus_of(len(flat)), -1)

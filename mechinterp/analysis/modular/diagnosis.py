@@ -31,18 +31,28 @@ CIRCULAR = 0.995
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """A verdict and its evidence. What is undefined for the operation is NaN."""
+    """Clock or Pizza: a verdict and its evidence. What is undefined for the operation is NaN.
+
+    Attributes:
+        verdict: one of those that `classify` gives.
+        accuracy: on all pairs.
+        gradient_symmetricity: near 1 for a Pizza, which treats its two operands alike.
+        distance_irrelevance: that of the correct logit. It is near 0 for a Pizza.
+        distance_irrelevance_wrong_logit: that of the top wrong logit, which the verdict uses.
+        circularity: that of every token's embedding, as in the authors' code. Extra tokens lower
+            it.
+        operand_circularity: that of the first operand's tokens alone. It is the same, unless there
+            are extra tokens.
+        key_frequencies: those of the map from neurons to logits.
+    """
 
     verdict: str
     accuracy: float
-    """On all pairs."""
     gradient_symmetricity: float
     distance_irrelevance: float = math.nan
     distance_irrelevance_wrong_logit: float = math.nan
     circularity: float = math.nan
-    """Of every token's embedding, as in the authors' code. Extra tokens lower it."""
     operand_circularity: float = math.nan
-    """Of the first operand's tokens alone. The same, unless there are extra tokens."""
     key_frequencies: list[int] = field(default_factory=list)
 
 
@@ -53,7 +63,7 @@ def classify(
     gradient_symmetricity: float,
     distance_irrelevance_wrong_logit: float,
 ) -> str:
-    """The verdict that these metrics give.
+    """The verdict, Clock or Pizza, that the metrics of Zhong et al. (2023) give.
 
     It is the first of these that applies:
 
@@ -62,6 +72,14 @@ def classify(
     - "Pizza": gradient symmetricity is above 0.98, and distance irrelevance below 0.6.
     - "Clock": neither is. Constant logits, whose irrelevance is NaN, do not depend on a − b.
     - "metrics disagree": one is. The paper lets distance irrelevance decide these.
+
+    It is "undefined" in place of the last three if circularity or symmetricity is NaN.
+
+    Args:
+        accuracy: on all pairs.
+        operand_circularity: the `circularity` of the first operand's embedding.
+        gradient_symmetricity: as the function of that name gives it.
+        distance_irrelevance_wrong_logit: the `distance_irrelevance` of `top_wrong_logits`.
     """
     if accuracy != 1:
         return "not solved"
@@ -76,10 +94,14 @@ def classify(
 
 
 def diagnose(network: Network, data: Dataset) -> Diagnosis:
-    """Measure and `classify` a network that has a `hook_embed` site, on all pairs of its operation.
+    """Measure a network on all pairs of its operation, and `classify` it as Clock or Pizza.
 
     The verdict uses `operand_circularity`. It is "undefined" for a solved operation that has no
     `cyclic_order`.
+
+    Args:
+        network: one with a `hook_embed` site.
+        data: all pairs, with (a, b) at row a * p + b, as `modular_arithmetic` gives them.
     """
     from .embedded_inputs import embed, logits_of  # here, so that figures and claims need no JAX
 

@@ -35,7 +35,9 @@ FORMULAS: dict[str, Callable[[Angles, Angles, Angles], Angles]] = {
 def formula_logits(
     name: str, modulus: int, frequency: int, offset: float = 0.0
 ) -> Float[np.ndarray, "pair class"]:
-    """One of the formulas of Zhong et al. (2023) on all pairs, at w = 2πk/p.
+    """The logits that one of the formulas of Zhong et al. (2023) predicts, as [pair, class].
+
+    With w = 2πk/p, the formulas are:
 
     - "clock": cos w(a + b − c).
     - "pizza": |cos(w(a − b)/2)| cos w(a + b − c).
@@ -44,8 +46,12 @@ def formula_logits(
     - "pizza_two_term": (|X| − |Y|) cos wc + (|X + Y| − |X − Y|) sin(wc)/√2.
     - "accompanying": −cos w(2a − c) − cos w(2b − c), from the circle at 2k that accompanies k.
 
-    Separate embeddings may be turned against each other by an angle, at no cost to the sum. That
-    `offset` adds half of itself to wa, and takes half from wb.
+    Args:
+        name: one of those five.
+        modulus: p, the number of residues.
+        frequency: k, from 1 to p − 1.
+        offset: the angle in radians by which separate embeddings are turned against each other, at
+            no cost to the sum. Half of it is added to wa, and half is taken from wb.
     """
     require_choice("The formula", name, FORMULAS)
     require_integer("The frequency", frequency, 1, modulus - 1)
@@ -56,10 +62,15 @@ def formula_logits(
 
 
 def variance_explained(logits: ArrayLike, predicted: ArrayLike) -> float:
-    """1 − Var(z(logits) − z(predicted)), where z standardises over all entries (Zhong et al. 2023).
+    """How much of a network's logits a formula explains, as Zhong et al. (2023) define it.
 
-    That is 2r − 1 for Pearson's r, not r²: nothing is fitted, and unrelated signals score −1. NaN
-    if either is constant. Classes beyond those of `predicted` are dropped.
+    It is 1 − Var(z(logits) − z(predicted)), where z standardises over all entries. That is 2r − 1
+    for Pearson's r, not r²: nothing is fitted, and unrelated signals score −1. NaN if either is
+    constant.
+
+    Args:
+        logits: the network's, as [pair, class]. Classes beyond those of `predicted` are dropped.
+        predicted: the formula's, as `formula_logits` gives them.
     """
     theirs = np.asarray(predicted, np.float64)
     ours = np.asarray(logits, np.float64)[..., : theirs.shape[-1]]

@@ -16,7 +16,15 @@ from .addition import by_pair
 
 
 def fourier_basis(modulus: int) -> tuple[Float[np.ndarray, "wave p"], Int[np.ndarray, "wave"]]:
-    """p orthonormal rows (the constant, then cosine and sine for k = 1, 2, …), and their k."""
+    """The real Fourier basis over the residues of a modulus.
+
+    Args:
+        modulus: p, the number of residues.
+
+    Returns:
+        A matrix of p orthonormal rows (the constant, then cosine and sine for k = 1, 2, …), and
+        each row's k. At an even modulus, k = p/2 has a cosine only.
+    """
     require_integer("The modulus", modulus, 2)
     index = np.arange(modulus)
     frequency = (index + 1) // 2
@@ -26,18 +34,33 @@ def fourier_basis(modulus: int) -> tuple[Float[np.ndarray, "wave p"], Int[np.nda
 
 
 def spectrum(values: ArrayLike, axis: int = 0) -> Float[np.ndarray, "frequency"]:
-    """The norm of `values` at each frequency of the residues along `axis`.
+    """The norm of an array at each frequency of the residues, from 0 to p // 2.
 
     Cosine, sine and all other axes are pooled, so the squares sum to the squared norm of `values`.
+
+    Args:
+        values: an array with an entry for each residue along one axis, such as an embedding.
+        axis: the axis of the p residues.
+
+    Example:
+        >>> import numpy as np
+        >>> wave = np.cos(2 * np.pi * 3 * np.arange(8) / 8)
+        >>> mi.analysis.spectrum(wave).round(3)
+        array([0., 0., 0., 2., 0.])
     """
     norms = _wave_norms(values, axis)
     return np.sqrt(np.bincount(fourier_basis(len(norms))[1], norms**2))
 
 
 def key_frequencies(values: ArrayLike, axis: int = 0, threshold: float = 0.1) -> list[int]:
-    """The k ≥ 1 whose `spectrum` exceeds `threshold` times the largest, in increasing order.
+    """The frequencies k ≥ 1 that stand out in an array's `spectrum`, in increasing order.
 
     Nanda et al. read them off the neuron-to-logit map W_L by eye. The threshold is ours.
+
+    Args:
+        values: an array with an entry for each residue along one axis.
+        axis: the axis of the p residues.
+        threshold: the share of the largest norm at any k ≥ 1 that a key frequency exceeds.
     """
     whole = spectrum(values, axis)
     floor = max(threshold * whole[1:].max(), 1e-12 * whole[0])  # a constant has none
@@ -45,7 +68,13 @@ def key_frequencies(values: ArrayLike, axis: int = 0, threshold: float = 0.1) ->
 
 
 def keep_frequencies(values: ArrayLike, frequencies: Sequence[int], axis: int = 0) -> np.ndarray:
-    """The orthogonal projection of `values` on these frequencies. Frequency 0 is the mean."""
+    """The orthogonal projection of an array on some frequencies, in the array's own shape.
+
+    Args:
+        values: an array with an entry for each residue along one axis.
+        frequencies: those to keep, each from 0 to p // 2. Frequency 0 is the mean.
+        axis: the axis of the p residues.
+    """
     array = np.moveaxis(np.asarray(values, np.float64), axis, -1)
     basis, frequency = fourier_basis(array.shape[-1])
     for k in frequencies:
@@ -55,9 +84,14 @@ def keep_frequencies(values: ArrayLike, frequencies: Sequence[int], axis: int = 
 
 
 def gini(values: ArrayLike) -> float:
-    """Σᵢ (2i − n − 1) xᵢ / (n Σx), for x sorted upwards and i from 1 (Hurley and Rickard 2009).
+    """The Gini coefficient: how unevenly a total is spread over some values.
+
+    It is Σᵢ (2i − n − 1) xᵢ / (n Σx), for x sorted upwards and i from 1 (Hurley and Rickard 2009).
 
     0 if all are equal, and 1 − 1/n if one holds everything. NaN if all are zero.
+
+    Args:
+        values: numbers of at least 0, in any shape.
     """
     x = np.sort(np.asarray(values, np.float64), axis=None)
     if (x < 0).any():
@@ -67,17 +101,29 @@ def gini(values: ArrayLike) -> float:
 
 
 def fourier_gini(values: ArrayLike, axis: int = 0) -> float:
-    """The `gini` of the norms of `values` on each of the p basis rows, the constant included."""
+    """How sparse an array is in the Fourier basis.
+
+    It is the `gini` of the array's norms on each of the p basis rows, the constant included.
+
+    Args:
+        values: an array with an entry for each residue along one axis.
+        axis: the axis of the p residues.
+    """
     return gini(_wave_norms(values, axis))
 
 
 def restricted_loss(
     logits: ArrayLike, frequencies: Sequence[int], rows: ArrayLike | None = None
 ) -> float:
-    """The cross-entropy of mean(Q) + Σₖ PₖQ, on `rows` or on all pairs (Nanda et al. 2023).
+    """The cross-entropy with only some frequencies kept in the logits (Nanda et al. 2023).
 
-    For each class, Pₖ projects the logits Q of all p² pairs on cos and sin of 2πk(a + b)/p. As in
-    their code, that is two directions for each k, and classes beyond p are dropped.
+    It is that of mean(Q) + Σₖ PₖQ. For each class, Pₖ projects the logits Q on cos and sin of 2πk(a
+    + b)/p. As in their code, that is two directions for each k, and classes beyond p are dropped.
+
+    Args:
+        logits: Q on all p² pairs, as [pair, class], with (a, b) at row a * p + b.
+        frequencies: the k to keep, such as the `key_frequencies`.
+        rows: the pairs to average over. By default all.
     """
     table, answers = _residue_logits(logits)
     return _loss(_of_sum(table, answers, [0, *frequencies]), answers, rows)
@@ -86,7 +132,15 @@ def restricted_loss(
 def excluded_loss(
     logits: ArrayLike, frequencies: Sequence[int], rows: ArrayLike | None = None
 ) -> float:
-    """The cross-entropy of Q − Σₖ PₖQ, as in `restricted_loss`. The paper uses training `rows`."""
+    """The cross-entropy with some frequencies taken out of the logits (Nanda et al. 2023).
+
+    It is that of Q − Σₖ PₖQ, in the notation of `restricted_loss`.
+
+    Args:
+        logits: Q on all p² pairs, as [pair, class], with (a, b) at row a * p + b.
+        frequencies: the k to take out, such as the `key_frequencies`.
+        rows: the pairs to average over. By default all; the paper uses the training set.
+    """
     table, answers = _residue_logits(logits)
     return _loss(table - _of_sum(table, answers, frequencies), answers, rows)
 

@@ -19,19 +19,30 @@ Tables = Float[np.ndarray, "operand residue neuron"]
 
 @dataclass(frozen=True, eq=False)
 class NeuronFits:
-    """Each table's column as mean + amplitude · cos(2π · frequency · (x − shift) / n)."""
+    """One sinusoid for each neuron and operand, as `fit_neurons` finds them.
+
+    Each is mean + amplitude · cos(2π · frequency · (x − shift) / n).
+
+    Attributes:
+        modulus: n, the number of residues.
+        frequency: each neuron's strongest, from 1 to n // 2.
+        second_frequency: each neuron's next strongest.
+        r_squared: each neuron's share of variance that the fit explains, over all pairs. NaN for a
+            constant neuron.
+        two_sine_r_squared: the same with the second frequency as well.
+        mean: the constant term, as [operand, neuron].
+        amplitude: the wave's height above that, as [operand, neuron].
+        phase: 2π · frequency · shift / n, from −π to π, as [operand, neuron].
+    """
 
     modulus: int
     frequency: Int[np.ndarray, "neuron"]
     second_frequency: Int[np.ndarray, "neuron"]
     r_squared: Float[np.ndarray, "neuron"]
-    """Of the fit, over all pairs. NaN for a constant neuron."""
     two_sine_r_squared: Float[np.ndarray, "neuron"]
-    """With the second frequency as well."""
     mean: Float[np.ndarray, "operand neuron"]
     amplitude: Float[np.ndarray, "operand neuron"]
     phase: Float[np.ndarray, "operand neuron"]
-    """2π · frequency · shift / n, from −π to π."""
 
     @property
     def shift(self) -> Float[np.ndarray, "operand neuron"]:
@@ -57,11 +68,15 @@ class NeuronFits:
 
 
 def fit_neurons(tables: ArrayLike, interaction: ArrayLike = 0.0) -> NeuronFits:
-    """Least-squares fits to [operand, residue, neuron] tables, with one frequency for all operands.
+    """Fit a sinusoid to each neuron by least squares, with one frequency for all operands.
 
-    P(k) = Σ over operands of |DFT(k)|², halved at k = n/2. The frequency maximises P over
-    k = 1…⌊n/2⌋, and R² = P(frequency) / ΣP. Where a neuron is more than the sum of its tables, as
-    in a transformer, `interaction` is the variance of the rest, and counts as unexplained.
+    P(k) = Σ over operands of |DFT(k)|², halved at k = n/2. The frequency maximises P over k =
+    1…⌊n/2⌋, and R² = P(frequency) / ΣP.
+
+    Args:
+        tables: each operand's part of the preactivations, as [operand, residue, neuron].
+        interaction: where a neuron is more than the sum of its tables, as in a transformer, each
+            one's variance of the rest. It counts as unexplained.
     """
     array = np.asarray(tables, np.float64)
     if array.ndim != 3 or array.shape[1] < 2:

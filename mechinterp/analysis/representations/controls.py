@@ -17,7 +17,14 @@ NULLS = ("permuted", "poisson", "gaussian")
 
 
 class Trend(NamedTuple):
-    """The mean of the subjects' slopes against day, with its two-sided p-value."""
+    """How a measure drifts over days, as `trend_test` finds.
+
+    Attributes:
+        slope: the mean of the subjects' slopes, in the measure's units a day.
+        p_value: two-sided, against no drift.
+        slopes: each subject's least-squares slope.
+        days: the number of sessions that were used, over all subjects.
+    """
 
     slope: float
     p_value: float
@@ -30,8 +37,12 @@ def null_draw(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Activity and labels of the same counts, with no link between them.
 
-    "permuted" shuffles the labels. "poisson" draws independent counts at each unit's mean, and
-    "gaussian" independent values at each unit's mean and deviation.
+    Args:
+        activity: [trial, unit].
+        labels: for each trial, true for the first class and false for the second.
+        kind: "permuted" shuffles the labels. "poisson" draws independent counts at each unit's
+            mean, and "gaussian" independent values at each unit's mean and deviation.
+        generator: NumPy's source of random numbers, as from `np.random.default_rng(0)`.
     """
     require_choice("A null", kind, NULLS)
     values, first = two_classes(activity, labels)
@@ -45,7 +56,14 @@ def null_draw(
 
 
 def null_p_value(found: float, draws: Real[ArrayLike, "draw"]) -> float:
-    """(1 + the draws at least as large) / (1 + all draws), of those that are defined."""
+    """The one-sided p-value of a statistic against draws from a null.
+
+    It is (1 + the draws at least as large) / (1 + all draws).
+
+    Args:
+        found: the statistic on the real data.
+        draws: its values under the null. Those that are NaN are left out.
+    """
     defined = np.asarray(draws, float)[~np.isnan(draws)]
     if math.isnan(found) or not defined.size:
         return math.nan
@@ -55,10 +73,20 @@ def null_p_value(found: float, draws: Real[ArrayLike, "draw"]) -> float:
 def subsample(
     activity: Activity, labels: Labels, units: int, per_class: int, generator: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Random rows, `per_class` of each class, and random columns, all without replacement.
+    """Draw trials and units without replacement, to bring sessions to equal counts.
 
-    Use them as `activity[rows][:, columns]`. Every measure of separation depends on both counts, so
-    sessions can be compared only at equal ones.
+    Every measure of separation depends on both counts, so sessions can be compared only at equal
+    ones.
+
+    Args:
+        activity: [trial, unit].
+        labels: for each trial, true for the first class and false for the second.
+        units: how many units to draw.
+        per_class: how many trials to draw of each class.
+        generator: NumPy's source of random numbers, as from `np.random.default_rng(0)`.
+
+    Returns:
+        The indices `rows` and `columns`, to use as `activity[rows][:, columns]`.
     """
     values, first = two_classes(activity, labels, least=per_class)
     require_integer("units", units, 1, values.shape[1])
@@ -74,7 +102,7 @@ def trend_test(
     *,
     correlated: bool = False,
 ) -> Trend:
-    """Does a measure drift over days? The days are permuted within each subject.
+    """Test whether a measure drifts over days, by permuting the days within each subject.
 
     That takes sessions to be independent, and finds too many trends if each resembles the last.
     With `correlated`, the null is instead Gaussian AR(1) noise over each subject's sessions, fitted
@@ -82,6 +110,13 @@ def trend_test(
 
     Undefined values are left out, and then subjects with fewer than two different days, or with
     `correlated` three. The test speaks of these subjects, not of their population.
+
+    Args:
+        values: the measure in each session.
+        days: each session's day, as a number.
+        subjects: each session's subject, by any name.
+        permutations: how many draws the null has. They are seeded.
+        correlated: allow for sessions that resemble the one before.
     """
     y, x, who = np.asarray(values, float), np.asarray(days, float), np.asarray(subjects)
     if not y.shape == x.shape == who.shape:

@@ -20,10 +20,13 @@ _MOST_ITERATIONS = 2_000_000
 
 
 class Decoding(NamedTuple):
-    """Held-out accuracy: the mean over both classes, and that on the first alone.
+    """A decoder's held-out accuracies, as `decode` finds them.
 
-    `probe_accuracy` is the share of probes given to the second class. A decoder that gives
-    everything to it scores 1 there, so read it beside `first_accuracy`.
+    Attributes:
+        accuracy: the mean of the two classes' accuracies.
+        first_accuracy: that on the first class alone.
+        probe_accuracy: the share of probes given to the second class, or NaN without probes. A
+            decoder that gives everything to it scores 1, so read this beside `first_accuracy`.
     """
 
     accuracy: float
@@ -40,10 +43,19 @@ def decode(
     shrinkage: float | None = None,
     seed: int = 0,
 ) -> Decoding:
-    """LDA in stratified folds: the first class if w·(z − (μ₊ + μ₋)/2) > 0, for w = Σ⁻¹δ.
+    """The cross-validated accuracy of linear discriminant analysis on two classes.
 
-    Units are z-scored on the training folds alone, and probes are in no fit. `shrinkage` is λ in
-    (1 − λ)Σ + λ(tr Σ / D)I. By default it is 0.1 if D is over half the training trials, else 0.
+    It gives the first class if w·(z − (μ₊ + μ₋)/2) > 0, for w = Σ⁻¹δ, with δ and Σ as in
+    `fisher_discriminant`. Units are z-scored on the training folds alone.
+
+    Args:
+        activity: [trial, unit], with D units.
+        labels: for each trial, true for the first class and false for the second.
+        probes: more trials, as [trial, unit], which are classified but are in no fit.
+        folds: the number of stratified folds. Each class needs as many trials, and at least 4.
+        shrinkage: λ in (1 − λ)Σ + λ(tr Σ / D)I. By default it is 0.1 if D is over half the training
+            trials, else 0.
+        seed: chooses the folds.
     """
     require_integer("folds", folds, 2)
     values, first = two_classes(activity, labels, least=max(folds, 4))
@@ -78,9 +90,17 @@ def svm_distances(
 ) -> Float[np.ndarray, "trial"]:
     """Each trial's signed distance s(w·z + b)/‖w‖ from a linear SVM, negative on the wrong side.
 
-    The SVM minimises ½‖w‖² + `penalty` · Σ max(0, 1 − s(w·z + b)); a large penalty gives the hard
-    margin. With `folds`, each distance is from an SVM that did not see the trial. The distances are
-    NaN where there is no boundary: ‖w‖ is below 1e-4, as with near-silent neurons.
+    The distances are NaN where there is no boundary: ‖w‖ is below 1e-4, as with near-silent
+    neurons.
+
+    Args:
+        activity: z, as [trial, unit]. It is not standardised here.
+        labels: for each trial, true for the first class (s = 1) and false for the second (s = −1).
+        penalty: C in ½‖w‖² + C · Σ max(0, 1 − s(w·z + b)), which the SVM minimises. A large one
+            gives the hard margin.
+        folds: if above 0, each distance is from an SVM that did not see the trial, in this many
+            stratified folds. By default one SVM sees all.
+        seed: chooses the folds.
     """
     from sklearn.svm import SVC
 
@@ -99,7 +119,12 @@ def svm_distances(
 
 
 def percentile_margin(distances: Float[np.ndarray, "trial"], share: float) -> float:
-    """The mean of the ⌈share · N⌉ smallest distances. It is negative where the classes overlap."""
+    """The mean of the ⌈share · N⌉ smallest distances. It is negative where the classes overlap.
+
+    Args:
+        distances: N signed distances, as `svm_distances` gives them.
+        share: of the trials to average, from 0 to 1. At least one is taken.
+    """
     Bounds(0, 1).check("share", share)
     count = max(1, math.ceil(round(share * len(distances), 9)))
     return math.nan if np.isnan(distances).any() else float(np.sort(distances)[:count].mean())

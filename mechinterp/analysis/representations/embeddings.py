@@ -21,10 +21,19 @@ def knn_predictions(
     temperature: float = 0.1,
     allowed: Bool[Array | np.ndarray, "query class"] | None = None,
 ) -> Int[Array, "query"]:
-    """Each of a query's nearest neighbours votes for its class with exp(cosine / temperature).
+    """Classify embeddings by a weighted vote of their nearest neighbours (Wu et al. 2018).
 
-    That is the monitor of Wu et al. (2018). With `allowed`, a query sees only those classes.
-    Where a cosine is NaN, the prediction is −1, which matches no label.
+    Each neighbour votes for its class with exp(cosine / temperature). Where a cosine is NaN, the
+    prediction is −1, which matches no label.
+
+    Args:
+        bank: the embeddings whose classes are known, as [example, feature].
+        labels: their classes, from 0.
+        queries: the embeddings to classify, as [query, feature].
+        classes: the number of classes.
+        neighbours: how many vote, or the whole bank if it is smaller.
+        temperature: the lower it is, the more the nearest count.
+        allowed: a mask [query, class] of the classes that each query may see. By default all.
     """
     import jax
     import jax.numpy as jnp
@@ -43,9 +52,13 @@ def knn_predictions(
 
 
 def effective_rank(embeddings: Float[Array, "example feature"]) -> Float[Array, ""]:
-    """exp of the entropy of the centred singular values, as shares of their sum. 1 for no spread.
+    """The number of dimensions that embeddings spread over (Roy and Vetterli 2007).
 
-    From Roy and Vetterli (2007).
+    It is exp of the entropy of the centred singular values, as shares of their sum; and 1 for no
+    spread.
+
+    Args:
+        embeddings: [example, feature].
     """
     import jax
     import jax.numpy as jnp
@@ -55,9 +68,13 @@ def effective_rank(embeddings: Float[Array, "example feature"]) -> Float[Array, 
 
 
 def normalized_spread(embeddings: Float[Array, "example feature"]) -> Float[Array, ""]:
-    """√d times the mean deviation of a coordinate of z/‖z‖: 1 on a sphere, and 0 at one point.
+    """How far embeddings are from collapse: 1 if spread over a sphere, and 0 at one point.
 
-    From Chen and He (2021). A last batch norm keeps it near 1 even as the rank falls.
+    It is √d times the mean deviation of a coordinate of z/‖z‖ (Chen and He 2021). A last batch norm
+    keeps it near 1 even as the rank falls.
+
+    Args:
+        embeddings: z, as [example, feature], with d features.
     """
     import jax.numpy as jnp
 
@@ -65,7 +82,11 @@ def normalized_spread(embeddings: Float[Array, "example feature"]) -> Float[Arra
 
 
 def stable_rank(matrix: Float[Array, "row column"]) -> Float[Array, ""]:
-    """‖W‖² in Frobenius's norm over ‖W‖² in the spectral norm."""
+    """A matrix's stable rank: ‖W‖² in Frobenius's norm over ‖W‖² in the spectral norm.
+
+    Args:
+        matrix: W, with two axes. It is not centred.
+    """
     import jax.numpy as jnp
 
     values = jnp.linalg.svdvals(matrix)

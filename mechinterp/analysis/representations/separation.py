@@ -23,7 +23,14 @@ Labels: TypeAlias = "Shaped[ArrayLike, 'trial']"
 
 
 class Similarity(NamedTuple):
-    """Mean dot products of two different trials, and the mean cosine across the classes."""
+    """How alike trials are within and across two classes, as `similarity` finds.
+
+    Attributes:
+        between: the mean dot product of a trial of each class.
+        within_first: that of two different trials of the first class.
+        within_second: that of two different trials of the second class.
+        cosine: the mean cosine between a trial of each class.
+    """
 
     between: float
     within_first: float
@@ -32,9 +39,12 @@ class Similarity(NamedTuple):
 
 
 class Fisher(NamedTuple):
-    """The best discriminant, M² = δᵀΣ⁻¹δ, and its unbiased form for D units and N trials.
+    """The separation of two classes along the best direction, from `fisher_discriminant`.
 
-    That is M²(N − D − 3)/(N − 2) − D(1/N₊ + 1/N₋), and NaN unless N > D + 3.
+    Attributes:
+        biased: M² = δᵀΣ⁻¹δ.
+        unbiased: M²(N − D − 3)/(N − 2) − D(1/N₊ + 1/N₋), for D units and N trials. NaN unless N > D
+            + 3.
     """
 
     biased: float
@@ -58,7 +68,13 @@ def two_classes(
 def zscore(
     activity: Activity, reference: Activity | None = None
 ) -> Float[np.ndarray, "trial kept"]:
-    """By the reference's means and N − 1 deviations, without the units that are constant in it."""
+    """Standardise each unit, by its mean and its deviation with divisor N − 1.
+
+    Args:
+        activity: [trial, unit].
+        reference: the trials that give the means and deviations. Units that are constant in it are
+            dropped. By default `activity` itself.
+    """
     values = np.asarray(activity, np.float64)
     basis = values if reference is None else np.asarray(reference, np.float64)
     varies = np.ptp(basis, axis=0) > 0
@@ -67,10 +83,16 @@ def zscore(
 
 
 def similarity(activity: Activity, labels: Labels) -> Similarity:
-    """S_AB, the mean of z_i·z_j over i in A and j ≠ i in B.
+    """The mean dot products of trials, within and across two classes.
+
+    S_AB is the mean of z_i·z_j over i in A and j ≠ i in B. δ is the difference of the class means.
 
     On z-scores, `between` is −p(1 − p)‖δ‖² for a first class of share p. So it is never positive,
     and grows with the number of units. Trials that are all zero have no cosine, and are skipped.
+
+    Args:
+        activity: z, as [trial, unit]. It is not standardised here.
+        labels: for each trial, true for the first class and false for the second.
     """
     values, first = two_classes(activity, labels)
 
@@ -89,10 +111,17 @@ def similarity(activity: Activity, labels: Labels) -> Similarity:
 
 
 def fisher_discriminant(activity: Activity, labels: Labels) -> Fisher:
-    """Where units are dependent, D is the rank of Σ.
+    """The squared Mahalanobis distance between two classes, M² = δᵀΣ⁻¹δ.
+
+    δ is the first class's mean minus the second's, and Σ is the pooled covariance within classes
+    (divisor N − 2). Where units are dependent, their number D is the rank of Σ.
 
     M² is infinite if the classes differ along a direction in which neither varies, as they do once
     there are as many units as trials.
+
+    Args:
+        activity: [trial, unit].
+        labels: for each trial, true for the first class and false for the second.
     """
     values, first = two_classes(activity, labels)
     difference, centred = _contrast(values, first)
@@ -110,7 +139,15 @@ def fisher_discriminant(activity: Activity, labels: Labels) -> Fisher:
 
 
 def fisher_ratio(activity: Activity, labels: Labels) -> float:
-    """J(w) = (w·δ)² / wᵀΣw along w = δ. It needs no inverse, and a class may be one point."""
+    """The separation of two classes along the line between their means.
+
+    It is J(w) = (w·δ)² / wᵀΣw at w = δ, with δ and Σ as in `fisher_discriminant`. It needs no
+    inverse, and a class may be one point.
+
+    Args:
+        activity: [trial, unit].
+        labels: for each trial, true for the first class and false for the second.
+    """
     values, first = two_classes(activity, labels)
     difference, centred = _contrast(values, first)
     spread = np.sum((centred @ difference) ** 2) / max(len(values) - 2, 1)
@@ -120,7 +157,17 @@ def fisher_ratio(activity: Activity, labels: Labels) -> float:
 def principal_components(
     activity: Activity, labels: Labels, count: int = 2
 ) -> tuple[Float[np.ndarray, "trial component"], Float[np.ndarray, "component"]]:
-    """Scores and shares of variance. Each sign is such that δ projects positively."""
+    """The leading principal components of activity, signed so that the first class lies higher.
+
+    Args:
+        activity: [trial, unit].
+        labels: for each trial, true for the first class and false for the second. They choose only
+            the signs.
+        count: how many components to give.
+
+    Returns:
+        The scores, as [trial, component], and each component's share of the variance.
+    """
     from sklearn.decomposition import PCA
 
     values, first = two_classes(activity, labels)

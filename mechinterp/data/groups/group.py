@@ -18,7 +18,14 @@ from .tables import ByElement, Table, conjugates_of, identity_of, inverses_of, r
 
 
 class Group:
-    """What `mechinterp.group` returns. Its elements are the numbers below its `order`."""
+    """A finite group, as `mechinterp.group` returns it.
+
+    Its elements are the numbers below its `order`.
+
+    Args:
+        table: n × n whole numbers, where `table[a, b]` is the product ab. It must be a group's.
+        name: what to call it. By default that of a named group of its structure.
+    """
 
     def __init__(self, table: Table, name: str | None = None) -> None:
         require_group(table)
@@ -32,12 +39,12 @@ class Group:
 
     @cached_property
     def name(self) -> str:
-        """As given. For a table, that of a named group of its structure, or else "order N"."""
+        """The name that was given, or that of a named group of its structure, or "order N"."""
         return name_of(self.table) or f"order {self.order}"
 
     @property
     def table(self) -> Table:
-        """`table[a, b]` is the product ab."""
+        """The multiplication table: `table[a, b]` is the product ab."""
         return self._table
 
     @property
@@ -52,12 +59,12 @@ class Group:
 
     @cached_property
     def inverse(self) -> ByElement:
-        """`inverse[g]` is g⁻¹."""
+        """Each element's inverse: `inverse[g]` is g⁻¹."""
         return inverses_of(self.table)
 
     @cached_property
     def conjugacy_classes(self) -> list[Int[np.ndarray, "member"]]:
-        """Each as its elements, in the order of their first."""
+        """The conjugacy classes, each as an array of its elements, in the order of their first."""
         firsts = conjugates_of(self.table).min(axis=0)
         return [np.flatnonzero(firsts == first) for first in np.unique(firsts)]
 
@@ -68,16 +75,27 @@ class Group:
 
     @cached_property
     def subgroups(self) -> list[Int[np.ndarray, "member"]]:
-        """Each as its elements, from the smallest to the group itself."""
+        """All subgroups, each as its elements, from the smallest to the group itself."""
         return subgroups_of(self.table)
 
     def projector(self, irreps: str | Iterable[str]) -> Float[np.ndarray, "element element"]:
-        """On the functions of these irreps: P[g, h] = Σ (d/|G|) χ(gh⁻¹), over complex irreps."""
+        """The matrix that projects a function of the elements on some irreps.
+
+        P[g, h] = Σ (d/|G|) χ(gh⁻¹), over the complex irreps that they are made of.
+
+        Args:
+            irreps: the name of one of the group's irreps, or several.
+        """
         kernel = chosen(self, irreps) @ kernels(self)
         return np.asarray(kernel[self.table[:, self.inverse]])
 
     def dataset(self, *, separate_embeddings: bool = False, equals_token: bool = False) -> Dataset:
-        """Every pair (a, b), labelled ab, as `operation_table` gives them."""
+        """Every pair (a, b), at row a × order + b, labelled with the product ab.
+
+        Args:
+            separate_embeddings: give b its own tokens, b + order.
+            equals_token: append one more token, the last of the vocabulary.
+        """
         return all_pairs(self.table, separate_embeddings, equals_token)
 
 

@@ -32,7 +32,12 @@ PUBLIC = {
 
 
 def public_images(name: str) -> ImageSet:
-    """One of "digits", from scikit-learn, and "cifar10", "cifar100" and "stl10", downloaded."""
+    """A public set of images, by name.
+
+    Args:
+        name: "digits", which comes with scikit-learn; or "cifar10", "cifar100" or "stl10", which
+            are downloaded once.
+    """
     require_choice("A public set of images", name, ("digits", *PUBLIC))
     if name in PUBLIC:
         return read_images(download(*PUBLIC[name], f"{name}.tar.gz"))

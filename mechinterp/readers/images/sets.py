@@ -23,9 +23,16 @@ class MismatchError(UsageError):
 
 
 class Images:
-    """Images of one shape, in parts that may be arrays, memory maps or lists of files.
+    """Labelled images of one shape, which are read only when they are asked for.
 
-    A part has a `shape` of images, height, width and channels, and takes an array of rows.
+    Args:
+        parts: arrays, memory maps or lists of files, one after another. Each has a `shape` of
+            images, height, width and channels, and is indexed with an array of rows.
+        labels: each image's class, from 0; or −1 for none.
+        rows: which of the parts' images these are. By default all.
+
+    Attributes:
+        shape: one image's height, width and channels.
     """
 
     def __init__(
@@ -40,14 +47,22 @@ class Images:
         return len(self._rows)
 
     def subset(self, rows: ArrayLike | slice) -> "Images":
-        """These rows, as `Images`. Nothing is read."""
+        """Some of these images, as `Images`. Nothing is read.
+
+        Args:
+            rows: indices, a mask or a slice.
+        """
         index: Any = rows
         return Images(self._parts, self.labels[index], self._rows[index])
 
     def read(
         self, rows: ArrayLike | slice = slice(None)
     ) -> UInt8[np.ndarray, "image height width channel"]:
-        """The pixels of these rows, as bytes."""
+        """The pixels of some images, as uint8 [image, height, width, channel].
+
+        Args:
+            rows: indices, a mask or a slice. By default all.
+        """
         index: Any = rows
         wanted = self._rows[index]
         pixels = np.empty((len(wanted), *self.shape), np.uint8)
@@ -59,7 +74,14 @@ class Images:
 
 @dataclass(frozen=True)
 class ImageSet:
-    """`kind` names the format or the set. Images of `train` that have no label are labelled −1."""
+    """Training and test images, as `read_images` and `public_images` return them.
+
+    Attributes:
+        kind: names the format or the set.
+        train: the images to train on. Those that have no label are labelled −1.
+        test: the images to test on, of the same shape.
+        note: what a user should know of the reading, such as how the test images were chosen.
+    """
 
     kind: str
     train: Images
@@ -68,7 +90,7 @@ class ImageSet:
 
     @property
     def classes(self) -> int:
-        """Their number."""
+        """The number of classes: one more than the largest label."""
         return int(max(self.train.labels.max(), self.test.labels.max())) + 1
 
     def __post_init__(self) -> None:

@@ -40,13 +40,15 @@ def read_recordings(
             rasters, its bin from 0, which by default is the file's own.
         window: seconds from the event. The first edge is included, and the second is not. By
             default 0.1 to 0.6, or to the end of a raster that is shorter.
-        subject: the field or the column that holds it, in rasters and tables, if it is unusual.
-        day: likewise.
+        subject: the field of a raster or the column of a table that names the animal. By default
+            one with a usual name, such as "mouse".
+        day: the field or the column that holds the day. By default one with a usual name, such as
+            "date".
         neurons: a table's columns that are neurons, as patterns such as "unit_*". For NWB,
             conditions on the units, such as "quality=good".
-        not_neurons: columns of a table that are not, though they may hold numbers.
+        not_neurons: columns of a table that are no neurons, though they may hold numbers.
         trials: which table of trials, if an NWB file or a folder has several.
-        table_options: for `read_table`.
+        table_options: passed on to `read_table`, such as `sheet`.
     """
     for edge in window:
         Bounds(-60, 60).check("Each edge of the window, in seconds,", edge)

@@ -27,12 +27,13 @@ _USUAL_NAMES = {
 class Session:
     """One subject's neurons on one day.
 
-    Args:
+    Attributes:
         name: says which it is, in messages.
         subject: the animal.
         day: a number that orders its sessions. Dates count from 1, at the subject's first.
         trials: a row for each trial, with the file's own columns.
-        activity: spike counts in the window, or a table's values. None if the event is unknown.
+        activity: spike counts in the window, or a table's values, as [trial, neuron]. None if the
+            event is unknown.
     """
 
     name: str
@@ -42,7 +43,11 @@ class Session:
     activity: Float[np.ndarray, "trial neuron"] | None
 
     def labels(self, column: str) -> "pd.Series[str]":
-        """A column as text, whatever the letter case of its name. No value is the empty text."""
+        """A column of `trials` as text. A trial without a value has the empty text.
+
+        Args:
+            column: its name, in any letter case.
+        """
         return (
             self.trials[find_name(column, self.trials.columns, "column")].map(as_text).astype(str)
         )
@@ -50,7 +55,13 @@ class Session:
 
 @dataclass
 class Recordings:
-    """`skipped` gives the reason for each file or session that could not be read."""
+    """The sessions that `read_recordings` found.
+
+    Attributes:
+        sessions: in order of subject and day.
+        skipped: the reason for each file or session that could not be read, by its name.
+        notes: what a user should know of the reading, such as what was assumed.
+    """
 
     sessions: list[Session] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)

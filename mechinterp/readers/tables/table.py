@@ -27,9 +27,9 @@ _UNNAMED = re.compile(r"(Unnamed: \d+)?")
 
 @dataclass(frozen=True)
 class Table:
-    """A file's observations.
+    """A file's observations, as `read_table` returns them.
 
-    Args:
+    Attributes:
         frame: floats, or text, with NaN for no value. Its index is the row's number in the file.
             Without a header, the columns are named "0", "1" and so on.
         kinds: each column's: "number", "text", "date", "empty", or "mixed" for numbers with a few
@@ -42,7 +42,13 @@ class Table:
     description: str
 
     def column(self, name: str | int, what: str = "column") -> str:
-        """The column of this name, whatever its case and spacing, or at this position from 0."""
+        """The exact name of the column that a user means. It raises `UsageError` if none is.
+
+        Args:
+            name: a name, whatever its case and spacing; or a position from 0, or from −1 at the
+                end.
+            what: what an error calls the column, such as "target".
+        """
         names, wanted = list(self.kinds), str(name).strip()
         alike = [each for each in names if simplified(each) == simplified(wanted)]
         alike = [wanted] if wanted in alike else alike
@@ -62,7 +68,11 @@ class Table:
         raise unknown_name(what, wanted, names)
 
     def numbers(self, name: str) -> "pd.Series[float]":
-        """A column that must hold finite numbers, or no value."""
+        """A column as floats, with NaN for no value. Text or an infinity is a `UsageError`.
+
+        Args:
+            name: the column's exact name, as `column` gives it.
+        """
         values, kind = self.frame[name], self.kinds[name]
         if kind == "empty":
             raise UsageError(f"The column {name!r} is empty.")
@@ -96,9 +106,9 @@ def read_table(
     cannot be, a `UsageError` names the argument that settles it, as the config key `data.NAME`.
 
     Args:
-        path: the file.
-        header: whether a row holds the names.
-        decimal: "point" or "comma".
+        path: a local file.
+        header: whether a row holds the names. By default it is found from the content.
+        decimal: the decimal mark, "point" or "comma". By default it is found from the content.
         sheet: a workbook's sheet, by name.
         missing: numbers or words that stand for no value, beside the usual "", "?" and "NA".
         expected: names of columns, which help to tell the header from titles and units.

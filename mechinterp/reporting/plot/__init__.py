@@ -1,4 +1,11 @@
-"""Plots in the one style. Each draws on `ax`, or on a new figure, and returns the axes."""
+"""Plots in the one style. Those with an optional `ax` return the axes that they drew on.
+
+Shared args:
+    ax: the matplotlib axes to draw on. By default those of a new figure.
+
+Attributes:
+    PALETTE: Okabe and Ito's colours, which stay distinct under colour blindness.
+"""
 
 from ..style import PALETTE, colours, literal
 from .circuits import attention, patching_map

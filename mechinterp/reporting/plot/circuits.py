@@ -21,9 +21,13 @@ _EDGE = 0.18  # of a cell's height, for each end of its interval
 def attention(
     pattern: ArrayLike, tokens: Sequence[Any] | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """One head's pattern on one example, [query, key]. `tokens` name the positions.
+    """Draw one head's attention pattern on one example.
 
     Colour goes with the square root, so that spread-out attention shows.
+
+    Args:
+        pattern: the weights, as [query, key].
+        tokens: a label for each position. By default positions are only numbered.
     """
     values = np.asarray(pattern, float)
     if values.ndim != 2:
@@ -59,11 +63,16 @@ def patching_map(
     name: str = "effect",
     ax: Axes | None = None,
 ) -> Axes:
-    """A table of `mechinterp.circuits`, with a cell a row and a colour bar called `name`.
+    """Draw a table of `mechinterp.circuits` as a map, with a cell for each row.
 
-    Give one network's table, or a population's from `by_role`. Then the lower and upper edges of
-    a cell have the colours of its 95% interval, and each role says how many seeds have it.
-    `y` is by default the layer, with the role or head. `column` is `effect` or `value`.
+    Args:
+        table: one network's, or a population's from `by_role`. Then the lower and upper edges of a
+            cell have the colours of its 95% interval, and each role says how many seeds have it.
+        x: the column along the horizontal axis, or several.
+        y: the column down the vertical axis, or several. By default the layer, with the role or
+            head; or else the site.
+        column: what the colour shows. By default `effect` if the table has it, else `value`.
+        name: the colour bar's label.
     """
     across = [x] if isinstance(x, str) else list(x)
     usual = [key for key in ("layer", "role", "head") if key in table and key not in across]

@@ -18,7 +18,12 @@ _MOST_NAMED = 32
 def arrivals(
     times: Times | Mapping[Any, Times], *, legend: bool = True, ax: Axes | None = None
 ) -> Axes:
-    """The share of runs that have arrived by each step, with its interval. Give several by name."""
+    """Draw the share of runs that have reached a level by each step, with its interval.
+
+    Args:
+        times: what `time_to` returns, or a dict of several by name.
+        legend: list each one's median and its count of arrivals under the axes.
+    """
     named = {"all runs": times} if isinstance(times, Times) else times
     if not isinstance(named, Mapping):
         raise UsageError("Give the result of time_to, or a dict of them by name.")
@@ -45,10 +50,13 @@ def arrivals(
 
 
 def chains(estimate: Any, *, ax: Axes | None = None) -> Axes:
-    """Whether to trust a `learning_coefficient`: each chain's running estimate, by step size.
+    """Draw a `learning_coefficient`'s chains by step size, to see whether to trust it.
 
     The chains of the chosen size should be flat in their second half, agree with each other and
     with the next smaller size, and stay above the line of the weights' own loss.
+
+    Args:
+        estimate: one run's `LearningCoefficient`.
     """
     traces = np.asarray(estimate.traces, float)
     if traces.ndim != 3:
@@ -94,10 +102,15 @@ def likeness(
     name: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The table of `all_pairs` as a matrix, in the order of a clustering, whose tree is on top.
+    """Draw the table of `all_pairs` as a matrix, ordered by a clustering whose tree is on top.
 
-    The clustering is by average linkage. Say `is_distance` if a lower value means more alike.
-    `name` is the colour bar's. Pairs without a value are left blank.
+    The clustering is by average linkage. Pairs without a value are left blank.
+
+    Args:
+        pairs: what `all_pairs` returns.
+        column: what the colour shows.
+        is_distance: whether a lower value means more alike.
+        name: the colour bar's label. By default the column's name.
     """
     from scipy.cluster import hierarchy
 

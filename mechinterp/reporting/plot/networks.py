@@ -19,9 +19,12 @@ _MOST_LABELS, _MOST_IRREPS = 20, 12
 
 
 def circle(points: ArrayLike, *, annotate: bool = True, ax: Axes | None = None) -> Axes:
-    """Two principal components of an embedding, [token, 2], with the tokens' numbers.
+    """Draw an embedding's tokens in the plane of two principal components.
 
-    Of many tokens, only some are numbered, spread evenly round the centre.
+    Args:
+        points: the scores, as [token, 2].
+        annotate: write the tokens' numbers. Of many, only some are numbered, spread evenly round
+            the centre.
     """
     xy = np.asarray(points)
     if xy.ndim != 2 or xy.shape[1] != 2:
@@ -46,7 +49,13 @@ def circle(points: ArrayLike, *, annotate: bool = True, ax: Axes | None = None) 
 def heatmap(
     values: ArrayLike, *, x: str = "", y: str = "", name: str = "", ax: Axes | None = None
 ) -> Axes:
-    """A table indexed [x, y], with its origin at the lower left and a colour bar called `name`."""
+    """Draw a table as colours, with its origin at the lower left.
+
+    Args:
+        values: indexed [x, y], so that the first axis runs across.
+        x, y: the labels of the horizontal and the vertical axis.
+        name: the colour bar's label.
+    """
     with style():
         ax = ax or new_axes()
         image = ax.imshow(np.asarray(values).T, origin="lower", interpolation="nearest")
@@ -58,10 +67,14 @@ def heatmap(
 
 
 def logit_map(logit: ArrayLike, frequency: int = 1, *, ax: Axes | None = None) -> Axes:
-    """A p × p table of logits by a + b and k(a − b), where a Pizza shows horizontal stripes.
+    """Draw a table of logits by a + b and k(a − b), where a Pizza shows horizontal stripes.
 
-    k, a circle's `frequency`, puts the distances in their order round that circle. At an even
-    modulus, where a + b and a − b do not determine the pair, the horizontal axis is a.
+    At an even modulus, where a + b and a − b do not determine the pair, the horizontal axis is a.
+
+    Args:
+        logit: a p × p table [a, b], as from `correct_logits`.
+        frequency: a circle's k, which puts the distances in their order round that circle. One that
+            shares a factor with p counts as 1.
     """
     values = np.asarray(logit)
     modulus, (a, b) = len(values), np.indices(values.shape)

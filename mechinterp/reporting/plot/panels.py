@@ -17,7 +17,14 @@ from ..style import colours
 
 
 def legend_below(figure: Figure, *axes: Axes, columns: int = 4, title: str | None = None) -> None:
-    """One legend for these axes, with each label once."""
+    """Put one legend under a figure, with each label once.
+
+    Args:
+        figure: one with a constrained layout, as a study's figures have.
+        *axes: those whose labelled lines are listed.
+        columns: how many the legend has. A figure narrower than 7.5 inches gets two.
+        title: a heading for the legend.
+    """
     entries = {
         name: handle
         for ax in axes
@@ -37,9 +44,17 @@ def band(
     bounds: tuple[float, float] | None = None,
     **style: Any,
 ) -> None:
-    """The mean of y at each x, or the share of runs at which it is true, with its interval.
+    """Draw the mean of one column against another, in its 95% interval over seeds.
 
-    `bounds` are y's, as in `over_seeds`. A column like `test_accuracy` has (0, 1) by default.
+    Args:
+        ax: the matplotlib axes to draw on.
+        table: rows of runs, with their `seed`.
+        x: the column along the horizontal axis. Each of its values gets a point.
+        y: the column to average.
+        share: y is true or false, so draw the share of runs at which it is true.
+        bounds: y's least and greatest possible value, as in `over_seeds`. A column like
+            `test_accuracy` has (0, 1) by default.
+        **style: passed on to `ax.plot`, such as `color` and `label`.
     """
     table = with_a_result(table, y).dropna(subset=y)
     if bounds is None:
@@ -62,14 +77,30 @@ def quantiles(
     shade: float = 0.18,
     **style: Any,
 ) -> None:
-    """The median over runs at each x, in a band from the 10th to the 90th percentile."""
+    """Draw the median over runs, in a band from the 10th to the 90th percentile.
+
+    Args:
+        ax: the matplotlib axes to draw on.
+        x: each point's position on the horizontal axis.
+        values: [run, point]. NaN is skipped.
+        shade: the band's opacity, from 0 to 1.
+        **style: passed on to `ax.plot`, such as `color` and `label`.
+    """
     low, median, high = np.nanquantile(np.asarray(values, float), [0.1, 0.5, 0.9], axis=0)
     (line,) = ax.plot(x, median, **style)
     ax.fill_between(x, low, high, color=line.get_color(), alpha=shade, linewidth=0)
 
 
 def coloured(table: pd.DataFrame, key: str) -> list[tuple[Any, pd.DataFrame, str]]:
-    """Each value of a key, its rows, and its colour."""
+    """Split a table by a column, with a colour for each part.
+
+    Args:
+        table: any DataFrame.
+        key: the column to split by.
+
+    Returns:
+        A list of (value, its rows, its colour), in order of value.
+    """
     values = sorted(set(table[key].tolist()))
     return [
         (value, table[table[key] == value], colour)

@@ -27,12 +27,19 @@ def curves(
     legend: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """`metric` over training: the median over runs, in a band from the 10th to the 90th percentile.
+    """Draw a metric over training: the median run, in a band from 10% to 90% of runs.
 
-    `runs` may also be the curves from `mechinterp.train`. There is a line for each value of `by`,
-    or for each of five ranges if it has many. A positive loss gets a log axis by default.
     Runs that diverged, failed or are unfinished are counted under the axes. A run that met `stop`
     keeps its last value, so that the later steps are not those of the slow runs alone.
+
+    Args:
+        runs: `Runs`, or a table of their curves.
+        metric: a column of the curves, such as "test_loss".
+        by: a key or column with a line for each value, or for each of five ranges if it has over 12
+            numbers. By default all runs make one line.
+        log_x: put the steps on a log axis, without step 0.
+        log_y: put the metric on a log axis. By default a positive loss gets one.
+        legend: name the lines, and say what the band is.
     """
     frame = _columns(runs, "curves", ["step", metric, by])
     frame = frame[frame["step"] > 0] if log_x else frame
@@ -69,12 +76,19 @@ def phase(
     ax: Axes | None = None,
     bounds: tuple[float, float] | None = None,
 ) -> Axes:
-    """The final `metric` against the swept key `x`, which may be left out if there is only one.
+    """Draw the final value of a metric against one swept key, or two.
 
-    Each run is a dot, with the mean and its 95% interval over seeds (in up to ten ranges of `x`,
-    if that has many values). With `y`, a phase diagram over both keys, coloured by the mean.
-    `bounds` are the metric's, as in `over_seeds`; a column like `test_accuracy` has (0, 1) by
-    default. Runs that diverged, failed or are unfinished are counted under the axes.
+    Each run is a dot, with the mean and its 95% interval over seeds (in up to ten ranges of `x`, if
+    that has many values). Runs that diverged, failed or are unfinished are counted under the axes.
+
+    Args:
+        runs: `Runs`, or their table.
+        metric: a column of the table, such as "test_accuracy".
+        x: the key along the horizontal axis. By default the only swept key besides `y`.
+        y: a second key, for a phase diagram over both that is coloured by the mean.
+        legend: say what the dots and the bars are.
+        bounds: the metric's least and greatest possible value, as in `over_seeds`. A column like
+            `test_accuracy` has (0, 1) by default.
     """
     if x is None:
         swept = [key for key in runs.swept if key != y] if isinstance(runs, Runs) else []

@@ -44,19 +44,38 @@ def train(
 
     Args:
         task: from `mechinterp.supervised` or `minimize`, or your own `Task`.
-        seeds: a count, or the seeds themselves.
+        seeds: a count N, for 0 to N − 1, or the seeds themselves.
         steps: the number of updates.
-        sweep: a grid over any of `task.settings`, and `task.data_seed`.
+        sweep: values by key, such as {"optimizer.learning_rate": [1e-3, 1e-2]}, whose every
+            combination is trained. The keys may be any of `task.settings`, and "task.data_seed".
         eval_every: steps between evaluations.
         eval_per_decade: if above 0, evaluate this often for each factor of ten in steps instead.
-        snapshot_steps: steps at which to keep the weights.
+        snapshot_steps: steps at which to keep the weights, besides the last.
         callback: called as training goes with the new rows of `curves`, one step at a time.
-        precision: of float32 matmuls on accelerators: "highest", "high" or "default".
-        memory_gb: the memory limit of each device.
-        runs_per_batch: the most runs in one vmapped group.
+        precision: that of float32 matmuls on accelerators: "highest", "high" or "default".
+        memory_gb: the memory limit of each device, in GB. By default it follows from the device.
+        runs_per_batch: the most runs in one vmapped group. By default it follows from the memory
+            limit and the device.
         progress: show progress on standard error.
-        stop: a run ends at the first evaluation whose metrics make this true.
+        stop: `stop(metrics)` ends a run at the first evaluation where it is true. It is traced, so
+            join conditions with & and |. By default the task's own.
         init: runs, a `Network` or weights to begin from, at step 0 and with a fresh optimiser.
+
+    Returns:
+        A `Trained`: `Runs` in memory, which also unpack as `state, curves`.
+
+    Example:
+        >>> task = mi.supervised(mi.MLP(vocabulary=5, width=8), mi.modular_arithmetic(5))
+        >>> rates = {"optimizer.learning_rate": [1e-3, 1e-2]}
+        >>> trained = mi.train(task, seeds=2, steps=10, sweep=rates, progress=False)
+        >>> trained.table[["seed", "optimizer.learning_rate", "status", "step"]]
+           seed  optimizer.learning_rate status  step
+        0     0                    0.001   done    10
+        1     1                    0.001   done    10
+        2     0                    0.010   done    10
+        3     1                    0.010   done    10
+        >>> trained.state.params["embed"]["W_E"].shape  # run, token, width
+        (4, 5, 8)
     """
     if not isinstance(task, Task):
         raise UsageError("train takes a Task. For a Flax model, use supervised(model, data).")

@@ -46,7 +46,11 @@ class TrainedValues:
 
 
 class Trained(Runs):
-    """`Runs` in memory, which unpack as `state, curves`. The column `run` is a run's index."""
+    """`Runs` in memory, as `train` returns them. They unpack as `state, curves`.
+
+    They have all the methods of `Runs`; loop over them with `each`. In their tables, the column
+    `run` is a run's index on the run axis.
+    """
 
     _results: MemoryResults
     __dataclass_fields__ = TrainedValues.__dataclass_fields__
@@ -68,7 +72,7 @@ class Trained(Runs):
 
     @property
     def state(self) -> State:
-        """At the end, or at the step chosen with `at`, with a leading run axis."""
+        """The `State` with a leading run axis, at the end or at the step chosen with `at`."""
         return self.snapshots[self.steps[-1] if self._step is None else self._step]
 
     @cached_property
@@ -95,13 +99,22 @@ class Trained(Runs):
         return self._kept(Trained._last_values)
 
     def at(self, step: int) -> Self:
-        """The same runs at one of their `steps`."""
+        """The same runs at another snapshot.
+
+        Args:
+            step: one of their `steps`.
+        """
         if step not in self.steps:
             raise UsageError(f"No snapshot at step {step}. There are: {self.steps}.")
         return super().at(step)
 
     def networks(self, step: int | Literal["all"] | None = None) -> Network:
-        """A stack of the networks at a snapshot, or at the end, ready for `jax.vmap`."""
+        """The runs' networks as one stack, ready for `jax.vmap`.
+
+        Args:
+            step: one of `steps`; or "all", for a second axis over them. By default the end, or the
+                step chosen with `at`.
+        """
         if step == "all":
             return super().networks(step)
         sweep, state = self._results.sweep, self.state if step is None else self.at(step).state
@@ -112,7 +125,11 @@ class Trained(Runs):
         return self.task.network(state, settings).replace(index=np.arange(len(self)))
 
     def save(self, folder: str | Path) -> Runs:
-        """Write these runs and their measures to a new sweep folder, and open it."""
+        """Write these runs and their measures to a new sweep folder, and open it.
+
+        Args:
+            folder: where to write them. `load(folder, task=task)` opens it again.
+        """
         save(self._results, [spec.id for spec in self._specs], Folder(folder))
         return load(folder, task=self.task)
 

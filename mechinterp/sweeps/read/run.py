@@ -25,7 +25,15 @@ _MEASURE_STREAM = 1000  # clear of the trainer's streams of keys
 
 
 class Run:
-    """One run, with its `id`, `seed` and `step`. Arrays have no run axis, and are read on use."""
+    """One run at one step: what a measure is given, and what a loop over `Runs` gives.
+
+    Arrays have no run axis, and are read on use.
+
+    Attributes:
+        id: the run's name, which is `run_id` in tables.
+        seed: the seed that it was trained with.
+        step: the step whose weights it has.
+    """
 
     def __init__(
         self,
@@ -45,7 +53,11 @@ class Run:
         return f"<Run {self.id}: seed {self.seed}, step {self.step}>"
 
     def at(self, step: int) -> Run:
-        """The same run at another of its `steps`."""
+        """The same run at another snapshot.
+
+        Args:
+            step: one of its `steps`.
+        """
         run = Run(self._results, self._spec, step, self._reads if self._is_being_measured else None)
         run._snapshot()
         return run
@@ -59,7 +71,7 @@ class Run:
 
     @property
     def status(self) -> str:
-        """As in runs.csv."""
+        """The run's status: "pending", "running", "done", "diverged" or "failed"."""
         return self._results.statuses([self.id])[0]
 
     @cached_property
@@ -86,7 +98,7 @@ class Run:
 
     @property
     def params(self) -> PyTree:
-        """The weights."""
+        """The weights at this step."""
         return self._state.params
 
     @property
@@ -119,17 +131,20 @@ class Run:
         return unweighted.module.clone(**fields) if fields else unweighted.module
 
     def loss(self, params: PyTree = None) -> Float[Array, ""]:
-        """The run's own training loss, at these weights or its own. It is differentiable.
+        """The run's own training loss, which is differentiable in the weights.
 
         For a supervised task it is `train_loss`: the mean over the run's whole training set, in
         evaluation mode and without augmentation or weight decay.
+
+        Args:
+            params: the weights at which to take it. By default the run's own.
         """
         loss, own, _ = self.objective
         return loss(own if params is None else params, None)
 
     @property
     def objective(self) -> tuple[Callable[[PyTree, PyTree], Float[Array, ""]], PyTree, PyTree]:
-        """That loss as a function of (params, batch), the weights, and the training examples.
+        """The training loss as a function of (params, batch), the weights, and the examples.
 
         The examples are None if the task does not name them. A batch of None stands for all.
         """

@@ -31,11 +31,22 @@ if TYPE_CHECKING:
 
 
 def load(folder: str | Path, study: str | Path | None = None, *, task: Task | None = None) -> Runs:
-    """Open a sweep folder, or an export of one, by its path or its gs:// or s3:// address.
+    """Open a sweep folder, or an export of one, as `Runs`.
 
-    A folder never chooses code to run. For the model and the data of a study of your own, pass the
-    path of its config file as `study`; tables and weights need none. For runs that were saved from
-    memory, pass their `task`.
+    A folder never chooses code to run. Tables and weights need neither `study` nor `task`.
+
+    Args:
+        folder: its path, or its gs:// or s3:// address.
+        study: for a study of your own, the path of its config file, which gives the model and the
+            data.
+        task: for runs that were saved from memory, the task that they were trained on.
+
+    Example:
+        >>> task = mi.minimize(lambda context: 1.0, lambda weight, context: weight**2)
+        >>> _ = mi.train(task, seeds=3, steps=10, progress=False).save("runs/square")
+        >>> runs = mi.load("runs/square")
+        >>> len(runs), runs.params().shape, runs.where({"seed": 2}).table["status"].tolist()
+        (3, (3,), ['done'])
     """
     if task is None:
         results = Results(open_folder(folder), None if study is None else load_study(study))
@@ -48,7 +59,10 @@ def load(folder: str | Path, study: str | Path | None = None, *, task: Task | No
 
 
 class Runs:
-    """Some or all of a folder's runs. Every run axis is in the order of `table`."""
+    """A population of runs, as `run` and `load` return it.
+
+    It has a length, and a loop over it gives each `Run`. Every run axis is in the order of `table`.
+    """
 
     def __init__(
         self, results: Results, specs: Sequence[RunSpec] | None = None, step: int | None = None
@@ -77,6 +91,15 @@ class Runs:
             config: the settings that all runs share, by dotted key.
             curves: a row for each `run_id` and `step`.
             measured: the tables that measures return, by name, each with a `run_id` column.
+
+        Example:
+            >>> import pandas as pd
+            >>> table = pd.DataFrame(
+            ...     {"seed": [0, 1, 0, 1], "model.width": [8, 8, 32, 32], "loss": [4, 3, 2, 1]}
+            ... )
+            >>> runs = mi.Runs.from_table(table, swept=["model.width"])
+            >>> runs.where({"model.width": 32}).table["loss"].tolist()
+            [2, 1]
         """
         return cls(TableResults(table, swept, config or {}, curves, measured or {}))
 
@@ -130,9 +153,11 @@ class Runs:
         return self._only_ours(self._results.curves)
 
     def where(self, conditions: Mapping[str, Any]) -> Self:
-        """The runs that match, by config key or by column of `table`.
+        """The runs that meet all of some conditions.
 
-        A condition is a value, a list of values, or a function such as `lambda rate: rate > 0.5`.
+        Args:
+            conditions: by config key or by column of `table`. Each is a value, a list of values, or
+                a function such as `lambda rate: rate > 0.5`.
         """
         table, sweep = self.table, self._results.sweep
         keep = np.ones(len(self), bool)
@@ -147,7 +172,11 @@ class Runs:
         return type(self)(self._results, [self._specs[i] for i in np.flatnonzero(keep)], self._step)
 
     def at(self, step: int) -> Self:
-        """The same runs at one of their `steps`."""
+        """The same runs at another snapshot.
+
+        Args:
+            step: one of their `steps`.
+        """
         if step not in self.steps:
             raise UsageError(
                 f"These runs have no snapshot at step {step}; they share {self.steps or 'none'}. "
@@ -185,9 +214,11 @@ class Runs:
         return self._representative().data
 
     def params(self, step: int | Literal["all"] | None = None) -> PyTree:
-        """One pytree with a leading run axis, at a snapshot or at the end.
+        """The weights of all runs, as one pytree with a leading run axis.
 
-        With "all", a second axis runs over `steps`.
+        Args:
+            step: one of `steps`; or "all", for a second axis over them. By default the end, or the
+                step chosen with `at`.
         """
         return self._stack(lambda run: run.params, step)
 
@@ -196,7 +227,14 @@ class Runs:
         return self._stack(lambda run: run.split, None)
 
     def networks(self, step: int | Literal["all"] | None = None) -> Network:
-        """Model, weights and per-run model settings, ready for `jax.vmap`."""
+        """The runs' networks as one stack, ready for `jax.vmap`.
+
+        The runs must have one model shape and one data set: see `groups`.
+
+        Args:
+            step: one of `steps`; or "all", for a second axis over them. By default the end, or the
+                step chosen with `at`.
+        """
         compiled = self._results.compile_group(self._results.specs[self._representative().id])
         module = compiled.task.model if compiled else None  # without one, `run.network` explains
         indices = {spec.id: index for index, spec in enumerate(self._specs)}
@@ -215,7 +253,16 @@ class Runs:
     ) -> pd.DataFrame:
         """Compute a new measure once, store it, and return a row for each run and step.
 
-        See `Measure` for the arguments. Its scalars join `table`, `curves` and runs.csv.
+        Its scalars join `table`, `curves` and runs.csv.
+
+        Args:
+            function: a `Measure`; or a function from a `Run` to a number, an array, a DataFrame, or
+                a dict of those by name.
+            steps: "final", "all" snapshots, or a list of them. By default the step chosen with
+                `at`; or else the `Measure`'s own, or "final".
+            name: what it is stored under. By default the function's own, so a lambda needs one.
+            version: if given, stored values are computed again when it changes, and not when the
+                code does.
         """
         if steps is None and self._step is not None:
             steps = [self._step]
@@ -233,7 +280,11 @@ class Runs:
         return self._labelled(tables.tidy(self._results.records_of(measure)))
 
     def measured(self, name: str) -> pd.DataFrame:
-        """One stored output, at every step that it was measured at. An array fills one cell."""
+        """One stored output, at every step that it was measured at. An array fills one cell.
+
+        Args:
+            name: one of `outputs`.
+        """
         return self._labelled(self._results.measured(name))
 
     def each(self) -> Iterator[Run]:

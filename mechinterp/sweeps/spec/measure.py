@@ -24,11 +24,11 @@ class Measure:
 
     Args:
         function: called once for each run and step. Without `vmap`, it need not be traceable.
-        name: the function's own by default.
-        version: if given, stored values are computed again when it changes, and not when the
-            code does. Otherwise they follow the function's source text, the data that it names,
-            and your own modules that it uses.
-        steps: "final", "all" snapshots, or some of them.
+        name: what it is stored under. By default the function's own.
+        version: if given, stored values are computed again when it changes, and not when the code
+            does. Otherwise they follow the function's source text, the data that it names, and your
+            own modules that it uses.
+        steps: where it is taken: "final", "all" snapshots, or a list of them.
         vmap: trace the function once, and run it as one compiled program over runs and steps. It
             must then be written in `jax.numpy`, and return an array or a dict of them.
         then: called as `then(run, arrays)` for each run and step, with what `function` returned as

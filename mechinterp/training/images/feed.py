@@ -25,8 +25,13 @@ class ImageFeed:
     An epoch is a new shuffle without its last partial batch. In memory, each run has its own. From
     disk, all runs get the same, which follows from `stream_seed` and the step alone.
 
-    For continual learning, the classes are cut into `tasks`, in order, and each task is shown for
-    `task_steps`. The last goes on to the end.
+    Args:
+        images: the set whose `train` images are shown.
+        batch_size: the images in each step.
+        tasks: for continual learning, the classes are cut into this many equal tasks, in order.
+        task_steps: how many steps each task is shown for. The last goes on to the end.
+        always_stream: read from disk even a set of up to 4 GB, which is otherwise held in memory.
+        stream_seed: chooses the order of the images that are read from disk.
     """
 
     images: ImageSet
@@ -45,12 +50,16 @@ class ImageFeed:
         require_integer("stream_seed", self.stream_seed, 0, 2**64)
 
     def task_of(self, labels: Int[np.ndarray, "*shape"]) -> Int[np.ndarray, "*shape"]:
-        """The task in which each of these classes is shown."""
+        """The task in which each of some classes is shown, counted from 0.
+
+        Args:
+            labels: classes, in an array of any shape.
+        """
         return np.asarray(labels // (self.images.classes // self.tasks))
 
     @functools.cached_property
     def stream(self) -> Stream | None:
-        """For `Task.stream`. None for a set of up to 4 GB, unless `always_stream` is set."""
+        """What to give as `Task.stream`: None for a set that is held in memory."""
         size = int(np.prod(self.images.train.shape))
         if not self.always_stream and size * len(self.images.train) <= _RESIDENT_BYTES:
             return None
@@ -59,14 +68,18 @@ class ImageFeed:
 
     @property
     def data(self) -> dict[str, np.ndarray]:
-        """For `Task.data`, which may have entries of your own too."""
+        """What to give as `Task.data`: a dict, to which you may add entries of your own."""
         if self.stream:
             shape = (self.stream.steps, self.batch_size, *self.images.train.shape)
             return {"block": np.zeros(shape, np.uint8)}
         return {"pixels": _all_pixels(self.images.train), "rows": self._rows.astype(np.int32)}
 
     def batch(self, context: Context) -> UInt8[Array, "batch height width channel"]:
-        """This step's pixels. Call it in the task's `step`."""
+        """This step's pixels, as uint8 [batch, height, width, channel].
+
+        Args:
+            context: the one that the task's `step` is given.
+        """
         if self.stream:
             return jnp.asarray(context.data["block"][context.step % self.stream.steps])
         task = jnp.minimum(context.step // max(self.task_steps, 1), self.tasks - 1)

@@ -44,9 +44,13 @@ def probe_accuracy(
 
     Args:
         train_data, test_data: each a pair of [example, feature] features and integer labels.
+        epochs: the number of passes over the training data.
+        learning_rate: the rate at the start of the schedule.
+        seed: draws the classifier's first weights, the minibatches and the keys for `encode`.
         encode: if given, `train_data` holds raw inputs, and `encode(weights, key, inputs)` makes
             each batch's features afresh, so that it can augment them. A bar shows the progress.
-        weights: the encoder's. They are an argument so that they are not compiled in.
+        weights: the encoder's, for `encode`. They are an argument so that they are not compiled in.
+        precision: that of float32 matmuls on accelerators: "highest", "high" or "default".
     """
     require_integer("epochs", epochs, 1)
     for name, (inputs, labels) in (("train_data", train_data), ("test_data", test_data)):

@@ -36,17 +36,18 @@ def next_token(
     metrics: Mapping[str, Score] | None = None,
     **options: Any,
 ) -> Task:
-    """Train a causal model to predict each token from those before it.
+    """A `Task` that trains a causal model to predict each token from those before it.
 
     The loss and the accuracy are means over the scored tokens.
 
     Args:
         model: maps tokens [example, position] to logits [example, position, class].
-        data, test_data: tokens, or a pair of them and a mask that is true at those to be scored.
-            Pad on the right, and leave the padding unscored. `data` may also be a function
+        data: tokens [example, position], or a pair of them and a mask that is true at those to be
+            scored. Pad on the right, and leave the padding unscored. Or a function
             `sample(key, count)` that returns either, as those of `mechinterp.sequences` do.
-        optimizer: as in `supervised`.
+        optimizer: an `Optimizer` or any optax rule. AdamW at a rate of 1e-3 by default.
         logged_positions: also log the loss on the token at each of these, as `test_loss_at_5`.
+        test_data: a test set for all runs: tokens, or a pair of them and a mask.
         metrics: more functions of logits and labels. An unscored position has the label −1.
         options: the other arguments of `supervised`, such as `batch_size` and `stop`.
     """

@@ -64,34 +64,47 @@ def supervised(
     evaluation_batch_size: int | None = None,
     stop: Stop | None = None,
 ) -> Task:
-    """Train `model` on `data`. Unless `test_data` is given, each run draws its own split.
+    """A `Task` that trains a model on labelled examples.
+
+    Unless `test_data` is given, each run draws its own split.
 
     Args:
         model: a Linen module, or a `Model`. Dropout and batch statistics are switched for you.
-        data: inputs and labels, each an array or a dict or tuple of arrays, with examples along
-            the first axis. Or a function `sample(key, count)` that returns such a pair, for fresh
+        data: inputs and labels, each an array or a dict or tuple of arrays, with examples along the
+            first axis. Or a function `sample(key, count)` that returns such a pair, for fresh
             examples at each step.
         optimizer: an `Optimizer` or any optax rule. AdamW at a rate of 1e-3 by default.
         train_fraction: the share of examples to train on, rounded down. The rest are the test set.
-        train_size: their number, in place of the share. If it is all of them, no `test_` metric is
-            logged.
-        batch_size: the full training set by default. Minibatches are reshuffled every epoch, and
-            the remainder is left out.
+        train_size: the number of examples to train on, in place of the share. If it is all of them,
+            no `test_` metric is logged.
+        batch_size: the examples in each step: by default the whole training set, and a sampler
+            needs it. Minibatches are reshuffled every epoch, and the remainder is left out.
         evaluation_size: evaluate on at most this many training examples and as many test examples,
             the same ones each time. Of a sampler 1,024 are drawn by default: a fixed test set for
             each run, and fresh ones for the `train_` metrics.
         loss: a function of outputs and labels. Its mean is minimised, and logged as `train_loss`
             and `test_loss`.
-        metrics: more such functions by name, logged in the same way. Accuracy by default, where
-            the loss is the cross-entropy.
+        metrics: more such functions by name, logged in the same way. Accuracy by default, where the
+            loss is the cross-entropy.
         vmappable: fields of a Linen module that change no shape, so that a sweep over `model.NAME`
             shares one program. A module can also declare them, with their bounds, in `VMAPPABLE`.
         frozen: weights that keep their initial values, by path: "embed/W_E", "*/attn/*".
-        fast: use the model's fast form where it has one.
+        fast: use the model's fast form where it has one: the same function, with less arithmetic.
         test_data: a test set for all runs. They then train on all of `data`, or on `train_size`.
         augment: `augment(key, inputs)` changes each training batch. Evaluation goes without.
         evaluation_batch_size: evaluate this many examples at a time, to bound memory.
-        stop: a run ends at the first evaluation whose metrics make this true.
+        stop: `stop(metrics)` ends a run at the first evaluation where it is true. It is traced, so
+            join conditions with & and |.
+
+    Example:
+        >>> import flax.linen as nn
+        >>> import numpy as np
+        >>> points = np.linspace(-1, 1, 20, dtype=np.float32)[:, None]
+        >>> signs = (points[:, 0] > 0).astype(int)
+        >>> task = mi.supervised(nn.Dense(2), (points, signs), mi.Optimizer(learning_rate=0.1))
+        >>> trained = mi.train(task, seeds=2, steps=100, progress=False)
+        >>> trained.table["train_accuracy"].tolist()
+        [1.0, 1.0]
     """
     adapter = adapter_of(model)
     examples, like = checked_examples(
