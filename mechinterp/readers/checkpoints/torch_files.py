@@ -63,7 +63,7 @@ def read_torch(path: Path) -> Any:
         import torch
     except ImportError as error:
         raise UsageError(
-            f'Reading {path.name} needs PyTorch: pip install "mechinterp-jax[torch]".'
+            f'Reading {path.name} needs PyTorch: pip install ".[torch]" in the clone.'
         ) from error
     is_zip = zipfile.is_zipfile(path)
     names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_zip else _USUAL

@@ -29,7 +29,7 @@ def read_nwb(files: Sequence[Path], settings: Settings) -> Recordings:
     try:
         import pynwb
     except ImportError as error:
-        raise UsageError('NWB files need pynwb: pip install ".[nwb]".') from error
+        raise UsageError('NWB files need pynwb: pip install ".[nwb]" in the clone.') from error
 
     found, seen = Recordings(), dict[object, Path]()
     root = Path(os.path.commonpath([file.parent for file in files]))

@@ -125,7 +125,9 @@ def _connect(protocol: str, address: str) -> tuple[Any, str]:
         fsspec.get_filesystem_class(protocol)
     except (ImportError, ValueError) as error:
         if protocol in _EXTRAS:
-            raise UsageError(f'{address} needs: pip install ".[{_EXTRAS[protocol]}]".') from error
+            raise UsageError(
+                f'{address} needs: pip install ".[{_EXTRAS[protocol]}]" in the clone.'
+            ) from error
         raise UsageError(f"Cannot use {address}: an address begins gs:// or s3://.") from error
     try:
         files, root = fsspec.url_to_fs(address, **options)
