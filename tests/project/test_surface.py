@@ -5,6 +5,8 @@ from pathlib import Path
 
 from tools import reference_page, surface
 
+DOCS = Path(__file__).parents[2] / "docs"
+
 
 def promises(lines):
     """A key's line is a promise for each study, so that one more study breaks none."""
@@ -25,6 +27,11 @@ def test_the_interface_is_the_pinned_one():
 
 
 def test_the_reference_page_is_current():
-    page = (Path(__file__).parents[2] / "docs" / "reference.md").read_text("utf-8")
-    is_current = page == reference_page.render()
+    is_current = (DOCS / "reference.md").read_text("utf-8") == reference_page.render()
     assert is_current, "Run `make reference`."
+
+
+def test_the_api_pages_are_current():
+    pages = reference_page.api_pages()
+    stale = [name for name, text in pages.items() if (DOCS / name).read_text("utf-8") != text]
+    assert not stale, "Run `make reference`."
