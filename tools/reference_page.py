@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import mechinterp as mi
+from mechinterp.sweeps.spec.catalog import papers_folder
 
 from . import surface
 from .markdown import cell, row, table_head
@@ -133,9 +134,9 @@ def _commands() -> Iterator[str]:
 
 
 def _keys() -> Iterator[str]:
-    meanings = tomllib.loads(Path(__file__).with_name("config_keys.toml").read_text("utf-8"))
+    meanings = tomllib.loads((papers_folder() / "keys.toml").read_text("utf-8"))
     if differing := meanings.keys() ^ surface.config_keys().keys():
-        sys.exit(f"tools/config_keys.toml and the published studies differ in {sorted(differing)}.")
+        sys.exit(f"experiments/keys.toml and the published studies differ in {sorted(differing)}.")
     yield table_head("Key", "Meaning", "In")
     for key, studies in surface.config_keys().items():
         yield row(f"`{key}`", meanings[key], _where(studies))

@@ -27,7 +27,7 @@ _FOR_THE_CORE = {
     *("Measure.stored_version", "Measure.source", "Measure.steps_among", "Study.named_measures"),
     *("Task.check_settings", "Task.shortcuts_at", "Task.step_at", "Task.network", "Network.check"),
     *("Recordings.note", "Optimizer.numbers", "Context.of", "MLP.first_layer_tables"),
-    *("Decoder.check_inputs", "Run.has_network"),
+    *("Decoder.check_inputs", "Decoder.fast_form_from", "Run.has_network"),
     *(
         f"{model}.{name}"
         for model in ("MLP", "Transformer")

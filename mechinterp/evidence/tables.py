@@ -42,12 +42,12 @@ def measured(runs: Runs, name: str) -> pd.DataFrame:
     """
     table = finished(runs)
     if name not in runs.outputs:
-        raise NoDataError(f"The measure {name} is undefined for these runs.")
+        raise NoDataError(f"The measure {_in_words(name)} is undefined for these runs.")
     values = plain(runs).measured(name).drop(columns=["seed", *runs.swept])
     shared = [column for column in values if column in table and column not in ("run_id", "step")]
     joined = table.drop(columns=shared).merge(values)
     joined.attrs = table.attrs
-    return required(joined, f"No finished run has {name}.")
+    return required(joined, f"No finished run has {_in_words(name)}.")
 
 
 def filtered(table: pd.DataFrame, keep: pd.Series[bool], that: str) -> tuple[pd.DataFrame, str]:
@@ -74,7 +74,7 @@ def having(table: pd.DataFrame, key: str, value: object) -> pd.DataFrame:
         key: the column to look in.
         value: what it must equal.
     """
-    return required(table[table[key] == value], f"No run has {key} = {value}.")
+    return required(table[table[key] == value], f"No run has {_in_words(key)} = {value}.")
 
 
 def varying(table: pd.DataFrame, key: str) -> pd.DataFrame:
@@ -84,7 +84,9 @@ def varying(table: pd.DataFrame, key: str) -> pd.DataFrame:
         key: the column that must vary.
     """
     if table[key].nunique() < 2:
-        raise NoDataError(f"{key} is not swept.")
+        raise NoDataError(
+            f"It takes several values of {_in_words(key)}, as with --sweep.{key}=A,B."
+        )
     return table
 
 
@@ -97,3 +99,8 @@ def required(table: pd.DataFrame, otherwise: str) -> pd.DataFrame:
     if table.empty:
         raise NoDataError(otherwise)
     return table
+
+
+def _in_words(key: str) -> str:
+    """These messages become the notes of verdicts, which people read who never saw the config."""
+    return key.rpartition(".")[2].replace("_", " ")

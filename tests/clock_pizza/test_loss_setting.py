@@ -61,6 +61,4 @@ def test_claims_leave_out_runs_under_other_losses():
     assert (delay.estimate, delay.runs) == (pytest.approx(3), 4)
     assert "Only runs with task.loss = cross_entropy count." in delay.note
     others = runs.where({LOSS: "squared_error"})
-    assert {claim.finding(others).note for claim in CLAIMS} == {
-        "No run has task.loss = cross_entropy."
-    }
+    assert {claim.finding(others).note for claim in CLAIMS} == {"No run has loss = cross_entropy."}

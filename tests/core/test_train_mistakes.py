@@ -36,7 +36,7 @@ X, Y = np.ones((10, 3)), np.arange(10) % 2
         ({"sweep": {"task.data_seed": [0.5]}}, "data_seed must be a whole number"),
         ({"precision": "double"}, "precision must be one of"),
         ({"memory_gb": 1e-9}, "One run needs about"),
-        ({"runs_per_batch": 0}, "runs per batch must be at least 1"),
+        ({"runs_per_batch": 0}, "runs in a group must be at least 1"),
         ({"task": dataclasses.replace(TASK, init=lambda _: {})}, "must return a mechinterp.State"),
         (
             {"task": dataclasses.replace(TASK, evaluate=lambda state, _: {"loss": state.params})},

@@ -131,7 +131,7 @@ def test_no_code_in_a_checkpoint_runs(capsys):
 def test_without_pytorch(capsys, monkeypatch):
     torch.save({}, "w.pt")
     monkeypatch.setitem(sys.modules, "torch", None)
-    assert "mechinterp-jax[torch]" in refusal(capsys, "w.pt")
+    assert '".[torch]"' in refusal(capsys, "w.pt")
 
 
 def test_bad_paths(capsys):

@@ -78,7 +78,7 @@ def _released(runs: mi.Runs) -> mi.Finding:
         return mi.Finding("inconclusive", note=note)
     passes = (kept["median_r_squared"] > SIMPLE) & (kept["substituted_accuracy"] > KEPT)
     if not passes.all():
-        note += f" Not so in {', '.join(kept['network'][~passes])}."
+        note += f" Not so in {', '.join(kept['network'][~passes])}.".replace("_", " ")
     return mi.Finding("holds" if passes.all() else "fails", passes.mean(), None, len(kept), note)
 
 

@@ -55,7 +55,7 @@ def _each_is_one_network(runs: mi.Runs) -> str:
     return "Each row is one network, with its accuracy. A deeper one has no cosine to fit"
 
 
-@mi.evidence.titled("The networks in data.path", 0.38, _each_is_one_network)
+@mi.evidence.titled("The saved networks that were given", 0.38, _each_is_one_network)
 def released(runs: mi.Runs, figure: Figure) -> None:
     table, axes = released_networks(runs), figure.subplots(1, 4, sharey=True)
     for ax, (metric, name) in zip(axes, _METRICS.items(), strict=True):

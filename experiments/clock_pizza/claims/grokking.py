@@ -107,7 +107,7 @@ CLAIMS = [
     _claim(
         "generalisation_is_delayed",
         "Generalising takes more than twice as many steps as fitting.",
-        "mean log2(steps_to_generalize / steps_to_fit)",
+        "the mean of log2 of the steps to generalise over the steps to fit",
         _delay,
         above=1,
     ),
@@ -122,7 +122,7 @@ CLAIMS = [
         _claim(
             f"sooner_with_{name}",
             f"With more {words}, networks generalise sooner.",
-            f"the log-rank hazard ratio of generalising, for higher {key} over lower",
+            f"the log-rank hazard ratio of generalising, with more {words} over less",
             partial(_sooner, key=key),
             above=1,
         )

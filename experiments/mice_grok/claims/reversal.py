@@ -68,8 +68,9 @@ def _worst_agreement(runs: mi.Runs) -> Evidence:
     worst = max(settings, key=lambda rows: abs(rows["ratio"].mean() - 1))
     first = worst.iloc[0]
     note = (
-        f"The worst of {len(settings)} settings: γ = {first[RICHNESS]:g}, {first[PROTOCOL]}, after "
-        f"{first[AFTER]:,} steps. Never reversed: {len(table) - len(timed)}."
+        f"At γ = {first[RICHNESS]:g}, after {first[AFTER]:,} steps. That is the worst of "
+        f"{len(settings)} settings, under this protocol: {PROTOCOLS[first[PROTOCOL]].title}. "
+        f"Never reversed: {len(table) - len(timed)}."
     )
     return mean(worst, note, "ratio")
 

@@ -23,7 +23,7 @@ class MemoryLimit:
         if self.memory_gb is not None:
             Bounds(0).check("The memory limit in GB", self.memory_gb)
         if self.runs_per_group is not None:
-            require_integer("The number of runs per batch", self.runs_per_group, 1)
+            require_integer("The number of runs in a group", self.runs_per_group, 1)
 
     @cached_property
     def backend(self) -> Backend:
