@@ -1,5 +1,6 @@
 """The examples in the docs run as they are written."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -11,7 +12,11 @@ import mechinterp as mi
 from mechinterp.cli.main import main
 
 CHECKOUT = Path(__file__).parents[2]
-PAGES = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"), *CHECKOUT.glob("experiments/*/*.md")]
+PAGES = [
+    CHECKOUT / "README.md",
+    *CHECKOUT.glob("docs/**/*.md"),
+    *CHECKOUT.glob("experiments/*/*.md"),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -32,6 +37,36 @@ def test_the_tutorial():
     assert names["trained"].table["test_accuracy"].median() > 0.95
     assert mi.analysis.over_seeds(names["harm"][:, 0] - names["harm"][:, -1], range(64)).low > 0
     assert Path("tutorial.png").exists()
+
+
+@pytest.mark.system
+def test_the_notebook():
+    cells = json.loads((CHECKOUT / "docs/notebooks/own_model.ipynb").read_text("utf-8"))["cells"]
+    names = {"__name__": "example"}
+    for cell in cells:
+        if cell["cell_type"] == "code":
+            assert (cell["outputs"], cell["execution_count"]) == ([], None)
+            exec("".join(cell["source"]), names)
+    assert names["trained"].table["test_accuracy"].median() > 0.99
+    assert Path("own_model.png").exists()
+
+    # The median seed hops twice: from entry 0 to the last position, and on through the query.
+    cells = names["summary"].set_index(["site", "position"])
+    circuit = {("embed", 0), ("first", 5), ("second/query", 5), ("second", 5)}
+    assert set(cells.index[cells["low"] > 0.5]) == circuit
+    assert cells["value"].drop(list(circuit)).abs().max() < 0.1
+    assert 0.5 < names["only_hop"].value < 1
+
+
+@pytest.mark.system
+def test_the_page_on_your_own_model():
+    Path("digits.py").write_text(blocks("docs/own_model.md", "python")[0])
+    first, extended = (shlex.split(line)[1:] for line in blocks("docs/own_model.md", "sh"))
+    assert main(first) == 0
+    (claim,) = json.loads(Path("runs/digits/claims.json").read_text())
+    assert (claim["verdict"], claim["seeds"]) == ("holds", 32)
+    assert claim["statement"] in Path("runs/digits/report.html").read_text("utf-8")
+    assert main([*extended, "--dry-run"]) == 0
 
 
 @pytest.mark.system
@@ -124,5 +159,5 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [
-                re.sub(r"[^\w ]", "", heading.lower()).replace(" ", "-") for heading in headings
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]

@@ -48,6 +48,18 @@ def autoencoder(trained, logits, data, **_):
     assert mi.accuracy(logits, data.labels) > 0.9
 
 
+def phase(trained, **_):
+    loss = trained.curves.groupby("step")["train_loss"].mean()
+    assert max(loss[100], loss[200]) < 0.1 < 0.3 < loss[101]
+
+
+def stream(trained, blocks, **_):
+    expected = np.zeros(4)
+    for batch in blocks.reshape(-1, 32, 4):
+        expected += 0.1 * (batch.mean(axis=0) - expected)
+    np.testing.assert_allclose(trained.params()[0], expected, atol=1e-4)
+
+
 def debugging(task, after, **_):
     compiled = mi.train(task, seeds=[3], steps=1).state.params
     jax.tree.map(
@@ -55,14 +67,15 @@ def debugging(task, after, **_):
     )
 
 
-CHECKS = [lion, ablation, rnn, convnet, parity, autoencoder, debugging]
+CHECKS = [lion, ablation, rnn, convnet, parity, autoencoder, phase, stream, debugging]
 
 
 @pytest.mark.system
 @pytest.mark.parametrize(
     ("example", "check"), list(zip(EXAMPLES, CHECKS, strict=True)), ids=[f.__name__ for f in CHECKS]
 )
-def test_example(example, check):
+def test_example(example, check, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     assert len(example.splitlines()) < 25
     names = {"__name__": "example"}
     exec(IMPORTS + example, names)
