@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # Without bytecode, each of the tests' many processes would parse the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-system lint benchmark reference gallery gallery-from-nothing
+.PHONY: demo test test-system lint docs benchmark reference gallery gallery-from-nothing
 
 demo: .venv/.installed
 	$(BIN)/mechinterp run clock_pizza/phase
@@ -21,6 +21,10 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python .ci/lint_imports.py
+
+docs: .venv/.installed-dev
+	$(BIN)/mkdocs build --strict
+	@echo "Open site/index.html"
 
 benchmark: .venv/.installed-dev
 	$(BIN)/python -m benchmarks
