@@ -3,10 +3,13 @@
 const MOST_SHOWN = 50;
 const pageTitles = new Map(searchIndex.docs.map((doc) => [doc.location, doc.title]));
 const sections = searchIndex.docs.filter((doc) => doc.location.includes("#"));
+for (const section of sections) {
+  section.text = section.text.replace(/ \. (?=[a-z_])|(?<=\bmi) \. /g, "."); // split by highlighting
+}
 
 function score(section, words) {
   const title = section.title.toLowerCase();
-  const text = section.text.toLowerCase().replaceAll(" . ", "."); // highlighting splits mi.train
+  const text = section.text.toLowerCase();
   let total = 0;
   for (const word of words) {
     const times = text.split(word).length - 1;
