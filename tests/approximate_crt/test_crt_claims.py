@@ -110,15 +110,15 @@ def test_frequency_claims_at_a_composite(true, verdict):
     sizes = drawn(66, 1.0 + favoured, (1, 0.3) if true else (0.3, 1), runs=300)
     sizes["neurons"] = 40 - 20 * favoured[sizes["frequency"] - 1]
     found = frequency_verdicts(66, sizes)
-    assert [each for each in found if each != "untested"] == ["fails"] + [verdict] * 4
+    assert [each for each in found if each != "untested"] == [verdict] * 4
 
 
 def test_the_parity_alone_is_told_from_a_preference_for_cosets():
     sizes = drawn(66, 1.0 + 9 * (np.arange(1, 34) == 33), (1, 1)).assign(neurons=1)
     assert frequency_verdicts(66, sizes)[5:7] == ["holds", "inconclusive"]
-    assert (
-        frequency_verdicts(91, drawn(91, np.ones(45), (1, 1), 3000).assign(neurons=1))[1] == "holds"
-    )
+    for weights, verdict in ((np.ones(45), "holds"), (np.linspace(0.5, 1.5, 45), "fails")):
+        sizes = drawn(91, weights, (1, 1), 3000).assign(neurons=1)
+        assert frequency_verdicts(91, sizes)[1] == verdict
 
 
 def scaling_runs(law, sign, moduli=(17, 59, 257, 997, 4999), early=1):

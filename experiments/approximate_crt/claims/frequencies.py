@@ -74,12 +74,13 @@ def pair_ratio(present: pd.DataFrame, modulus: int, multiple: int) -> mi.analysi
 
 
 def _chosen(
-    runs: mi.Runs, *, prime: bool, by: Callable[[int], int] = int
+    runs: mi.Runs, *, prime: bool, by: Callable[[int], int] = int, odd: bool = False
 ) -> tuple[pd.DataFrame, int, str]:
     """The solved runs' clusters at the prime, or composite, modulus that is largest `by` this."""
     table = measured(runs, "cluster_sizes")
-    kind = "prime" if prime else "composite"
-    table = required(table[table[MODULUS].map(is_prime) == prime], f"No modulus is {kind}.")
+    kind = "prime" if prime else "odd and composite" if odd else "composite"
+    is_wanted = (table[MODULUS].map(is_prime) == prime) & ((table[MODULUS] % 2 == 1) | (not odd))
+    table = required(table[is_wanted], f"No modulus is {kind}.")
     modulus = max(map(int, table[MODULUS].unique()), key=by)
     table, note = only_solved(table[table[MODULUS] == modulus])
     return (
@@ -94,7 +95,8 @@ def _exact_frequencies(modulus: int) -> int:
 
 
 def _uniform(runs: mi.Runs, *, prime: bool) -> Evidence:
-    table, modulus, note = _chosen(runs, prime=prime)
+    """The paper says so of n = 89 and 91, and at n = 66 says otherwise."""
+    table, modulus, note = _chosen(runs, prime=prime, odd=True)
     present = presence(table, modulus)
     seeds = present.index.get_level_values("seed")
     return Evidence(mi.analysis.over_seeds(present, seeds, unevenness), len(present), note)
@@ -141,12 +143,12 @@ CLAIMS = [
     *(
         claim(
             f"frequencies_are_uniform{suffix}",
-            f"At a {kind} modulus, the frequencies' rates vary by under 10%.",
+            f"At {kind} modulus, the frequencies' rates vary by under 10%.",
             "the squared coefficient of variation of their rates",
-            partial(_uniform, prime=kind == "prime"),
+            partial(_uniform, prime=not suffix),
             below=0.01,
         )
-        for suffix, kind in (("", "prime"), ("_at_composite_n", "composite"))
+        for suffix, kind in (("", "a prime"), ("_at_composite_n", "an odd composite"))
     ),
     claim(
         "doubles_are_avoided",

@@ -102,7 +102,7 @@ CLAIMS = [
     *(
         mi.Claim(
             f"sinks_of_{form}_flow",
-            f"The {form} flow has 1, 2, 3 and 4 sinks as the decay falls, as we recall the paper.",
+            f"The {form} flow has 1, 2, 3 and 4 sinks as the decay falls.",
             f"An exact count, at σ² = 1.5 and ρ = {', '.join(map(str, PAPERS_SINKS))}.",
             partial(_sink_counts, form=form),
         )
