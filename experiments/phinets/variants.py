@@ -23,11 +23,6 @@ _SUMMED_UP = (
 )
 
 
-def bounds_of(metric: str) -> tuple[float, float] | None:
-    is_share = "accuracy" in metric or metric in ("forgetting", "spread")
-    return (0, 1) if is_share else None
-
-
 def by_variant(runs: mi.Runs) -> pd.DataFrame:
     table = finished(runs)
     return table.assign(variant=[variant(row) for row in table.to_dict("records")])
@@ -50,6 +45,7 @@ def images(runs: mi.Runs) -> str:
 
 
 def summary(runs: mi.Runs) -> dict[str, Any]:
+    """Each metric in the median seed."""
     table = by_variant(runs)
     metrics, keys = (
         [name for name in table if str(name).startswith(_SUMMED_UP)],
@@ -58,9 +54,7 @@ def summary(runs: mi.Runs) -> dict[str, Any]:
     settings = [
         dict(zip(keys, values, strict=True))
         | {
-            name: mi.analysis.over_seeds(
-                rows[name], rows["seed"], bounds=bounds_of(str(name))
-            )._asdict()
+            name: mi.analysis.median_over_seeds(rows[name], rows["seed"])._asdict()
             for name in metrics
             if rows[name].notna().all()
         }

@@ -163,7 +163,7 @@ def with_seeds(entry: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
     return entry | {"seeds": seeds, "provisional": _is_provisional(entry["verdict"], seeds)}
 
 
-def mark(entry: dict[str, Any]) -> str:
+def mark(entry: Mapping[str, Any]) -> str:
     """As "provisional: 4 seeds", or empty."""
     if not entry["provisional"]:
         return ""

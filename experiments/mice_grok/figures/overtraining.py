@@ -24,38 +24,17 @@ def _facts(runs: mi.Runs) -> str:
     table = finished(runs)
     counts = table.groupby(runs.swept).size() if runs.swept else [len(table)]
     seeds = " to ".join(map(str, sorted({min(counts), max(counts)})))
-    return f"{seeds} seeds a setting; {len(table):,} of {len(runs):,} runs finished"
+    return f"The sweep has {len(table):,} finished runs, with {seeds} seeds a setting"
 
 
 titled = functools.partial(mi.evidence.titled, facts=_facts)
 
 
-def _curve(ax: Axes, rows: pd.DataFrame, metric: str, **style: Any) -> None:
+def _curve(ax: Axes, rows: pd.DataFrame, metric: str, shade: float = 0.12, **style: Any) -> None:
     values = rows[rows["step"] > 0].pivot_table(metric, "run_id", "step")
     if not values.empty:
-        mi.plot.quantiles(ax, values.columns, values, shade=0.12, **style)
+        mi.plot.quantiles(ax, values.columns, values, shade=shade, **style)
     ax.set(xscale="log", xlabel="step")
-
-
-def _by_condition(runs: mi.Runs, figure: Figure, labels: dict[str, str], columns: int) -> None:
-    axes, table = figure.subplots(len(labels) // columns, columns).ravel(), curves(runs)
-    for ax, (metric, label) in zip(axes, labels.items(), strict=True):
-        for name, rows, colour in mi.plot.coloured(table, "condition"):
-            _curve(
-                ax,
-                rows,
-                metric,
-                color=colour,
-                label=name,
-                linestyle="--" if "hinge" in name else "-",
-            )
-        ax.axvline(
-            table["saturation_step"].max(), color="grey", linestyle=":", label="all are saturated"
-        )
-        ax.set_ylabel(label)
-        if "loss" in metric:
-            ax.set(yscale="log", ylim=(max(1e-5, table[metric].min() / 2), None))
-    mi.plot.legend_below(figure, *axes, columns=3, title="Medians, and 10% to 90% of seeds")
 
 
 @titled("Learning after the training set is learned, under two losses", 0.3)
@@ -69,23 +48,29 @@ def learning(runs: mi.Runs, figure: Figure) -> str:
         "refit_margin": "the hidden layer's margin",
         "fisher_1": "Fisher's J on probes",
     }
+    return _by_scale(runs, figure, labels)
+
+
+def _by_scale(runs: mi.Runs, figure: Figure, labels: dict[str, str]) -> str:
     by_scale = list(_main(curves(runs)).groupby(SCALE))
     figure.set_figheight(figure.get_figheight() * (0.25 + 0.85 * len(by_scale)))
-    grid = figure.subplots(len(by_scale), 3, sharex=True, squeeze=False)
+    grid = figure.subplots(len(by_scale), len(labels), sharex=True, squeeze=False)
     for axes, (scale, table) in zip(grid, by_scale, strict=True):
         for ax, (metric, label) in zip(axes, labels.items(), strict=True):
             for loss, rows, colour in mi.plot.coloured(table, LOSS):
-                dashes = "--" if loss == "hinge" else "-"
-                _curve(
-                    ax, rows, metric, color=colour, linestyle=dashes, label=loss.replace("_", "-")
-                )
+                name, dashes = loss.replace("_", "-"), "--" if loss == "hinge" else "-"
+                _curve(ax, rows, metric, color=colour, linestyle=dashes, label=name)
             last = table["saturation_step"].max()
             ax.axvline(last, color="grey", linestyle=":", label="all are saturated")
             ax.set(ylabel=label, xlabel="step" if ax in grid[-1] else "")
         axes[0].set_title(f"σ = {scale:g}", loc="left", weight="bold")
     mi.plot.legend_below(figure, *grid.flat)
-    used = sum(table["run_id"].nunique() for _, table in by_scale)
-    return f"It has {used:,} of the {len(runs):,} runs. Any others are controls"
+    return _counted([table for _, table in by_scale], runs)
+
+
+def _counted(tables: list[pd.DataFrame], runs: mi.Runs) -> str:
+    used = sum(table["run_id"].nunique() for table in tables)
+    return f"It has {used:,} of the {len(runs):,} runs"
 
 
 def _main(table: pd.DataFrame) -> pd.DataFrame:
@@ -96,14 +81,17 @@ def _main(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-@titled("Margins on the training odors", 0.42)
-def margins(runs: mi.Runs, figure: Figure) -> None:
+@titled("Margins on the training odors", 0.3)
+def margins(runs: mi.Runs, figure: Figure) -> str:
+    """Lines are medians over seeds, in bands from 10% to 90%. The readout's margin can grow without
+    any change to the features. The other two are of the hidden layer. A row is an initial scale σ.
+    """
     labels = {
         "readout_margin": "the readout's margin",
         "refit_margin": "a refitted SVM's margin",
         "scale_free_margin": "that over the RMS of ‖h‖",
     }
-    _by_condition(runs, figure, labels, 3)
+    return _by_scale(runs, figure, labels)
 
 
 def _losses(runs: mi.Runs) -> list[pd.DataFrame]:
@@ -118,7 +106,10 @@ def _losses(runs: mi.Runs) -> list[pd.DataFrame]:
 
 
 @titled("Probes by the number of odorants that they share with the target", 0.68)
-def by_overlap(runs: mi.Runs, figure: Figure) -> None:
+def by_overlap(runs: mi.Runs, figure: Figure) -> str:
+    """A row is a loss, and a line is the median over seeds for one overlap. Every probe is a
+    nontarget, so an accuracy of 0 means that it is taken for the target.
+    """
     groups = _losses(runs)
     grid = figure.subplots(len(groups), 3, sharex=True, sharey="col", squeeze=False)
     labels = {"probe_accuracy": "accuracy", "probe_loss": "loss", "fisher": "Fisher discriminant"}
@@ -126,10 +117,11 @@ def by_overlap(runs: mi.Runs, figure: Figure) -> None:
         overlaps = list(range(rows.filter(like="probe_accuracy").shape[1]))
         for ax, (metric, label) in zip(axes, labels.items(), strict=True):
             for j, colour in zip(overlaps, mi.plot.colours(overlaps), strict=True):
-                _curve(ax, rows, f"{metric}_{j}", color=colour, label=f"overlap {j}")
+                _curve(ax, rows, f"{metric}_{j}", shade=0, color=colour, label=f"overlap {j}")
             ax.set(ylabel=label, title=rows["condition"].iloc[0])
         _curve(axes[0], rows, "target_accuracy", color="black", linestyle="--", label="the target")
-    mi.plot.legend_below(figure, *grid.flat, columns=6, title="Medians, and 10% to 90% of seeds")
+    mi.plot.legend_below(figure, *grid.flat, columns=6)
+    return _counted(groups, runs)
 
 
 @titled("The hidden layer before training, and after it", 0.42)

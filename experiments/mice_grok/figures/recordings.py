@@ -28,8 +28,10 @@ Draw = Callable[[mi.Runs, "Figure"], str | None]
 def _facts(runs: mi.Runs) -> str:
     by_day = ByDay(runs)
     used = by_day.sessions[by_day.sessions["problem"] == ""]
-    counts = f"{len(used)} of {len(by_day.sessions)} sessions, {used['subject'].nunique()} subjects"
-    return f"{counts}, {by_day.seeds} draws"
+    return (
+        f"It has {len(used)} of {len(by_day.sessions)} sessions, from {used['subject'].nunique()} "
+        f"subjects, and {by_day.seeds} draws of each"
+    )
 
 
 def titled(title: str, aspect: float) -> Callable[[Draw], Draw]:
@@ -74,6 +76,9 @@ def _panels(figure: Figure, by_day: ByDay, panels: list[tuple[pd.DataFrame, str,
 
 @titled("Behaviour and decoding", 0.62)
 def behavior_and_decoding(runs: mi.Runs, figure: Figure) -> None:
+    """A line is a subject. On the left is its behaviour, and to the right how well a linear decoder
+    reads the class from its neurons. The second row has the probes, and the first class alone.
+    """
     by_day = ByDay(runs)
     observed, matched = by_day.draws("observed"), by_day.draws("matched")
     panels = [
@@ -90,6 +95,10 @@ def behavior_and_decoding(runs: mi.Runs, figure: Figure) -> None:
 
 @titled("Similarity of trials, and the Fisher discriminant", 0.62)
 def similarity(runs: mi.Runs, figure: Figure) -> None:
+    """A line is a subject. A lower similarity across classes, and a higher Fisher discriminant,
+    mean a better separation. The top row depends on the number of neurons, which the second holds
+    equal.
+    """
     by_day = ByDay(runs)
     observed, matched, means = (
         by_day.draws("observed"),
@@ -114,6 +123,7 @@ def similarity(runs: mi.Runs, figure: Figure) -> None:
 
 @titled("Trials on each day's own principal components, whose axes differ from day to day", 0.6)
 def principal_components(runs: mi.Runs, figure: Figure) -> None:
+    """A column is a subject, on its first day and its last. A point is a trial."""
     by_day = ByDay(runs)
     if "components" not in runs.outputs:
         raise NoDataError("The components are stored with seed 0.")
@@ -154,6 +164,7 @@ def principal_components(runs: mi.Runs, figure: Figure) -> None:
 
 @titled("SVM margins: the mean signed distance of the closest trials", 0.62)
 def margins(runs: mi.Runs, figure: Figure) -> None:
+    """A line is a subject. A negative margin means that the classes overlap."""
     by_day = ByDay(runs)
     observed, matched, means = (
         by_day.draws("observed"),
@@ -173,6 +184,7 @@ def margins(runs: mi.Runs, figure: Figure) -> None:
 
 @titled("Each session beside three baselines with its own numbers of neurons and trials", 0.62)
 def baselines(runs: mi.Runs, figure: Figure) -> None:
+    """A baseline has no link between activity and class, so it shows what chance alone gives."""
     by_day, axes = ByDay(runs), figure.subplots(2, 2, sharex=True).ravel()
     observed = by_day.means("observed")
     for ax, (metric, (label, _)) in zip(axes, MEASURES.items(), strict=True):

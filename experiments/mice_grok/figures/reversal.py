@@ -24,6 +24,9 @@ _SHOWN_TIME = 1.0
 
 @titled("The first training of the linear network, against the closed form", 0.45)
 def linear_learning(runs: mi.Runs, figure: Figure) -> None:
+    """The output along the labels rises from 0 to 1. A richer network, with a larger γ, learns
+    faster.
+    """
     ax, table = figure.subplots(), measured(runs, "phi_before")
     table = having(table, AFTER, table[AFTER].max()).drop_duplicates([RICHNESS, "seed"])
     for richness, rows, colour in mi.plot.coloured(table, RICHNESS):
@@ -37,6 +40,9 @@ def linear_learning(runs: mi.Runs, figure: Figure) -> None:
 
 @titled("Reversal in the richest linear network, after short and after long training", 0.68)
 def linear_reversal(runs: mi.Runs, figure: Figure) -> None:
+    """A panel is a protocol. The labels are swapped at time 0, and reversal is complete at the
+    dotted line.
+    """
     table = measured(runs, "phi_after")
     table = table[table["run_id"].isin(of_kind(runs, "linear")["run_id"])]
     axes = figure.subplots(2, 3, sharex=True, sharey=True).ravel()
@@ -65,6 +71,7 @@ def linear_reversal(runs: mi.Runs, figure: Figure) -> None:
 
 @titled(f"The odor MLP: steps until the reversed loss is below {MLP_CRITERION}", 0.62)
 def mlp_reversal(runs: mi.Runs, figure: Figure) -> None:
+    """A panel is a protocol. A falling line means that longer training speeds up reversal."""
     table = having(finished(runs), ARCHITECTURE, "mlp")
     axes = figure.subplots(2, 3, sharex=True, sharey=True).ravel()
     for ax, (name, protocol) in zip(axes, PROTOCOLS.items(), strict=True):

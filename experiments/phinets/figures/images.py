@@ -14,7 +14,7 @@ from mechinterp.evidence import finished, having, measured
 from ..claims.comparing import accuracy_column
 from ..settings import BATCH, DECAY
 from ..shrinkage import LOW, shrinkage
-from ..variants import bounds_of, by_variant, images
+from ..variants import by_variant, images
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,8 +27,8 @@ _STYLES = ("-", "--", "-.", ":")
 def _facts(runs: mi.Runs) -> str:
     table = finished(runs)
     backbone = "/".join(table["model.backbone"].unique())
-    counts = f"{table['step'].max():,} steps; {len(table)} of {len(runs)} runs finished"
-    return f"On {images(runs)}, with a {backbone} for {counts}"
+    steps = table["step"].max()
+    return f"It has {len(table)} runs of a {backbone}, for {steps:,} steps on {images(runs)}"
 
 
 titled = functools.partial(mi.evidence.titled, facts=_facts)
@@ -50,9 +50,7 @@ def _by_method(figure: Figure, table: pd.DataFrame, labels: dict[str, str]) -> N
     for ax, (metric, label) in zip(axes, labels.items(), strict=True):
         for y, name in enumerate(names):
             rows = table[table["variant"] == name].dropna(subset=metric)
-            value, low, high, _ = mi.analysis.over_seeds(
-                rows[metric], rows["seed"], bounds=bounds_of(metric)
-            )
+            value, low, high, _ = mi.analysis.median_over_seeds(rows[metric], rows["seed"])
             ax.plot(
                 rows[metric],
                 [y] * len(rows),
@@ -70,21 +68,19 @@ def _by_method(figure: Figure, table: pd.DataFrame, labels: dict[str, str]) -> N
                 ecolor="#999999",
                 elinewidth=0.8,
                 capsize=3,
-                label="mean, 95% interval over seeds (cut at the edges)",
+                label="median, with a 95% interval from six seeds",
             )
         _untrained(ax, table, metric, upright=True)
         ax.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
-        # From a few seeds, an accuracy's interval is so wide that it would crowd the runs together.
-        shown = table.filter([metric, f"{metric}_untrained"]).stack().dropna()
-        if len(shown):
-            margin = 0.25 * (np.ptp(shown) or 1)
-            ax.set_xlim(shown.min() - margin, shown.max() + margin)
     axes[0].set_yticks(range(len(names)), names)
     mi.plot.legend_below(figure, *axes)
 
 
 @titled("Accuracy of the frozen backbone", 0.45)
 def accuracy(runs: mi.Runs, figure: Figure) -> None:
+    """A row is a method, and a dot a seed. The encoder is frozen, and only the vote or the probe
+    sees labels.
+    """
     _by_method(figure, by_variant(runs), _ACCURACIES)
 
 
@@ -100,8 +96,9 @@ def training(runs: mi.Runs, figure: Figure) -> None:
         values = runs.curves.pivot_table(metric, "run_id", "step")
         for index, (name, rows, colour) in enumerate(groups):
             own = values.loc[rows["run_id"]].dropna(axis=1)
-            shift = 0.006 * (index - len(groups) / 2) * own.columns.max()
-            _spread(ax, own.columns + shift, own, index, color=colour, label=name)
+            steps = own.columns.to_numpy(float)
+            shift = 0.006 * (index - len(groups) / 2) * steps.max()
+            _spread(ax, steps + shift, own, index, color=colour, label=name)
         ax.set(ylabel=label, xlabel="step")
     _untrained(axes[0], table, "knn_accuracy")
     mi.plot.legend_below(figure, *axes)
@@ -122,7 +119,12 @@ def by_weight_decay(runs: mi.Runs, figure: Figure) -> None:
         for index, (name, rows, colour) in enumerate(mi.plot.coloured(own, "variant")):
             values = rows.pivot_table(metric, "seed", DECAY)
             _spread(
-                left, values.columns * 1.12 ** (index - 1), values, index, color=colour, label=name
+                left,
+                values.columns.to_numpy(float) * 1.12 ** (index - 1),
+                values,
+                index,
+                color=colour,
+                label=name,
             )
         _untrained(left, own, metric)
         _lead(right, own, metric)
@@ -163,12 +165,18 @@ def _lead(ax: Axes, table: pd.DataFrame, metric: str) -> None:
 
 @titled("After the last task", 0.35)
 def average_and_forgetting(runs: mi.Runs, figure: Figure) -> None:
+    """A row is a method, and a dot a seed. Forgetting is how far a task's accuracy has fallen from
+    its best, averaged over all tasks but the last.
+    """
     labels = {"average_accuracy": "kNN accuracy within tasks", "forgetting": "forgetting"}
     _by_method(figure, by_variant(runs), labels)
 
 
 @titled("kNN accuracy within each task, in per cent: means over seeds", 0.42)
 def accuracy_matrices(runs: mi.Runs, figure: Figure) -> None:
+    """A row is a stage of training, and a column the task that is tested. Chance is 50% for two
+    classes.
+    """
     table = measured(runs, "accuracy_matrix").merge(by_variant(runs)[["run_id", "variant"]])
     means = {
         name: 100 * np.mean(rows["accuracy_matrix"].tolist(), axis=0)
@@ -195,11 +203,12 @@ def accuracy_matrices(runs: mi.Runs, figure: Figure) -> None:
 @mi.evidence.titled(
     "One training step",
     0.3,
-    lambda runs: "{} at a batch of {}, on {}".format(
+    lambda runs: "It is of {} at a batch of {}, on {}".format(
         *finished(runs)[["model.backbone", BATCH, "device"]].iloc[0]
     ),
 )
 def step_costs(runs: mi.Runs, figure: Figure) -> None:
+    """A dot is one timing. Memory is the compiler's count."""
     table = by_variant(runs)
     labels = {"step_seconds": "seconds", "gigabytes": "memory in GB"}
     _by_method(figure, table.assign(gigabytes=table["step_bytes"] / 1e9), labels)

@@ -29,7 +29,7 @@ def _noise(runs: mi.Runs) -> float:
 
 
 def _facts(runs: mi.Runs) -> str:
-    return f"σ² = {_noise(runs):g}; ψ is an eigenvalue of h, and γ one of g"
+    return f"Here σ² = {_noise(runs):g}, ψ is an eigenvalue of h, and γ one of g"
 
 
 def _equilibria(ax: Axes, flow: Flow) -> None:
@@ -80,6 +80,9 @@ def phase_portraits(runs: mi.Runs, figure: Figure) -> None:
     _facts,
 )
 def basins(runs: mi.Runs, figure: Figure) -> None:
+    """A column is a weight decay ρ, with its count of starts that collapse. Forms E and P are those
+    of the phase portraits.
+    """
     forms = (*FORMS, "simsiam")
     tables = [
         measured(runs, f"collapses_{form}").sort_values(DECAY, ascending=False) for form in forms
@@ -114,6 +117,9 @@ def basins(runs: mi.Runs, figure: Figure) -> None:
 
 @titled("Equilibria against the weight decay", 0.36, _facts)
 def bifurcations(runs: mi.Runs, figure: Figure) -> None:
+    """A panel is a model. A sink at a positive ψ is a mode that survives, and the saddle beside it
+    bounds the starts that reach it.
+    """
     axes, decays = figure.subplots(1, len(_NAMES), sharey=True), np.geomspace(1e-5, 0.4, 200)
     noise = _noise(runs)
     for ax, (form, name) in zip(axes, _NAMES.items(), strict=True):
@@ -137,10 +143,11 @@ def bifurcations(runs: mi.Runs, figure: Figure) -> None:
     "Linear networks from random matrices",
     0.45,
     lambda runs: (
-        f"The {len(settled(runs)):,} of {len(runs):,} runs that are as long as {SETTLED}/ρ"
+        f"It has the {len(settled(runs)):,} of {len(runs):,} runs that are as long as {SETTLED}/ρ"
     ),
 )
 def surviving_modes(runs: mi.Runs, figure: Figure) -> None:
+    """A line is a model. A mode survives if its eigenvalue does not fall to 0."""
     ax = figure.subplots()
     for marker, (model, rows, colour) in zip(
         "os^", mi.plot.coloured(settled(runs), MODEL), strict=False

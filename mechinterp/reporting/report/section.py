@@ -60,7 +60,7 @@ class Section:
     @cached_property
     def about(self) -> dict[str, Any]:
         """Older folders have none, until `plot` writes it."""
-        about = _NO_CONTEXT | self._read("about.json", {})
+        about: dict[str, Any] = _NO_CONTEXT | self._read("about.json", {})
         if any(type(about[name]) is not type(empty) for name, empty in _NO_CONTEXT.items()):
             raise self._damaged("about.json")
         return about | {"url": about["url"] if is_link(about["url"]) else ""}
