@@ -11,9 +11,9 @@ import mechinterp as mi
 from mechinterp.evidence import measured, required
 
 from .. import answers
-from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY, full_attention, solved
+from ..selection import CIRCULARITY, HIGH, IRRELEVANCE, SYMMETRICITY, full_attention, solved
 from ..settings import ATTENTION_RATE, WIDTH
-from .frame import bare_circle, titled
+from .frame import bare_circle, setting, titled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,25 +23,36 @@ if TYPE_CHECKING:
 _COLUMNS = 5
 
 
-@titled(
-    "Token embeddings: principal components (PC), and one frequency's plane within PC 1-6", 0.42
-)
-def embedding_circles(runs: mi.Runs, figure: Figure) -> None:
-    """PCA mixes circles of similar radius. The second view turns the components to part them."""
-    for (upper, lower), run in _examples(_embeddings(runs), figure, seeds=1, views=2):
+@titled("Token embeddings, by attention rate", 0.42)
+def embedding_circles(runs: mi.Runs, figure: Figure) -> str:
+    """A column is a network, and a dot is a token. Above are the first two principal components
+    (PC), which can mix circles of similar radius. Below is the plane, within the first six, of the
+    first one's frequency k.
+    """
+    examples = list(_examples(_embeddings(runs), figure, seeds=1, views=2))
+    for (upper, lower), run in examples:
         _two_views(upper, lower, run)
+    return _lowest_seeds(runs, len(examples), "seed")
 
 
-@titled("The correct logit (colour). Horizontal stripes, a dependence on a − b, mark a Pizza", 0.42)
-def correct_logits(runs: mi.Runs, figure: Figure) -> None:
-    for (ax,), run in _examples(measured(runs, "correct_logits"), figure, seeds=2, views=1):
+@titled("The correct logit, by attention rate", 0.42)
+def correct_logits(runs: mi.Runs, figure: Figure) -> str:
+    """A panel is a network, and a cell is a pair of operands, coloured by the logit of the right
+    answer. Horizontal stripes, a dependence on a − b, mark a Pizza.
+    """
+    examples = list(_examples(measured(runs, "correct_logits"), figure, seeds=2, views=1))
+    for (ax,), run in examples:
         mi.plot.logit_map(run["correct_logits"].astype(float), ax=ax)
         if (spec := ax.get_subplotspec()) and not spec.is_first_col():
             ax.set_ylabel("")
+    return _lowest_seeds(runs, len(examples), "two seeds")
 
 
-@titled("The least circular embeddings of solved runs: principal components (PC) in pairs", 0.6)
-def non_circular_embeddings(runs: mi.Runs, figure: Figure) -> None:
+@titled("The least circular embeddings", 0.6)
+def non_circular_embeddings(runs: mi.Runs, figure: Figure) -> str:
+    """A column is a network, and a dot is a token. The first two rows show principal components
+    (PC) in pairs. The last shows the plane, within the first six, of the first one's frequency k.
+    """
     table = solved(_embeddings(runs))
     table = required(
         table[table[CIRCULARITY] < mi.analysis.CIRCULAR], "No solved run is non-circular."
@@ -52,10 +63,17 @@ def non_circular_embeddings(runs: mi.Runs, figure: Figure) -> None:
         _two_views(column[0], column[2], run)
         bare_circle(column[1], run["component_scores"][:, 2:4], "PC 3", "PC 4", annotate=False)
         column[0].set_title(f"{_name(run)}\ncircularity {run[CIRCULARITY]:.2f}")
+    return (
+        f"Of the solved runs that are non-circular, it has the least circular, {len(least)} of "
+        f"{len(table):,}. {setting(runs)}"
+    )
 
 
-@titled("With full attention, the solved runs that are most like a Pizza: correct logits", 0.26)
-def pizzas_with_attention(runs: mi.Runs, figure: Figure) -> None:
+@titled("With full attention, the runs that are most like a Pizza", 0.26)
+def pizzas_with_attention(runs: mi.Runs, figure: Figure) -> str:
+    """A panel is a network, and a cell is a pair of operands, coloured by the logit of the right
+    answer. Horizontal stripes, a dependence on a − b, mark a Pizza.
+    """
     table = required(solved(full_attention(measured(runs, "correct_logits"))), "None is solved.")
     lowest = table.nsmallest(4, IRRELEVANCE)
     axes = figure.subplots(1, len(lowest), squeeze=False)[0]
@@ -63,6 +81,10 @@ def pizzas_with_attention(runs: mi.Runs, figure: Figure) -> None:
         mi.plot.logit_map(run["correct_logits"].astype(float), ax=ax)
         metrics = f"irrelevance {run[IRRELEVANCE]:.2f}\nsymmetricity {run[SYMMETRICITY]:.2f}"
         ax.set_title(f"{_name(run)}\n{metrics}", fontsize=8)
+    return (
+        f"Of the solved runs at attention rates from {HIGH}, it has those of lowest distance "
+        f"irrelevance, {len(lowest)} of {len(table):,}. {setting(runs)}"
+    )
 
 
 def _embeddings(runs: mi.Runs) -> pd.DataFrame:
@@ -98,6 +120,13 @@ def _examples(
             axes = [figure.add_subplot(grid[views * row + view, column]) for view in range(views)]
             axes[0].set_title(_name(run), fontsize=8)
             yield axes, run
+
+
+def _lowest_seeds(runs: mi.Runs, count: int, seeds: str) -> str:
+    return (
+        f"It has {count} of the {len(runs):,} runs: the lowest {seeds} in each range of attention "
+        f"rates, solved or not, at the greatest width. {setting(runs)}"
+    )
 
 
 def _name(run: pd.Series[Any]) -> str:

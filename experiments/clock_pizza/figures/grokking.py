@@ -13,17 +13,22 @@ from mechinterp.evidence import finished, measured
 
 from .. import answers
 from ..settings import DECAY, FRACTION, LOSS
-from .frame import GUIDE, first_seed, spaced, titled
+from .frame import GUIDE, counted, first_seed, first_seed_rule, setting, spaced, titled
 
-_CHOICE = "of the settings in which most runs generalise, the one with the longest wait"
-_NO_CHOICE = "in no setting do most runs generalise"
+_CHOICE = "Of the settings in which at least half of the runs generalise, this has the longest wait"
+_NO_CHOICE = "This is the first setting, since in none do half of the runs generalise"
 
 
-@titled("Fitting comes first; generalising comes later, or never", aspect=0.55)
-def delayed_generalisation(runs: mi.Runs, figure: Figure) -> None:
+@titled("Training and test accuracy, by train fraction and weight decay", aspect=0.55)
+def delayed_generalisation(runs: mi.Runs, figure: Figure) -> str:
+    """A line is a run, coloured by its weight decay. A column is a share of the pairs that is
+    trained on, with the accuracy on those pairs above and on the others below.
+    """
     curves = runs.curves[["run_id", "step", "train_accuracy", "test_accuracy"]].query("step > 0")
+    shown = []
     for part, table in _parts(runs, figure):
         groups = spaced(list(table.groupby(FRACTION)), 5)
+        shown += [cell for _, cell in groups]
         axes = part.subplots(2, len(groups), sharex=True, sharey=True, squeeze=False)
         for column, (fraction, cell) in zip(axes.T, groups, strict=True):
             for decay, rows, colour in mi.plot.coloured(cell, DECAY):
@@ -34,25 +39,36 @@ def delayed_generalisation(runs: mi.Runs, figure: Figure) -> None:
             column[1].set_xlabel("step")
         axes[0, 0].set_ylabel("training accuracy")
         axes[1, 0].set_ylabel("test accuracy")
-    mi.plot.legend_below(figure, *axes[0], columns=6, title="A line for each run, by weight decay")
+    mi.plot.legend_below(figure, *axes[0], columns=6, title="weight decay")
+    return counted(runs, pd.concat(shown), "finished runs at these settings")
 
 
-@titled("Median steps to 99% accuracy. Grey: half or more never got there", aspect=0.42)
-def phase_diagram(runs: mi.Runs, figure: Figure) -> None:
+@titled("Steps to 99% accuracy", aspect=0.42)
+def phase_diagram(runs: mi.Runs, figure: Figure) -> str:
+    """A cell is a train fraction and a weight decay. It gives the median step at which its runs
+    reach 99%, and how many of them do. It is grey if fewer than half do.
+    """
     everything = finished(runs)
     scale = LogNorm(np.fmax(everything["steps_to_fit"].min(), 1), everything["step"].max() + 1)
-    for part, table in _parts(runs, figure):
+    parts = _parts(runs, figure)
+    for part, table in parts:
         left, right = axes = part.subplots(1, 2, sharey=True)
         _medians(left, table, "fit", scale)
         _medians(right, table, "generalize", scale)
-        left.set(title="on training pairs, and the runs that got there", ylabel="weight decay")
+        left.set(title="on training pairs", ylabel="weight decay")
         right.set(title="on test pairs")
         part.colorbar(right.images[0], ax=axes, label="steps")
+    return counted(runs, pd.concat(rows for _, rows in parts), "finished runs at these settings")
 
 
-@titled("Progress measures, with the key frequencies of the last step", aspect=0.7)
-def progress_measures(runs: mi.Runs, figure: Figure) -> None:
-    table, setting = _longest_wait(runs, "progress")
+@titled("Progress measures through training", aspect=0.7)
+def progress_measures(runs: mi.Runs, figure: Figure) -> str:
+    """A line is a run. The restricted loss keeps only the last step's key frequencies in the
+    logits, and the excluded loss removes them. As a control, the logits are also restricted to as
+    many other frequencies. Below are the sparsity of the weights in the Fourier basis, and their
+    size.
+    """
+    table, where = _longest_wait(runs, "progress")
     logged = runs.curves[["run_id", "step", "train_loss", "test_loss"]]
     logged = logged.rename(columns={"step": "snapshot"})
     table = table.drop(columns=["train_loss", "test_loss"]).merge(logged)
@@ -89,12 +105,16 @@ def progress_measures(runs: mi.Runs, figure: Figure) -> None:
                 )
         ax.set(xlabel="step", ylabel=name, yscale=scale)
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
-    figure.supxlabel(f"A line for each run. {setting}", wrap=True, parse_math=False)
+    used = table["run_id"].nunique()
+    return f"It has {used:,} of the {len(runs):,} runs, at {where} {setting(runs)}"
 
 
 @titled("Fourier spectra at the last step", aspect=0.34)
-def spectra(runs: mi.Runs, figure: Figure) -> None:
-    table, setting = _longest_wait(runs, "spectra")
+def spectra(runs: mi.Runs, figure: Figure) -> str:
+    """A bar is the norm of one frequency in one network's embedding (left), or in its map from
+    neurons to logits (right). Key frequencies rise above the dashed line, a tenth of the largest.
+    """
+    table, where = _longest_wait(runs, "spectra")
     run, axes = first_seed(table), figure.subplots(1, 2)
     for ax, norms, name in zip(
         axes, run["spectra"], ("embedding", "neuron-to-logit map"), strict=True
@@ -102,9 +122,11 @@ def spectra(runs: mi.Runs, figure: Figure) -> None:
         ax.bar(range(1, len(norms)), norms[1:])
         ax.set(title=name, xlabel="frequency k", ylabel="norm")
         ax.locator_params(axis="x", integer=True)
-    axes[1].axhline(0.1 * run["spectra"][1, 1:].max(), **GUIDE, label="key above")
-    axes[1].legend(loc="upper right", bbox_to_anchor=(1, 1.15))
-    figure.supxlabel(f"Seed {run['seed']}. {setting}", wrap=True, parse_math=False)
+    axes[1].axhline(
+        0.1 * run["spectra"][1, 1:].max(), **GUIDE, label="threshold for a key frequency"
+    )
+    mi.plot.legend_below(figure, axes[1])
+    return f"It is {first_seed_rule(run)}, at {where} {setting(runs)}"
 
 
 def _parts(runs: mi.Runs, figure: Figure) -> list[tuple[SubFigure, pd.DataFrame]]:
@@ -125,7 +147,7 @@ def _medians(ax: Axes, table: pd.DataFrame, event: str, scale: LogNorm) -> None:
     for (decay, fraction), rows in table.groupby([DECAY, FRACTION]):
         y, x, cell = decays.index(decay), fractions.index(fraction), answers.timing(rows)
         medians[y, x] = median = cell[f"median_steps_to_{event}"]
-        text = f"{median:,.0f}" if np.isfinite(median) else "censored"
+        text = f"{median:,.0f}" if np.isfinite(median) else "–"
         text += f"\n{len(rows) - cell[f'{event}_censored']} of {len(rows)}"
         colour = "white" if np.isfinite(median) and scale(max(median, 1)) < 0.6 else "black"
         ax.text(x, y, text, ha="center", va="center", fontsize=7, color=colour)
@@ -144,7 +166,7 @@ def _longest_wait(runs: mi.Runs, name: str) -> tuple[pd.DataFrame, str]:
 
     keys = answers.settings_of(runs)
     table = max((rows for _, rows in measured(runs, name).groupby(keys)), key=wait)
-    return table, f"At {_described(table, keys)}: {_CHOICE if wait(table) >= 0 else _NO_CHOICE}."
+    return table, f"{_described(table, keys)}. {_CHOICE if wait(table) >= 0 else _NO_CHOICE}."
 
 
 def _described(rows: pd.DataFrame, keys: list[str]) -> str:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ALONE = "each circle alone, and the correct logit (colour) that it gives"
-_THROUGH = "the circle that ends up largest, alone, and its correct logit (colour)"
+_THROUGH = "one circle through training"
 
 
 @titled(f"With little attention: {_ALONE}", aspect=0.72)
@@ -43,21 +43,33 @@ def delta_circles(runs: mi.Runs, figure: Figure) -> str:
 
 @titled(f"With little attention: {_THROUGH}", aspect=0.42)
 def pizza_through_training(runs: mi.Runs, figure: Figure) -> str:
+    """A column is a step, headed by the whole network's accuracy. Above are the tokens on the
+    circle that ends up largest. Below is the logit of the right answer with that circle alone, and
+    the variance that each formula explains. Horizontal stripes mark a Pizza.
+    """
     return _through_training(runs, figure, little_attention(measured(runs, "history_points")))
 
 
 @titled(f"With full attention: {_THROUGH}", aspect=0.42)
 def clock_through_training(runs: mi.Runs, figure: Figure) -> str:
+    """A column is a step, headed by the whole network's accuracy. Above are the tokens on the
+    circle that ends up largest. Below is the logit of the right answer with that circle alone, and
+    the variance that each formula explains. Horizontal stripes mark a Pizza.
+    """
     return _through_training(runs, figure, full_attention(measured(runs, "history_points")))
 
 
 @titled("Why absolute values can double an angle", aspect=0.3)
-def angle_doubling(runs: mi.Runs, figure: Figure) -> None:
+def angle_doubling(runs: mi.Runs, figure: Figure) -> str:
+    """The solid curve is a difference of absolute values, which four ReLUs can compute. The dashed
+    one is the cosine of the doubled angle.
+    """
     ax, t = figure.subplots(), np.linspace(0, 2 * np.pi, 400)
     ax.plot(t, np.abs(np.cos(t)) - np.abs(np.sin(t)), label="|cos t| − |sin t|")
     ax.plot(t, np.cos(2 * t), "--", label="cos 2t")
     ax.set(xlabel="t (radians)", ylabel="value")
     mi.plot.legend_below(figure, ax)
+    return "It is drawn from these formulas, and uses no run"
 
 
 def _isolated(runs: mi.Runs, figure: Figure, candidates: pd.DataFrame) -> str:

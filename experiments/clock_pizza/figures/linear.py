@@ -11,7 +11,7 @@ import mechinterp as mi
 from mechinterp.evidence import finished, having, measured
 
 from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY
-from .frame import bare_circle, first_seed, metric_panel, titled
+from .frame import bare_circle, first_seed, first_seed_rule, metric_panel, setting, titled
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,27 +19,39 @@ if TYPE_CHECKING:
 
 @titled("The metrics of the five MLPs", aspect=0.42)
 def by_model(runs: mi.Runs, figure: Figure) -> None:
+    """A dot is a run, moved a little sideways, and a bar is a model's median. A Pizza has a
+    gradient symmetricity above the dashed line (left) and a distance irrelevance below it (middle).
+    An embedding above the line on the right counts as circular.
+    """
     table, axes = finished(runs), figure.subplots(1, 3)
     for ax, metric in zip(axes, (SYMMETRICITY, IRRELEVANCE, CIRCULARITY), strict=True):
         metric_panel(ax, table, metric, x="variant")
-        ax.tick_params(axis="x", labelrotation=45)
+        ax.tick_params(axis="x", labelrotation=90)
         ax.margins(x=0.1)
         ax.set_xlabel("model")
     mi.plot.legend_below(figure, *axes)
 
 
-@titled("Model beta: its embedding and its unembedding hold the same circles", aspect=0.6)
-def matching_circles(runs: mi.Runs, figure: Figure) -> None:
+@titled("Model beta: the circles of its embedding and of its unembedding", aspect=0.6)
+def matching_circles(runs: mi.Runs, figure: Figure) -> str:
+    """A column is one of the embedding's largest circles, of frequency k. A dot is a token in that
+    frequency's plane, in the embedding (above) or the unembedding (below).
+    """
     run = _beta(runs, "circle_points", "unembedding_points")
     axes = figure.subplots(2, len(run["unembedding_points"]), squeeze=False)
     for rank, (upper, lower) in enumerate(axes.T):
         bare_circle(upper, run["circle_points"][rank], "embedding plane", "")
         bare_circle(lower, run["unembedding_points"][rank], "unembedding plane", "")
-        upper.set_title(f"k = {run['frequencies'][rank]}, seed {run['seed']}")
+        upper.set_title(f"k = {run['frequencies'][rank]}")
+    return _which(runs, run)
 
 
 @titled("Model beta: the first layer's live units, in the planes of its largest circles", 0.42)
-def unit_weights(runs: mi.Runs, figure: Figure) -> None:
+def unit_weights(runs: mi.Runs, figure: Figure) -> str:
+    """A column is a unit, and a row is the cosine or the sine of one circle. The colour is the
+    weight from that direction into the unit (above), or from the unit to that direction of the
+    logits, as if later ReLUs were not there (below).
+    """
     run = _beta(runs, "weights_in", "weights_out")
     into = run["weights_in"]
     served = np.linalg.norm(into, axis=1).argmax(axis=0)
@@ -58,15 +70,16 @@ def unit_weights(runs: mi.Runs, figure: Figure) -> None:
         )
         ax.set_yticks(range(len(names)), names)
         figure.colorbar(image, label=name)
-    axes[1].set_xlabel(
-        f"unit of seed {run['seed']}, sorted by its strongest circle and by its phase there"
-    )
+    axes[1].set_xlabel("unit, sorted by its strongest circle and by its phase there")
+    return _which(runs, run)
 
 
-@titled(
-    "Model beta doubles the angle: its response with both operands at angle t of one circle", 0.34
-)
-def response(runs: mi.Runs, figure: Figure) -> None:
+@titled("Model beta: its response to the angle of its operands", 0.34)
+def response(runs: mi.Runs, figure: Figure) -> str:
+    """A panel is a circle of frequency k. A dot puts both operands at angle t of that circle, and
+    gives the logits' coefficient on cos wc, for the class c and w = 2πk/p. The line is the best fit
+    by a cosine of twice the angle.
+    """
     run = _beta(runs, "response")
     axes = figure.subplots(1, len(run["response"]), squeeze=False)[0]
     for ax, values, k in zip(axes, run["response"], run["frequencies"], strict=False):
@@ -84,10 +97,15 @@ def response(runs: mi.Runs, figure: Figure) -> None:
         ax.scatter(t, values, s=8, zorder=3, label="the network")
         ax.set(
             xlabel="t (radians)",
-            title=f"k = {k}, seed {run['seed']}: A = {abs(fit):.1f}, φ = {np.angle(fit):.2f}",
+            title=f"k = {k}: A = {abs(fit):.1f}, φ = {np.angle(fit):.2f}",
         )
     axes[0].set_ylabel("logits' coefficient\non cos wc")
     mi.plot.legend_below(figure, axes[0])
+    return _which(runs, run)
+
+
+def _which(runs: mi.Runs, run: pd.Series[Any]) -> str:
+    return f"It is one run of model beta: {first_seed_rule(run)}. {setting(runs)}"
 
 
 def _beta(runs: mi.Runs, *arrays: str) -> pd.Series[Any]:

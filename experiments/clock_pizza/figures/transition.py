@@ -49,7 +49,7 @@ def transition(runs: mi.Runs, figure: Figure) -> str:
         for label, rows, style in groups:
             if len(rows):
                 points = rows[ATTENTION_RATE], rows[metric]
-                ax.scatter(*points, s=16, lw=0.8, zorder=3, label=f"ours, {label}", **style)  # type: ignore[arg-type]
+                ax.scatter(*points, s=16, lw=0.8, zorder=3, label=f"ours, {label}", **style)
         ax.axhline(THRESHOLDS[metric], **GUIDE, label="the paper's threshold")
         ax.plot(
             boundaries.AUTHORS_SOLVED_AT_128[metric],

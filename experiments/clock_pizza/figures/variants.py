@@ -13,7 +13,7 @@ from mechinterp.evidence import finished, measured
 from .. import answers
 from ..selection import CIRCULARITY, IRRELEVANCE, SYMMETRICITY
 from ..settings import ATTENTION_RATE, DEPTH
-from .frame import bare_circle, metric_panel, spaced, spread, titled
+from .frame import bare_circle, counted, metric_panel, setting, spaced, spread, titled
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,52 +21,68 @@ if TYPE_CHECKING:
 
 @titled("The metrics against the attention rate, by depth", aspect=0.7)
 def by_depth(runs: mi.Runs, figure: Figure) -> None:
+    """A column is a number of layers. A dot is a run, and the line joins the medians in up to five
+    ranges of the rate. A Pizza has a gradient symmetricity above the dashed line, and a distance
+    irrelevance below it. In the last row, an embedding above the dashed line counts as circular.
+    """
     groups = {f"depth {depth}": rows for depth, rows in finished(runs).groupby(DEPTH)}
     _side_by_side(figure, groups, (SYMMETRICITY, IRRELEVANCE, CIRCULARITY))
 
 
-@titled("Non-circular embeddings by depth and attention rate, solved or not", aspect=0.4)
-def non_circular_by_depth(runs: mi.Runs, figure: Figure) -> None:
+@titled("Non-circular embeddings, by depth and attention rate", aspect=0.4)
+def non_circular_by_depth(runs: mi.Runs, figure: Figure) -> str:
+    """Left: the share of runs below the paper's threshold of circularity, with a 95% interval over
+    seeds. Right: the median circularity at each depth, in up to five ranges of the attention rate.
+    """
     table, (left, right) = finished(runs).dropna(subset=CIRCULARITY), figure.subplots(1, 2)
     table = table.assign(
         rate=answers.rate_ranges(table), flag=table[CIRCULARITY] < mi.analysis.CIRCULAR
     )
     mi.plot.band(left, table, DEPTH, "flag", share=True, color="black")
     left.set(
-        title="with a 95% interval over seeds",
         xlabel="depth",
         ylabel="share that is non-circular",
         xticks=table[DEPTH].unique(),
         ylim=(0, 1.02),
     )
     for depth, rows, colour in mi.plot.coloured(table, DEPTH):
-        spread(right, rows, "rate", CIRCULARITY, color=colour, label=f"depth {depth}")
+        spread(right, rows, "rate", CIRCULARITY, color=colour, label=f"depth {depth}", shade=0)
     right.set(xlabel="attention rate", ylabel="circularity", ylim=(0, 1.02))
-    right.set_title("median, and 10% to 90% of seeds")
     mi.plot.legend_below(figure, right)
+    return counted(runs, table, "runs with a circularity, solved or not")
 
 
 @titled("The metrics against the attention rate, in variants whose embedding is learned", 0.5)
-def by_variant(runs: mi.Runs, figure: Figure) -> None:
+def by_variant(runs: mi.Runs, figure: Figure) -> str:
+    """A column is a variant of the transformer. A dot is a run, and the line joins the medians in
+    up to five ranges of the rate. A Pizza has a gradient symmetricity above the dashed line, and a
+    distance irrelevance below it.
+    """
     groups = _variants(runs)
     learned = {name: rows for name, rows in groups.items() if not name.startswith("fixed")}
     _side_by_side(figure, learned or groups, (SYMMETRICITY, IRRELEVANCE))
+    return counted(runs, pd.concat(learned or groups), "finished runs of these variants")
 
 
 @titled("Embeddings that are fixed: four circles, or the sinusoids of a positional code", 0.7)
-def fixed_embeddings(runs: mi.Runs, figure: Figure) -> None:
+def fixed_embeddings(runs: mi.Runs, figure: Figure) -> str:
+    """A column is a kind of embedding, which only the baseline learns. A dot is a run, and the line
+    joins the medians in up to five ranges of the rate. A Pizza has a gradient symmetricity above
+    the dashed line, and a distance irrelevance below it.
+    """
     groups = _variants(runs)
     fixed = {name: rows for name, rows in groups.items() if name.startswith(("base", "fixed"))}
     _side_by_side(figure, fixed or groups, ("test_accuracy", SYMMETRICITY, IRRELEVANCE))
+    return counted(runs, pd.concat(fixed or groups), "finished runs of these variants")
 
 
 @titled("Separate embeddings: both operands' largest circle, in the plane of a's", aspect=0.52)
-def aligned_embeddings(runs: mi.Runs, figure: Figure) -> None:
-    """Below, b's circle is turned by the fitted offset. A line joins a residue's two points."""
-    chosen = spaced(
-        [run for _, run in measured(runs, "aligned_points").sort_values(ATTENTION_RATE).iterrows()],
-        4,
-    )
+def aligned_embeddings(runs: mi.Runs, figure: Figure) -> str:
+    """A column is a network with one embedding for a and another for b. A grey line joins a
+    residue's two points. Below, b's circle is turned by the fitted offset.
+    """
+    table = measured(runs, "aligned_points").sort_values(ATTENTION_RATE)
+    chosen = spaced([run for _, run in table.iterrows()], 4)
     axes = figure.subplots(2, len(chosen), squeeze=False)
     for (upper, lower), run in zip(axes.T, chosen, strict=True):
         a, b = run["aligned_points"]
@@ -96,6 +112,10 @@ def aligned_embeddings(runs: mi.Runs, figure: Figure) -> None:
         )
         lower.set_title(f"b turned by {np.degrees(run['aligned_offset']):.0f}°", fontsize=8)
     mi.plot.legend_below(figure, axes[0, 0])
+    return (
+        f"It has {len(chosen)} of the {len(table):,} such runs, solved or not, evenly spaced "
+        f"in the order of their attention rates. {setting(runs)}"
+    )
 
 
 def _variants(runs: mi.Runs) -> dict[str, pd.DataFrame]:
@@ -116,4 +136,4 @@ def _side_by_side(
         for ax in row:
             ax.set_ylim(bottom=lowest)
             ax.label_outer()
-    mi.plot.legend_below(figure, *axes[:, 0])
+    mi.plot.legend_below(figure, *axes.flat)
