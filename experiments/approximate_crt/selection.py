@@ -52,13 +52,20 @@ def _counts(table: pd.DataFrame) -> dict[str, Any]:
     return {"solved": right, "died": died, "short_of_100_percent": done - right - died}
 
 
+def setting(runs: mi.Runs) -> str:
+    """What all the runs share, in a sentence for a caption."""
+    forms = {MODULUS: "at n = {:,}", WIDTH: "at width {:,}", "train.steps": "for {:,} steps"}
+    facts = [form.format(runs.config[key]) for key, form in forms.items() if key in runs.config]
+    return f"Training was {', '.join(facts)}." if facts else ""
+
+
 def _facts(runs: mi.Runs) -> str:
-    table, names = finished(runs), {MODULUS: "n =", WIDTH: "width", "train.steps": "step"}
-    facts = [f"{name} {runs.config[key]:,}" for key, name in names.items() if key in runs.config]
-    counts = "{solved:,} at 100%, {short_of_100_percent:,} short of it, {died:,} died"
+    table = finished(runs)
+    counts = _counts(table)
+    died = f" and {counts['died']:,} without a live neuron" if counts["died"] else ""
     return (
-        f"{', '.join(facts)}; {len(table):,} of {len(runs):,} runs finished: "
-        f"{counts.format(**_counts(table))}"
+        f"It has every finished run, {len(table):,} in all, with {counts['solved']:,} at 100% "
+        f"accuracy{died}. {setting(runs)}"
     )
 
 

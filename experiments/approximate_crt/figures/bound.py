@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import mechinterp as mi
 from mechinterp.evidence import finished, titled
@@ -11,16 +11,26 @@ from ..claims.bound import CONFIDENCE, MARGIN, draws
 from ..task import MODULUS
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
+
+
+def _facts(runs: mi.Runs) -> str:
+    used = sum(len(rows) for _, rows in _columns(runs))
+    return f"It has {used:,} of the {len(runs):,} runs, which draw frequencies and train nothing"
 
 
 @titled(
     "How many random frequencies each bound asks for, and how often they give the margin δ",
     aspect=0.55,
-    facts=lambda runs: f"{len(finished(runs)):,} of {len(runs):,} runs finished",
+    facts=_facts,
 )
 def success(runs: mi.Runs, figure: Figure) -> None:
-    groups = list(finished(runs).groupby([MARGIN, CONFIDENCE]))[:4]
+    """A column is a margin δ and a promised probability ρ. Above is the number of frequencies that
+    each bound asks for. Below is the share of random draws of that many that give every wrong
+    answer the margin, with a 95% interval.
+    """
+    groups = _columns(runs)
     axes = figure.subplots(2, len(groups), sharex=True, sharey="row", squeeze=False)
     for (upper, lower), (_, rows) in zip(axes.T, groups, strict=True):
         margin, confidence = rows[[MARGIN, CONFIDENCE]].iloc[0]
@@ -32,6 +42,8 @@ def success(runs: mi.Runs, figure: Figure) -> None:
         lower.set(xlabel="modulus n", ylim=(0, 1.03))
     axes[0, 0].set(ylabel="frequencies", ylim=(0, None))
     axes[1, 0].set_ylabel("success rate")
-    mi.plot.legend_below(
-        figure, axes[1, 0], title="Mean, with a 95% interval over the random draws"
-    )
+    mi.plot.legend_below(figure, axes[1, 0])
+
+
+def _columns(runs: mi.Runs) -> list[tuple[Any, pd.DataFrame]]:
+    return list(finished(runs).groupby([MARGIN, CONFIDENCE]))[:4]

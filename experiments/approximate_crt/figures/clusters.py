@@ -10,18 +10,19 @@ import mechinterp as mi
 from mechinterp.evidence import finished, having
 
 from ..measures.mechanism import EXAMPLE_B, EXAMPLE_PAIR, SHIFT
-from ..ranges import BOUNDS
-from ..selection import solved, titled
+from ..selection import setting, solved, titled
 from ..task import MODULUS
-from .parts import first_run, neuron_row, stored
+from .parts import counted, first_run, neuron_row, stored, strips
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @titled(f"The best and the worst fitted live neuron of one network, at b = {EXAMPLE_B}", 0.5)
-def neurons(runs: mi.Runs, figure: Figure) -> None:
-    """At the smallest modulus, and of a network whose worst is a fine-tuning neuron if any is."""
+def neurons(runs: mi.Runs, figure: Figure) -> str:
+    """A row is a neuron, with the R² of its fit by sinusoids. The panels show its preactivation
+    against a, the same in the order of the cycle that its frequency f generates, and its spectrum.
+    """
     table, _ = solved(runs, "example_neurons")
     table = having(table, MODULUS, table[MODULUS].min())
     worst = table.sort_values("r_squared").drop_duplicates("run_id")
@@ -31,16 +32,24 @@ def neurons(runs: mi.Runs, figure: Figure) -> None:
     slices, records = stored(runs, chosen, "example_slices"), chosen.to_dict("records")
     for axes, index in zip(figure.subplots(2, 3), (0, -1), strict=True):
         neuron_row(axes, slices[index], records[index])
-    where = f"n = {records[0][MODULUS]}, seed {records[0]['seed']}"
-    typical = f"the median of the {len(tuning)} solved runs whose worst neuron is fine-tuning"
-    figure.supxlabel(f"{where}: {typical if len(tuning) else 'the run with the worst neuron'}")
+    rule = (
+        f"Of the solved runs there whose worst neuron is fine-tuning, {len(tuning):,} in all, "
+        "it has the median fit of that neuron"
+        if len(tuning)
+        else f"Of the solved runs there, {len(worst):,} in all, it has the worst fitted neuron"
+    )
+    return f"It is seed {records[0]['seed']} at the smallest modulus, {records[0][MODULUS]}. {rule}"
 
 
 @titled(
     "Frequency 11: cosets of 11 elements modulo 66, and of one modulo 67",
     0.55,
 )
-def cayley_graphs(runs: mi.Runs, figure: Figure) -> None:
+def cayley_graphs(runs: mi.Runs, figure: Figure) -> str:
+    """A row is a modulus. Left: the Cayley graph, a cycle with a dot for each coset. Middle: a
+    cosine of frequency 11 at each operand a. Right: the same in the order of the cycle. The colour
+    is the number of steps from 0 on the cycle.
+    """
     for (graph, raw, remapped), n in zip(figure.subplots(2, 3), (66, 67), strict=True):
         distance, wave = (
             mi.analysis.cayley_distance(n, 11),
@@ -60,6 +69,7 @@ def cayley_graphs(runs: mi.Runs, figure: Figure) -> None:
         dots = remapped.scatter(range(len(around)), mi.analysis.remap(wave, 11), c=around, s=10)
         remapped.set(xlabel="place on the cycle", ylabel="remapped")
         figure.colorbar(dots, label="steps from 0")
+    return "It is drawn from the formula, and uses no run"
 
 
 @titled("The classes that each cluster raises, and those that all of them raise", 0.55)
@@ -97,32 +107,32 @@ def contributions(runs: mi.Runs, figure: Figure) -> str:
     return f"It is seed {chosen['seed'].iloc[0]}, the lowest that is solved at the smallest modulus"
 
 
-@titled("Damage to one cluster at a time, in solved runs", aspect=0.6)
-def ablation_and_noise(runs: mi.Runs, figure: Figure) -> None:
+@titled("Damage to one cluster at a time", aspect=0.6)
+def ablation_and_noise(runs: mi.Runs, figure: Figure) -> str:
+    """Left, some of a cluster's neurons are removed. Right, each of its weights is multiplied by
+    log-normal noise. A line is the median over all the clusters of the networks that have the same
+    number of clusters.
+    """
     table, axes = solved(runs, "damage")[0], figure.subplots(2, 2, sharex="col", sharey="row")
     names = {"ablation": "share of the cluster's neurons removed", "noise": "σ of the noise"}
     for column, (kind, name) in zip(axes.T, names.items(), strict=True):
         for count, rows, colour in mi.plot.coloured(table[table["kind"] == kind], "n_clusters"):
             for ax, metric in zip(column, ("damaged_loss", "damaged_accuracy"), strict=True):
-                at = rows.groupby("amount")[metric]
-                ax.plot(at.median(), ".-", color=colour, label=f"{count:g}")
-                ax.fill_between(
-                    at.median().index,
-                    at.quantile(0.1),
-                    at.quantile(0.9),
-                    color=colour,
-                    alpha=0.15,
-                    lw=0,
+                ax.plot(
+                    rows.groupby("amount")[metric].median(), ".-", color=colour, label=f"{count:g}"
                 )
         column[1].set_xlabel(name)
     axes[0, 0].set(ylabel="loss on all pairs", yscale="log")
     axes[1, 0].set(ylabel="accuracy on all pairs")
-    title = "Median and 10–90% of clusters, by the number of clusters in the network"
-    mi.plot.legend_below(figure, axes[0, 0], columns=8, title=title)
+    mi.plot.legend_below(figure, axes[0, 0], columns=8, title="clusters in the network")
+    return counted(runs, table)
 
 
 @titled("The input phases of the neurons in one network's largest cluster", aspect=0.36)
-def phases(runs: mi.Runs, figure: Figure) -> None:
+def phases(runs: mi.Runs, figure: Figure) -> str:
+    """A panel is a network, and a dot is a neuron of its cluster of frequency f: the phase of its
+    sinusoid in a, against that in b, in radians.
+    """
     groups = list(solved(runs, "votes")[0].groupby(MODULUS))[:4]
     for ax, (n, rows) in zip(
         figure.subplots(1, len(groups), squeeze=False)[0], groups, strict=True
@@ -137,19 +147,24 @@ def phases(runs: mi.Runs, figure: Figure) -> None:
             aspect="equal",
         )
         ax.set_title(f"n = {n}, seed {chosen['seed'].iloc[0]}, f = {chosen['frequency'].iloc[0]}")
+    return (
+        f"It has {len(groups)} of the {len(runs):,} runs: the lowest seed that is solved at "
+        f"each of these moduli. {setting(runs)}"
+    )
 
 
-@titled("Every finished run, solved or not", aspect=0.36)
+@titled("Clusters and fitted sinusoids, by modulus", aspect=0.36)
 def census(runs: mi.Runs, figure: Figure) -> None:
-    table = finished(runs).astype({MODULUS: str})
+    """A dot is a run, moved a little sideways. The panels show its number of frequency clusters,
+    how well sinusoids fit its neurons, and its accuracy with those fits in their place.
+    """
+    table = finished(runs)
     names = {
         "n_clusters": "clusters",
         "median_r_squared": "median R² of live neurons",
         "substituted_accuracy": "accuracy with fitted neurons",
     }
     for ax, (metric, name) in zip(figure.subplots(1, 3), names.items(), strict=True):
-        mi.plot.phase(table, metric, x=MODULUS, legend=False, ax=ax, bounds=BOUNDS.get(metric))
-        ax.set_ylabel(name)
-        ax.margins(x=0.2)
-        ax.ticklabel_format(axis="y", useOffset=False)
+        strips(ax, table, MODULUS, metric)
+        ax.set(xlabel="modulus n", ylabel=name)
     mi.plot.legend_below(figure, ax)

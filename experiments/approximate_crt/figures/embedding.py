@@ -11,30 +11,35 @@ from mechinterp.evidence import finished, having, measured
 
 from ..claims.embedding import with_batch_sizes
 from ..measures.embedding import NEAR_ZERO, VALUE_EDGES, fit_step
-from ..selection import solved, titled
+from ..selection import setting, solved, titled
 from ..task import BATCH, MODULUS
-from .parts import LEGEND, first_run, runs_and_mean, stored
+from .parts import counted, first_run, runs_and_mean, stored, strips
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@titled(f"The embedding's entries in solved runs, without those within ±{NEAR_ZERO}", aspect=0.4)
-def entries(runs: mi.Runs, figure: Figure) -> None:
+@titled(f"The embedding's entries, without those within ±{NEAR_ZERO}", aspect=0.4)
+def entries(runs: mi.Runs, figure: Figure) -> str:
+    """A line is a histogram of the entries, averaged over the runs of one batch size. Its end bins
+    take in what lies beyond them.
+    """
     table, ax = with_batch_sizes(solved(runs, "entry_counts")[0]), figure.subplots()
-    middles = (VALUE_EDGES[:-1] + VALUE_EDGES[1:]) / 2
     for size, rows, colour in mi.plot.coloured(table, BATCH):
         counts = np.stack(rows["entry_counts"].tolist())
         shares = counts / counts.sum(axis=1, keepdims=True)
         ax.stairs(shares.mean(axis=0), VALUE_EDGES, color=colour, label=f"batch of {size:,}")
-        low, high = np.quantile(shares, [0.1, 0.9], axis=0)
-        ax.fill_between(middles, low, high, step="mid", color=colour, alpha=0.15, lw=0)
     ax.set(xlabel="value", ylabel="share of entries", yscale="log")
-    mi.plot.legend_below(figure, ax, title="Mean, and 10–90% of runs")
+    mi.plot.legend_below(figure, ax)
+    return counted(runs, table)
 
 
 @titled("The batch size, at an equal number of steps", aspect=0.36)
-def by_batch_size(runs: mi.Runs, figure: Figure) -> None:
+def by_batch_size(runs: mi.Runs, figure: Figure) -> str:
+    """A dot or a cross is a run, moved a little sideways. The line is the mean over solved runs, in
+    a 95% interval over seeds. The panels show the number of frequency clusters, and two measures of
+    how large the embedding's entries grow.
+    """
     table = with_batch_sizes(measured(runs, "entry_counts"))
     names = {
         "n_clusters": "clusters K",
@@ -44,12 +49,16 @@ def by_batch_size(runs: mi.Runs, figure: Figure) -> None:
     for ax, (metric, name) in zip(figure.subplots(1, 3), names.items(), strict=True):
         runs_and_mean(ax, table, BATCH, metric, log=True)
         ax.set(xlabel="batch size", ylabel=name)
-    mi.plot.legend_below(figure, ax, title=LEGEND)
+    mi.plot.legend_below(figure, ax)
+    return counted(runs, table, "finished runs with an embedding")
 
 
-@titled("Principal components: circles if they share a frequency, else Lissajous curves", 0.52)
-def component_pairs(runs: mi.Runs, figure: Figure) -> None:
-    """Of the first solved run at the smallest modulus."""
+@titled("One embedding's principal components, in pairs", 0.52)
+def component_pairs(runs: mi.Runs, figure: Figure) -> str:
+    """A column is a pair of the embedding's components. Above, a dot is a token. Below are the two
+    components' spectra. Sinusoids of one frequency f trace a circle, and those of two a Lissajous
+    curve.
+    """
     table, _ = solved(runs, "components")
     chosen = first_run(having(table, MODULUS, table[MODULUS].min()))
     scores = stored(runs, chosen, "components")
@@ -65,12 +74,19 @@ def component_pairs(runs: mi.Runs, figure: Figure) -> None:
         for k, offset, name in ((i, 0.8, "horizontal"), (j, 1.2, "vertical")):
             lower.bar(np.arange(len(norms)) + offset, norms[:, k], 0.4, label=f"{name} component")
         lower.set(xlabel="frequency", ylabel="norm")
-    where = f"n = {len(scores)}, seed {chosen['seed'].iloc[0]}"
-    mi.plot.legend_below(figure, axes[1, 0], title=where)
+    mi.plot.legend_below(figure, axes[1, 0])
+    return (
+        f"It is seed {chosen['seed'].iloc[0]}, the lowest that is solved at the smallest modulus, "
+        f"{len(scores)}. {setting(runs)}"
+    )
 
 
-@titled("Embeddings and neurons as projections of rotations, in solved runs", aspect=0.38)
-def rotations(runs: mi.Runs, figure: Figure) -> None:
+@titled("Are embeddings and neurons projections of rotations?", aspect=0.38)
+def rotations(runs: mi.Runs, figure: Figure) -> str:
+    """A linear map is fitted to take each token's embedding to the next one's. Left: its
+    eigenvalues, which for a rotation lie on the circle. Middle: its R², with a dot for each run.
+    Right: a histogram of the live neurons' phases, as a mean in a band from 10% to 90% of runs.
+    """
     left, middle, right = figure.subplots(1, 3)
     table, _ = solved(runs, "components")
     eigenvalues = np.concatenate([fit_step(scores)[1] for scores in table["components"]])
@@ -79,10 +95,9 @@ def rotations(runs: mi.Runs, figure: Figure) -> None:
     left.scatter(eigenvalues.real, eigenvalues.imag, s=6, alpha=0.4, lw=0, zorder=2)
     left.set(xlabel="real", ylabel="imaginary", aspect="equal", title="eigenvalues of “add 1”")
 
-    every = finished(runs).dropna(subset="rotation_r_squared").astype({MODULUS: str})
-    mi.plot.phase(every, "rotation_r_squared", x=MODULUS, legend=False, ax=middle, bounds=(0, 1))
-    middle.set(ylabel="R² of that linear map", title="every finished run", xmargin=0.2)
-    middle.ticklabel_format(axis="y", useOffset=False)
+    every = finished(runs).dropna(subset="rotation_r_squared")
+    strips(middle, every, MODULUS, "rotation_r_squared")
+    middle.set(xlabel="modulus n", ylabel="R² of that linear map", title="fit of “add 1”")
 
     counts = np.stack(solved(runs, "phase_counts")[0]["phase_counts"].tolist())
     shares = counts / counts.sum(axis=1, keepdims=True)
@@ -92,3 +107,7 @@ def rotations(runs: mi.Runs, figure: Figure) -> None:
     right.fill_between(middles, low, high, color=mi.plot.PALETTE[2], alpha=0.15, lw=0)
     right.set(xlabel="phase", ylabel="share of live neurons", ylim=0, title="neurons' phases")
     mi.plot.legend_below(figure, left, middle, right)
+    return (
+        f"The middle panel has {len(every):,} of the {len(runs):,} runs, and the others have "
+        f"the solved ones, {len(table):,} in all. {setting(runs)}"
+    )

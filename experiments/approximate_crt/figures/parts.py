@@ -13,7 +13,16 @@ from matplotlib.ticker import NullLocator
 import mechinterp as mi
 from mechinterp.evidence import having, measured
 
-LEGEND = "Lines are means over solved runs, with 95% intervals over seeds"
+from ..selection import setting
+
+
+def counted(runs: mi.Runs, rows: pd.DataFrame, which: str = "solved runs") -> str:
+    """For the caption of a figure that uses only these rows."""
+    return f"It has the {which}, {rows['run_id'].nunique():,} of {len(runs):,}. {setting(runs)}"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def first_run(table: pd.DataFrame) -> pd.DataFrame:
@@ -51,6 +60,24 @@ def runs_and_mean(ax: Axes, table: pd.DataFrame, x: str, y: str, *, log: bool = 
     if log:
         ax.set_xscale("log")
     label_values(ax, table[x])
+
+
+def strips(ax: Axes, table: pd.DataFrame, x: str, y: str) -> None:
+    """A strip of runs for each value of x, with their median and their 10% to 90%."""
+    groups, rng = table.groupby(x)[y], np.random.default_rng(0)
+    for place, (_, values) in enumerate(groups):
+        places = place + rng.uniform(-0.2, 0.2, len(values))
+        ax.scatter(places, values, s=12, color=mi.plot.PALETTE[0], alpha=0.5, lw=0, label="one run")
+    low, median, high = (groups.quantile(share).to_numpy(float) for share in (0.1, 0.5, 0.9))
+    ax.errorbar(
+        range(len(groups)), median, np.abs([median - low, high - median]), fmt="_", ms=14,
+        color="black", elinewidth=0.8, label="median, 10% to 90% of runs",
+    )  # fmt: skip
+    ax.set_xticks(range(len(groups)), [str(name) for name, _ in groups])
+    ax.set_xlim(-0.5, max(len(groups), 1) - 0.5)
+    if table[y].min() == table[y].max() == 1:  # else a share's axis would run far beyond 1
+        ax.set_ylim(0, 1.05)
+    ax.ticklabel_format(axis="y", useOffset=False)
 
 
 def label_values(ax: Axes, values: pd.Series[Any]) -> None:

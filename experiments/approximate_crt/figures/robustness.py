@@ -13,7 +13,7 @@ from mechinterp.evidence import finished, required
 from ..ranges import KEPT
 from ..selection import only_solved, solved, titled
 from ..task import DEPTH, LEARNING_RATE, PENALTY
-from .parts import LEGEND, label_values
+from .parts import counted, label_values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,8 +53,13 @@ def heat_maps(runs: mi.Runs, figure: Figure) -> None:
     mi.plot.legend_below(figure, *grid[1])
 
 
-@titled("Sums of sinusoids in place of a deeper layer, in solved runs of every depth", aspect=0.4)
-def deeper_layers(runs: mi.Runs, figure: Figure) -> None:
+@titled("Sums of sinusoids in place of a layer", aspect=0.4)
+def deeper_layers(runs: mi.Runs, figure: Figure) -> str:
+    """One layer at a time is replaced by fitted sinusoids of the operands, with or without
+    sinusoids of their sum. Left: the median fit, in a band from 10% to 90% of runs. Right: the
+    share of runs that keep their accuracy. Each layer pools the networks that are deep enough to
+    have it.
+    """
     table, _ = solved(runs, "layer_fits")
     table = required(table[table[DEPTH] > 1], "No solved run has several hidden layers.")
     table, (left, right) = table.assign(kept=table["layer_accuracy"] >= KEPT), figure.subplots(1, 2)
@@ -63,12 +68,14 @@ def deeper_layers(runs: mi.Runs, figure: Figure) -> None:
             "color": colour,
             "label": "in a, b and a + b" if sums else "in a and b",
         }
-        mi.plot.band(left, rows, "layer", "layer_r_squared", bounds=(0, 1), **style)
-        mi.plot.band(right, rows, "layer", "kept", share=True, **style)
+        by_run = rows.pivot_table("layer_r_squared", "run_id", "layer")
+        mi.plot.quantiles(left, by_run.columns, by_run, marker=".", **style)
+        right.plot(rows.groupby("layer")["kept"].mean(), ".-", **style)
     for ax, name in ((left, "R² of the layer"), (right, f"share of runs that keep {KEPT:.1%}")):
         ax.set(xlabel="the layer replaced", ylabel=name, ylim=(0, 1.03))
         label_values(ax, table["layer"])
-    mi.plot.legend_below(figure, left, title=LEGEND)
+    mi.plot.legend_below(figure, left, title="sinusoids")
+    return counted(runs, table, "solved runs with several hidden layers")
 
 
 def _cells(rows: pd.DataFrame, whole: pd.DataFrame, metric: str, reduce: Any) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from ..growth import REPORTED_SLOPES, fit
 from ..selection import only_solved, solved, titled
 from ..series import BY_MODULUS, series
 from ..task import DEPTH, MODULUS, WIDTH
-from .parts import LEGEND, label_values, runs_and_mean
+from .parts import label_values, runs_and_mean
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -61,6 +61,10 @@ def by_modulus(runs: mi.Runs, figure: Figure) -> str:
 
 @titled("Width: the number of clusters, and how well sinusoids fit", aspect=0.4)
 def by_width(runs: mi.Runs, figure: Figure) -> str:
+    """Left: a dot or a cross is a run, and the line is the mean over solved runs, in a 95% interval
+    over seeds. Right: how well one or two sinusoids fit a solved run's neurons, as a median in a
+    band from 10% to 90% of seeds.
+    """
     table, (left, right) = series(runs, "width"), figure.subplots(1, 2)
     runs_and_mean(left, table, WIDTH, "n_clusters", log=True)
     fits = {"median_r_squared": "one sinusoid", "two_sine_r_squared": "two sinusoids"}
@@ -70,26 +74,30 @@ def by_width(runs: mi.Runs, figure: Figure) -> str:
             mi.plot.quantiles(right, by_seed.columns, by_seed, marker=".", label=name, color=colour)
     left.set(xlabel="hidden units", ylabel="clusters K")
     right.set(xlabel="hidden units", ylabel="median R² of live neurons", xscale="log")
-    left.set_title("mean, with a 95% interval over seeds")
-    right.set_title("median, and 10% to 90% of seeds")
     label_values(right, table[WIDTH])
-    mi.plot.legend_below(figure, left, right, title="Lines are of solved runs")
-    return only_solved(table)[1]
+    mi.plot.legend_below(figure, left, right)
+    return _counted(table, "widths")
 
 
 @titled("Depth: the first layer's clusters, and how well sinusoids fit", aspect=0.4)
 def by_depth(runs: mi.Runs, figure: Figure) -> str:
+    """A dot or a cross is a run, moved a little sideways. The line is the mean over solved runs, in
+    a 95% interval over seeds.
+    """
     names = {"n_clusters": "clusters K", "median_r_squared": "median R² of live neurons"}
     table = series(runs, "depth")
     for ax, (metric, name) in zip(figure.subplots(1, 2), names.items(), strict=True):
         runs_and_mean(ax, table, DEPTH, metric)
         ax.set(xlabel="hidden layers", ylabel=name)
-    mi.plot.legend_below(figure, ax, title=LEGEND)
-    return only_solved(table)[1]
+    mi.plot.legend_below(figure, ax)
+    return _counted(table, "depths")
 
 
-@titled("The margin against the number of clusters, in solved runs with one hidden layer", 0.45)
+@titled("The margin against the number of clusters", 0.45)
 def margins(runs: mi.Runs, figure: Figure) -> str:
+    """A dot is a network with one hidden layer. Its margin is the correct logit minus the largest
+    wrong one, averaged over pairs of operands. A line joins the means at one modulus.
+    """
     table, ax = solved(runs)[0], figure.subplots()
     table = required(table[table["series"] == "modulus"], "No run of the modulus series is solved.")
     for n, rows, colour in mi.plot.coloured(table, MODULUS):
@@ -97,7 +105,12 @@ def margins(runs: mi.Runs, figure: Figure) -> str:
         ax.plot(rows.groupby("n_clusters")["margin"].mean(), ".-", color=colour, label=f"n = {n}")
     ax.set(xlabel="clusters K", ylabel="mean correct logit − top wrong logit")
     label_values(ax, table["n_clusters"])
-    mi.plot.legend_below(
-        figure, ax, columns=7, title="A dot for each run, and a line through the means"
-    )
+    mi.plot.legend_below(figure, ax, columns=7)
     return f"It has the {len(table):,} solved MLPs of the sweep over moduli"
+
+
+def _counted(table: pd.DataFrame, swept: str) -> str:
+    return (
+        f"It has the sweep over {swept}, in which {len(only_solved(table)[0]):,} of "
+        f"{len(table):,} finished runs are solved"
+    )
