@@ -29,7 +29,11 @@ _LOWEST_SHOWN = 1e-2  # of the lowest median test error
 
 
 def _facts(runs: mi.Runs) -> str:
-    return f"Medians over {finished(runs)['seed'].nunique():,} seeds; bands hold 10% to 90% of them"
+    return medians_over(finished(runs)["seed"].nunique())
+
+
+def medians_over(seeds: int) -> str:
+    return f"Lines are medians over {seeds:,} seeds, and a band holds 10% to 90% of them"
 
 
 titled = functools.partial(mi.evidence.titled, facts=_facts)
@@ -37,6 +41,11 @@ titled = functools.partial(mi.evidence.titled, facts=_facts)
 
 def curve(ax: Axes, repeats: Repeats, values: np.ndarray, **style: Any) -> None:
     mi.plot.quantiles(ax, repeats.sizes, values, **style)
+
+
+def median(ax: Axes, repeats: Repeats, values: np.ndarray, **style: Any) -> None:
+    """Without a band, for a line among several whose bands would hide each other."""
+    ax.plot(repeats.sizes, np.nanmedian(values, axis=0), **style)
 
 
 def finish(ax: Axes, repeats: Repeats, label: str, *, x: str = SIZE_LABEL) -> None:
@@ -73,9 +82,9 @@ def levels(ax: Axes, repeats: Repeats, kind: str) -> None:
     trains = repeats[f"{kind}_train_mse"] if kind in ("cutoff", "poisoned") else None
     for index, colour in enumerate(mi.plot.colours(values)):
         label = _SYMBOLS.get(kind, "α = {:g}").format(values[index])
-        curve(ax, repeats, tests[:, index], color=colour, label=label, shade=0.07)
+        median(ax, repeats, tests[:, index], color=colour, label=label)
         if trains is not None:
-            ax.plot(repeats.sizes, np.median(trains[:, index], axis=0), "--", color=colour, lw=0.8)
+            median(ax, repeats, trains[:, index], color=colour, linestyle="--", linewidth=0.8)
     curve(ax, repeats, repeats["test_mse"], color="black", label="unchanged", shade=0.1)
     if trains is not None:
         ax.plot([], [], "--", color="grey", linewidth=0.8, label="train (0 is off the axis)")
@@ -97,8 +106,8 @@ def no_residuals(ax: Axes, repeats: Repeats) -> None:
 def terms(ax: Axes, repeats: Repeats) -> None:
     curve(ax, repeats, repeats["test_mse"], color="black", label="test error")
     variance = repeats["squared_variance_term"]
-    curve(ax, repeats, variance, color=_BLUE, linestyle="--", label="three-factor term, squared")
-    curve(
+    median(ax, repeats, variance, color=_BLUE, linestyle="--", label="three-factor term, squared")
+    median(
         ax,
         repeats,
         repeats["squared_bias"],

@@ -21,14 +21,12 @@ _SHOWN_SIZES = (1, 2, 3, 8, 100)
 _REACH = 12
 
 
-@mi.evidence.titled(
-    "A Gaussian cloud, and the modes ±(σ²/N)·v of its first N points",
-    0.7,
-    lambda runs: (
-        f"Seed {Repeats(runs, 'cloud').seeds[0]}; modes are cut off at a length of {_REACH}"
-    ),
-)
-def cloud_modes(runs: mi.Runs, figure: Figure) -> None:
+@parts.titled("A Gaussian cloud, and the modes ±(σ²/N)·v of its first N points", 0.7)
+def cloud_modes(runs: mi.Runs, figure: Figure) -> str:
+    """The first panel is the whole distribution, and each other one is a sample of N points. A
+    coloured line is a singular direction, which reaches as far each way as the variance along it.
+    Above each panel is the smallest variance that is not zero.
+    """
     repeats = Repeats(runs, "cloud")
     points = cloud(int(repeats.seeds[0]))
     values, vectors = np.linalg.eigh(COVARIANCE)
@@ -60,24 +58,35 @@ def cloud_modes(runs: mi.Runs, figure: Figure) -> None:
         ax.set_box_aspect((1, 1, 1), zoom=0.88)
         ax.view_init(elev=45, azim=-26)  # from where no mode is seen end on
     mi.plot.legend_below(figure, *axes)
+    return (
+        f"It is seed {repeats.seeds[0]}, the first of {len(repeats.seeds):,}. The lines are "
+        f"cut off at a length of {_REACH}"
+    )
 
 
 @parts.titled("The smallest variance of the cloud's first N points", 0.4)
-def cloud_smallest_variance(runs: mi.Runs, figure: Figure) -> None:
+def cloud_smallest_variance(runs: mi.Runs, figure: Figure) -> str:
+    """The solid line is the smallest non-zero variance along a singular direction of N points from
+    a Gaussian in three dimensions. The dashed line is that of the distribution itself.
+    """
     repeats, ax = Repeats(runs, "cloud"), figure.subplots()
     parts.curve(ax, repeats, repeats["smallest_singular_value"] ** 2 / repeats.sizes, marker=".")
     truth = np.linalg.eigvalsh(COVARIANCE)[0]
     ax.axhline(truth, color="black", linestyle="--", label="the distribution's smallest variance")
     parts.finish(ax, repeats, "$σ_R^2 / N$")
     mi.plot.legend_below(figure, ax)
+    return parts.medians_over(len(repeats.seeds))
 
 
 @mi.evidence.titled(
     "One training point in two dimensions: the model sees a test point x as Πx",
     0.36,
-    lambda runs: "A sketch, from no run. The bias is (Πx − x)·β*",
+    lambda runs: "It is a sketch, and uses no run",
 )
 def bias_geometry(runs: mi.Runs, figure: Figure) -> None:
+    """The grey line is the span of the training point, and Πx is the projection of x on it. Each
+    panel has other ideal weights β*, and gives the bias (Πx − x)·β* that follows.
+    """
     seen, point = np.array([[2.0, 1.0]]), np.array([[0.4, 1.7]])
     fit, axes = mi.analysis.LeastSquares(seen), figure.subplots(1, 3, sharey=True)
     projected = point[0] - fit.unseen(point[0])
@@ -107,9 +116,12 @@ def bias_geometry(runs: mi.Runs, figure: Figure) -> None:
 @mi.evidence.titled(
     "Non-zero eigenvalues of XᵀX / max(N, D), for Gaussian X of N rows and D columns",
     0.75,
-    lambda runs: f"Pooled over {gaussian(runs)['seed'].nunique():,} seeds",
+    lambda runs: f"Each histogram pools {gaussian(runs)['seed'].nunique():,} seeds",
 )
 def eigenvalues(runs: mi.Runs, figure: Figure) -> None:
+    """A panel is a shape of matrix. The filled histogram is of the eigenvalues of random matrices,
+    and the black line is the Marchenko-Pastur law in the same bins.
+    """
     table = measured(runs, "eigenvalue_counts")
     rows, columns = (sorted(set(table[key])) for key in (ROWS, COLUMNS))
     grid = figure.subplots(len(rows), len(columns), sharex=True, squeeze=False)
