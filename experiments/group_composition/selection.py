@@ -32,8 +32,9 @@ def by_order(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
 
 
 def _facts(runs: mi.Runs) -> str:
-    table = finished(runs)
-    return f"{is_solved(table).sum():,} of {len(runs):,} runs reached 99% accuracy"
+    """Most figures show the solved runs alone."""
+    count = is_solved(finished(runs)).sum()
+    return f"It has the runs that reached 99% accuracy, {count:,} of {len(runs):,}"
 
 
 titled = functools.partial(mi.evidence.titled, facts=_facts)

@@ -17,9 +17,12 @@ from ..growth import FAMILIES, log_fit, of_family
 from ..selection import by_order, solved, titled
 
 
-@titled("The two accounts, on the same neurons", aspect=0.42)
+@titled("Irreps and cosets, in the same neurons", aspect=0.42)
 def accounts(runs: mi.Runs, figure: Figure) -> None:
-    """The null turns each neuron at random within its irreps, which keeps all but its cosets."""
+    """A point is a run: the share of its neurons that lie in one irreducible representation
+    (irrep), or that follow the cosets of a subgroup. The null turns each neuron at random within
+    its irreps, which keeps all but its cosets.
+    """
     ax = figure.subplots()
     shares = {
         "share_with_one_irrep": "have one irrep",
@@ -28,35 +31,47 @@ def accounts(runs: mi.Runs, figure: Figure) -> None:
         "share_beyond_null": "have a larger subgroup than the null",
     }
     _strips(ax, solved(runs)[0], shares)
-    ax.set_ylabel("live neurons: a point a run")
+    ax.set_ylabel("share of live neurons")
     mi.plot.legend_below(figure, ax, columns=2)
 
 
 @titled("The order of each neuron's subgroup, beside the null's", aspect=0.36)
-def subgroups(runs: mi.Runs, figure: Figure) -> None:
-    """For the four largest groups. Irreps of dimension 1 have no rotations, and are left out."""
+def subgroups(runs: mi.Runs, figure: Figure) -> str:
+    """A panel is a group. A bar is the mean share of neurons that follow the cosets of a subgroup
+    of that order, with a whisker from 10% to 90% of runs. The null turns each neuron at random
+    within its irreps. Irreps of dimension 1 have no rotations, and are left out.
+    """
     table = solved(runs, "subgroups")[0]
     groups = by_order(required(table[table["dimension"] > 1], "No irrep has a dimension above 1."))
-    axes = figure.subplots(1, len(groups[-4:]), squeeze=False, sharey=True)[0]
-    for ax, (name, rows) in zip(axes, groups[-4:], strict=True):
-        orders = np.union1d(rows["subgroup_order"], rows["null_order"])
+    groups = groups[-4:]
+    found = [np.union1d(rows["subgroup_order"], rows["null_order"]) for _, rows in groups]
+    widths = [len(orders) + 2 for orders in found]
+    axes = figure.subplots(1, len(groups), squeeze=False, sharey=True, width_ratios=widths)[0]
+    for ax, (name, rows), orders in zip(axes, groups, found, strict=True):
         sides = (("subgroup_order", -0.2, "trained"), ("null_order", 0.2, "rotated within irreps"))
         for column, shift, label in sides:
             counts = rows.pivot_table("neurons", "run_id", column, "sum", fill_value=0)
             shares = counts.div(counts.sum(axis=1), axis=0).reindex(columns=orders, fill_value=0)
             places = np.arange(len(orders)) + shift
-            ax.bar(places, shares.mean(), 0.4, label=f"{label}: mean, and 10th to 90th percentile")
+            ax.bar(places, shares.mean(), 0.4, label=label)
             ax.vlines(places, shares.quantile(0.1), shares.quantile(0.9), color="black", lw=0.8)
         ax.set_xticks(range(len(orders)), map(str, orders), fontsize=7)
-        ax.set(xlabel="order of the subgroup", title=name)
+        ax.set(xlabel="order", title=name)
     axes[0].set_ylabel("live neurons")
     axes[0].yaxis.set_major_formatter(PercentFormatter(1))
     mi.plot.legend_below(figure, *axes, columns=2)
+    used = sum(rows["run_id"].nunique() for _, rows in groups)
+    return (
+        f"It has {used:,} of the {len(runs):,} runs: those that reached 99% accuracy, in "
+        "up to four of the largest groups"
+    )
 
 
 @titled("The interventions of Stander et al.", aspect=0.42)
 def interventions(runs: mi.Runs, figure: Figure) -> None:
-    """Swapped embeddings give ba, so that accuracy is the chance that two elements commute."""
+    """A point is one run's accuracy after one change to its network. Swapped embeddings ask for ba
+    in place of ab, so a perfect network then scores the chance that two elements commute.
+    """
     ax = figure.subplots()
     accuracies = {
         "both_negated_accuracy": "both embeddings negated",
@@ -65,13 +80,16 @@ def interventions(runs: mi.Runs, figure: Figure) -> None:
         "swapped_accuracy": "embeddings swapped",
     }
     _strips(ax, solved(runs)[0], accuracies)
-    ax.set_ylabel("accuracy on all pairs: a point a run")
+    ax.set_ylabel("accuracy on all pairs")
     mi.plot.legend_below(figure, ax)
 
 
 @titled("The number of key irreps, by the order of the group", aspect=0.42)
-def key_irreps(runs: mi.Runs, figure: Figure) -> None:
-    """A small group may use every irrep that it has, which is no evidence for a logarithm."""
+def key_irreps(runs: mi.Runs, figure: Figure) -> str:
+    """A dot is a run, moved a little sideways, and the line is a logarithmic fit. A black bar is
+    the number of non-trivial irreps that the group has. A small group may use them all, which is no
+    evidence for a logarithm.
+    """
     table = solved(runs, "irreps")[0]
     table = table.assign(available=table.groupby("run_id")["name"].transform("size"))
     table = table.drop_duplicates("run_id")
@@ -92,6 +110,11 @@ def key_irreps(runs: mi.Runs, figure: Figure) -> None:
         ax.yaxis.set_major_locator(MaxNLocator(integer=True))
         ax.set_ylim(bottom=0)
     mi.plot.legend_below(figure, *axes)
+    used = sum(map(len, families.values()))
+    return (
+        f"It has {used:,} of the {len(runs):,} runs: those that reached 99% accuracy, in the "
+        "groups shown"
+    )
 
 
 def _strips(ax: Axes, table: pd.DataFrame, labels: Mapping[str, str]) -> None:
