@@ -28,7 +28,15 @@ _BROKEN = {
 
 def _facts(runs: mi.Runs) -> str:
     counts = finished(runs)[DEPTH].value_counts().sort_index(ascending=False)
-    return ", ".join(f"{count:,} runs of depth {depth}" for depth, count in counts.items())
+    return "It has " + " and ".join(f"{n:,} runs of depth {depth}" for depth, n in counts.items())
+
+
+def _counted(runs: mi.Runs, table: pd.DataFrame) -> str:
+    offered = (finished(runs)[DEPTH] == 2).sum()
+    return (
+        f"It has the runs of depth 2 that end below half the guessing loss, {len(table):,} of "
+        f"{offered:,}"
+    )
 
 
 _titled = functools.partial(mi.evidence.titled, facts=_facts)
@@ -36,13 +44,17 @@ _titled = functools.partial(mi.evidence.titled, facts=_facts)
 
 @_titled("The loss on repeats, and the heads that form as it drops", aspect=0.4)
 def transition(runs: mi.Runs, figure: Figure) -> None:
-    """On the right, each run's clock is divided by the step of its own drop."""
+    """Left: a line is one run's loss on repeated tokens, and the dotted line is the loss of
+    guessing how far back to copy from. Middle: the share of two-layer runs that have dropped below
+    half of that. Right: the best head's scores in the runs that drop, as a median in a band from
+    10% to 90%, with each run's steps divided by that of its own drop.
+    """
     losses, arrived, aligned = figure.subplots(1, 3)
     table, blue = finished(runs), mi.plot.PALETTE[0]
     for depth, rows, colour in mi.plot.coloured(table.assign(depth=-table[DEPTH]), "depth"):
         own = runs.curves[runs.curves["run_id"].isin(rows["run_id"])]
         losses.plot(own.pivot_table("test_loss", "step", "run_id"), color=colour, lw=0.5, alpha=0.4)
-        losses.plot([], color=colour, label=f"depth {-depth}, a line a run")
+        losses.plot([], color=colour, label=f"depth {-depth}")
     guess = guessing_loss(table.iloc[0].to_dict())
     losses.axhline(guess, color="black", ls=":", lw=1, label="guessing the distance")
     losses.set(xlabel="step", ylabel="loss on repeats", title="Every run", ylim=(0, None))
@@ -51,7 +63,7 @@ def transition(runs: mi.Runs, figure: Figure) -> None:
     arrived.yaxis.set_major_formatter(PercentFormatter(1))
     arrived.set_title("When it drops, at depth 2")
     aligned.set(xlabel="step, over that of the drop", ylabel="best score of any head", ylim=(0, 1))
-    aligned.set_title("Median, 10th to 90th percentile")
+    aligned.set_title("The heads, around the drop")
     if (table[DEPTH] == 2).any():
         times = with_times(runs, 2)[0].set_index("run_id")["falls_at"]
         steps = np.unique(runs.curves["step"])
@@ -66,8 +78,12 @@ def transition(runs: mi.Runs, figure: Figure) -> None:
 
 
 @_titled("The circuit, seed by seed", aspect=0.4)
-def circuit(runs: mi.Runs, figure: Figure) -> None:
-    """The paths lead from the previous-token heads to the induction heads."""
+def circuit(runs: mi.Runs, figure: Figure) -> str:
+    """Left: a point is a head, placed by its attention to the previous token and to the token after
+    an earlier copy of the current one. Outside the dotted box it has a role. Right: a dot is a run,
+    placed by the share of its gain over guessing that an intervention takes away. The paths lead
+    from the previous-token heads to the induction heads.
+    """
     table = learners(runs)[0]
     scores, broken = figure.subplots(1, 2)
     for layer, rows, colour in mi.plot.coloured(_of(table, runs, "heads"), "layer"):
@@ -76,7 +92,7 @@ def circuit(runs: mi.Runs, figure: Figure) -> None:
     corner = ([0, THRESHOLD, THRESHOLD], [THRESHOLD, THRESHOLD, 0])
     scores.plot(*corner, color="black", ls=":", lw=1, label="the score that gives a role")
     scores.set(xlabel="previous-token score", ylabel="induction score", xlim=(0, 1), ylim=(0, 1))
-    scores.set_title(f"Every head of {len(table)} learners")
+    scores.set_title("Every head")
     spread = np.linspace(-0.3, 0.3, len(table) + 2)[1:-1]
     for place, column in enumerate(_BROKEN):
         style = {"color": mi.plot.PALETTE[2], "ms": 3, "alpha": 0.6, "label": "a run"}
@@ -86,11 +102,16 @@ def circuit(runs: mi.Runs, figure: Figure) -> None:
     broken.set(xlabel="gain lost; above 1 is worse than guessing", title="Breaking it")
     broken.invert_yaxis()
     mi.plot.legend_below(figure, scores, broken, columns=5)
+    return _counted(runs, table)
 
 
 @_titled("Where each kind of head acts", aspect=0.42)
-def patching_map(runs: mi.Runs, figure: Figure) -> None:
-    """Each head is patched alone, and the effects of a layer's heads of one role are summed."""
+def patching_map(runs: mi.Runs, figure: Figure) -> str:
+    """A cell is the loss that is added when a head's output at one position comes from another
+    sequence. Each head is patched alone, and the effects of a layer's heads of one role are summed.
+    The colour is the mean over seeds, and a cell's lower and upper edges are its 95% interval. Each
+    row says how many seeds have such a head.
+    """
     table = learners(runs)[0]
     maps = _of(table, runs, "patching")
     effects = pd.concat(
@@ -103,7 +124,10 @@ def patching_map(runs: mi.Runs, figure: Figure) -> None:
     settings = table.iloc[0].to_dict()
     copy = settings["task.length"] - settings["task.span"]
     source = copy - map_distance(settings)
-    ax.set_title(f"The stretch begins at position {source}, and its copy at {copy}")
+    return (
+        f"The repeated stretch begins at position {source}, and its copy at {copy}. "
+        f"{_counted(runs, table)}"
+    )
 
 
 def _words(role: str) -> str:
