@@ -87,7 +87,7 @@ def _isolated(runs: mi.Runs, figure: Figure, candidates: pd.DataFrame) -> str:
         if main:
             role += f", twice {main}"
         left.set_title(f"k = {k}{role}", fontsize=8)
-        is_companion = circle["accompanying"] > max(circle["clock"], circle["pizza"])
+        is_companion = circle["accompanying"] > max(circle["clock"], circle["pizza"], 0)
         mi.plot.logit_map(logits[rank].astype(float), main if is_companion else k, ax=right)
         fits = f"Clock {circle['clock']:.2f}, Pizza {circle['pizza']:.2f}"
         fits = f"accompanying {circle['accompanying']:.2f}" if is_companion else fits
