@@ -30,10 +30,10 @@ def outcome(folder: Folder) -> str:
     """What was found, once. The report has the detail."""
     section = Section("", load(folder.path))
     tally = f"{findings.tally(section.claims)} {section.lost_runs}" if section.claims else ""
-    ending = [("Finding:", section.finding), ("Verdicts:", tally)]
+    ending = [("Finding:", section.finding), ("Claims:", tally)]
     lines = ["", Status(folder).report(), ""]
     for label, text in ending:
         # A flag that the text suggests stays in one piece.
-        wrapper = textwrap.TextWrapper(_WIDTH, f"{label:<10}", " " * 10, break_on_hyphens=False)
+        wrapper = textwrap.TextWrapper(_WIDTH, f"{label:<9}", " " * 9, break_on_hyphens=False)
         lines += wrapper.wrap(text)
-    return "\n".join([*lines, f"Report:   {folder.shown}/report.html"])
+    return "\n".join([*lines, f"Report:  {folder.shown}/report.html"])

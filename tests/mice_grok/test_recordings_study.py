@@ -53,7 +53,7 @@ def test_all_132_rasters_load_and_carry_their_objects(reference_data):
 
 def simulated_table(path, **changes):
     settings = get_config("quick").simulation
-    settings.update(trials=60, days=4, **changes)
+    settings.update({"trials": 60, "days": 4} | changes)
     frames = [
         session.trials.assign(mouse=f"_$m{session.subject[-1]}", day=session.day).join(
             pd.DataFrame(session.activity).add_prefix("n")
@@ -70,14 +70,14 @@ def verdicts(folder):
 
 
 def test_planted_learning_is_found_in_a_table_and_a_bad_day_is_named(tmp_path):
-    flags = simulated_table(tmp_path / "t.csv", learning=4)
+    flags = simulated_table(tmp_path / "t.csv", learning=4, days=10)
     flags += ["--config.data.classes=Target,*", "--config.data.probes=pro*", "--seeds=1"]
     assert main(["run", "mice_grok/recordings", f"--out={tmp_path}/out", *flags]) == 0
     summary, found = (
         json.loads((tmp_path / "out/summary.json").read_text()),
         verdicts(tmp_path / "out"),
     )
-    assert (summary["simulated"], summary["sessions_analysed"]) == (False, 15)
+    assert (summary["simulated"], summary["sessions_analysed"]) == (False, 39)
     assert list(summary["not_analysed"]) == ["_$m1, day 1"]
     assert {found[name] for name in ("classes_separate", "decoding_rises", "margin_grows")} == {
         "holds"

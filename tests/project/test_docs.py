@@ -138,7 +138,7 @@ def test_the_studies_page(capsys, monkeypatch):
     Path("decay.py").write_text(study)
     for line in blocks("docs/studies.md", "sh")[0].splitlines():
         assert main(shlex.split(line)[1:]) == 0
-    assert re.search(r"holds +Weight decay shrinks", capsys.readouterr().out)
+    assert "“Weight decay shrinks the first layer” holds" in capsys.readouterr().out
     monkeypatch.syspath_prepend(Path.cwd())
     exec(claim_test, {})
     exec(task, {})

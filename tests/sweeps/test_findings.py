@@ -83,7 +83,7 @@ def test_a_changed_verdict_has_its_reason(other, reason):
 def test_the_command_ends_with_the_finding_a_tally_and_the_report(cli, toy):
     printed = cli("run", toy.with_name("untrained.py"), "--out=out")[1]
     assert re.search(
-        r"Finding: +“Draws are positive” holds.*\nVerdicts: Of 1 claim, 1 holds.\n"
+        r"Finding: +“Draws are positive” holds.*\nClaims:  Of 1 claim, 1 holds.\n"
         r"Report: +out/report.html\n",
         printed,
         re.DOTALL,

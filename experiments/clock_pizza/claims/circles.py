@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 import mechinterp as mi
 from mechinterp.evidence import Evidence, all_of, claim, measured, median, paired, required
@@ -13,7 +12,10 @@ from mechinterp.evidence import Evidence, all_of, claim, measured, median, paire
 from ..ranges import GOOD_FIT
 from ..selection import full_attention, little_attention, only_solved
 
-End = Callable[[pd.DataFrame], pd.DataFrame]
+if TYPE_CHECKING:
+    import pandas as pd
+
+End = Callable[["pd.DataFrame"], "pd.DataFrame"]
 _EARLY = 0.25  # of training
 
 

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _NAMES = {SYMMETRICITY: "gradient symmetricity", IRRELEVANCE: "distance irrelevance"}
-_BLUE, _RED = mi.plot.PALETTE[:2]
 _AUTHORS = "#8a8a8a"
 
 
@@ -34,11 +33,11 @@ def transition(runs: mi.Runs, figure: Figure) -> str:
     counts = table[WIDTH].value_counts().sort_index(ascending=False)
     table = having(table, WIDTH, width := counts.idxmax())
     kept = solved(table)
-    round_ones = circular(kept)
+    round_ones, (blue, red) = circular(kept), mi.plot.PALETTE[:2]
     groups = [
-        ("circular", round_ones, {"color": _BLUE}),
-        ("non-circular", kept.drop(round_ones.index), {"facecolors": "none", "edgecolors": _BLUE}),
-        ("not solved", table.drop(kept.index), {"color": _RED, "marker": "x"}),
+        ("circular", round_ones, {"color": blue}),
+        ("non-circular", kept.drop(round_ones.index), {"facecolors": "none", "edgecolors": blue}),
+        ("not solved", table.drop(kept.index), {"color": red, "marker": "x"}),
     ]
     axes = figure.subplots(1, 2)
     for ax, letter, (metric, name) in zip(axes, "ab", _NAMES.items(), strict=True):

@@ -10,7 +10,7 @@ from .objects import Bucket, in_parallel
 
 _RECORD = "outputs.json"
 _OUTPUT = re.compile(
-    r"runs\.csv|(summary|claims|figures|outputs)\.json|report\.html|figures/\w+\.(png|pdf)"
+    r"runs\.csv|(about|summary|claims|figures|outputs)\.json|report\.html|figures/\w+\.(png|pdf)"
 )
 
 
