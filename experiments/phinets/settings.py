@@ -11,6 +11,7 @@ METHOD, G, SIMILARITY, STOP = "method.name", "method.g", "method.similarity", "m
 DECAY, LEARNING_RATE = "optimizer.weight_decay", "optimizer.learning_rate"
 BATCH, OFF_DIAGONAL = "train.batch_size", "method.off_diagonal"
 
+BEST_RATE = 0.5
 ADDED_KEYS = {"data.label": "", "data.set": "", OFF_DIAGONAL: 0.005}
 
 NAMES = {
@@ -109,6 +110,17 @@ def online_settings(scale: str) -> ConfigDict:
     config.data.stream = True
     use_epochs(config, 8, {"quick": 1_442, "cpu": 10_000, "paper": 5_002_240}[scale])
     return config
+
+
+def tuned(keys: tuple[str, ...], rows: list[Any], rate: float) -> dict[Any, Any]:
+    """A grid of these rows, which begin with the method, at the settings that suit each.
+
+    Online at `cpu` scale, phinets/tuning finds `BEST_RATE` best for all but Barlow Twins. They get
+    `rate`, and it gets the same share of its own best.
+    """
+    barlow_twins = (round(0.0015 * rate / BEST_RATE, 8), 0.02)
+    own = [(*row, *(barlow_twins if row[0] == "barlow_twins" else (rate, 0.005))) for row in rows]
+    return {(*keys, LEARNING_RATE, OFF_DIAGONAL): own}
 
 
 def use_epochs(config: ConfigDict, epochs: int, images: int, warm_up: float = 1 / 80) -> None:

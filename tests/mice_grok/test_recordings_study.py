@@ -70,7 +70,7 @@ def verdicts(folder):
 
 
 def test_planted_learning_is_found_in_a_table_and_a_bad_day_is_named(tmp_path):
-    flags = simulated_table(tmp_path / "t.csv", learning=4, days=10)
+    flags = simulated_table(tmp_path / "t.csv", learning=2, days=10)
     flags += ["--config.data.classes=Target,*", "--config.data.probes=pro*", "--seeds=1"]
     assert main(["run", "mice_grok/recordings", f"--out={tmp_path}/out", *flags]) == 0
     summary, found = (

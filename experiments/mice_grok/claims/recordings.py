@@ -51,7 +51,7 @@ def _improves(by_day: ByDay, metric: str, *, in_all: bool = False) -> mi.Finding
         first, drift = by_day.means("matched")["first_accuracy"], by_day.trend("first_accuracy")
         note += f" Accuracy on the first class: {first.mean():.0%}, {drift.slope:+.1%} a day."
     _, low, high, _ = mi.analysis.over_seeds(slopes, range(len(slopes)))
-    note += f" The {by_day.seeds} runs are resamples of these, and not further evidence."
+    note += " Each run is a resample of these, and no further evidence."
     evidence = (trend.slope, (low, high) if len(slopes) > 1 else None, by_day.seeds, note)
     is_widespread = better == len(slopes) if in_all else 2 * better > len(slopes)
     if trend.p_value < LEVEL and sign * trend.slope < 0:

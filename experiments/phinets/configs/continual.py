@@ -5,7 +5,7 @@
 `task.count` must divide the number of classes: 5 for CIFAR-10, and 20 for CIFAR-100.
 
 quick   8 runs of a tiny convnet: about a minute
-cpu     12 runs of a small convnet: about 8 minutes on CIFAR's images
+cpu     60 runs of a small convnet: about 25 minutes on CIFAR's images
 paper   24 runs of ResNet-18, for 200 epochs a task of Split CIFAR-10: for an accelerator
 """
 
@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 from ..claims.streams import CONTINUAL
 from ..figures import images
 from ..measures import continual
-from ..settings import METHOD, NAMES, image_settings
+from ..settings import METHOD, NAMES, image_settings, tuned
 from ..studies import image_study
 
 STUDY = image_study(CONTINUAL, [images.accuracy_matrices, images.average_and_forgetting], continual)
@@ -31,6 +31,8 @@ def get_config(scale: str) -> ConfigDict:
     config.probe.epochs = 0
     if scale == "paper":
         config.train.batch_size, config.optimizer.learning_rate = 128, 0.03
-    methods = {"quick": ["simsiam", "x_phinet"], "cpu": ["simsiam", "x_phinet", "barlow_twins"]}
-    config.sweep = [{METHOD: methods.get(scale, list(NAMES))}]
+    config.sweep = [{METHOD: ["simsiam", "x_phinet"] if scale == "quick" else list(NAMES)}]
+    if scale == "cpu":
+        config.seeds, rate = 10, config.optimizer.learning_rate
+        config.sweep = [tuned((METHOD,), [(name,) for name in NAMES], rate)]
     return config

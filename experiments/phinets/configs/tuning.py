@@ -6,7 +6,7 @@ It trains as phinets/online does, on seeds of its own. Expect Barlow Twins, whos
 coordinates, to need a far lower rate than the others.
 
 quick   6 runs of a tiny convnet, for 8 epochs of the digits: about a minute
-cpu     62 runs of a small convnet, for 8 epochs of 10,000 images: about 20 minutes
+cpu     62 runs of a small convnet, for 8 epochs of 10,000 images: about 25 minutes
 paper   62 runs of ResNet-18 for 8 epochs of CIFAR-5m: for an accelerator
 """
 
