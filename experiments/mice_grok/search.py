@@ -17,7 +17,7 @@ from .settings import SCALE
 SEARCHED = {
     SCALE: "σ = {:g}",
     "task.nontargets": "{} nontargets",
-    "task.balanced": "balanced: {}",
+    "task.balanced": "{}",
     "task.input_width": "{} inputs",
 }
 # A run groks by a measure if that is below the first value at saturation and above the second at
@@ -33,9 +33,10 @@ def outcomes(runs: mi.Runs) -> pd.DataFrame:
     table = table.join(before.add_prefix("before_"), on="run_id")
     for name, (low, high) in LEVELS.items():
         table[f"groks_{name}"] = (table[f"before_{name}"] < low) & (table[name] > high)
+    weights = table["task.balanced"].map({True: "classes weighed equally", False: "no weights"})
     table["setting"] = [
         ", ".join(text.format(row[key]) for key, text in SEARCHED.items())
-        for row in table.to_dict("records")
+        for row in table.assign(**{"task.balanced": weights}).to_dict("records")
     ]
     return table
 

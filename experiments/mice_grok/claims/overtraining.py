@@ -65,7 +65,9 @@ def _late(runs: mi.Runs, metric: str, loss: str = "cross_entropy", **controls: A
 
 def _hinge_moves(runs: mi.Runs, **controls: Any) -> Evidence:
     after, changes, note = _late_changes(select(curves(runs), "hinge", **controls))
-    return mean(after, note, changes.abs().max(axis=1))
+    # Not `mean`, which warns of a tie. Without a gradient, every seed's change is exactly 0.
+    moved = mi.analysis.over_seeds(changes.abs().max(axis=1), after["seed"])
+    return Evidence(moved, len(after), note)
 
 
 def _since_saturation(runs: mi.Runs, loss: str = "cross_entropy", **controls: Any) -> Evidence:
@@ -188,7 +190,9 @@ OVERTRAINING = _improvements("MLP") + at_each_scale(
 
 _IN_PIRIFORM = _improvements("Piriform model")
 PIRIFORM = [
-    all_of("behaves_like_the_mlp", "The piriform model overtrains as the MLP does.", _IN_PIRIFORM),
+    all_of(
+        "behaves_like_the_mlp", "The piriform model improves by all four measures.", _IN_PIRIFORM
+    ),
     *_IN_PIRIFORM,
     *at_each_scale(
         claim(

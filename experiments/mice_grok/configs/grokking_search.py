@@ -6,7 +6,7 @@ The paper describes that, and gives no sizes. This tries initial scales, numbers
 of inputs, and a loss that does or does not weigh the two classes equally.
 
 quick   32 runs at four settings: under a minute
-cpu     1,440 runs at 72 settings: about 10 minutes
+cpu     1,440 runs at 72 settings: about 8 minutes of one core
 paper   7,200 runs of 100,000 steps. The sizes are ours
 """
 

@@ -18,7 +18,7 @@ def late_gain(runs: mi.Runs, figure: Figure) -> None:
     table, axes = late_gains(runs)[0], figure.subplots(1, 3)
     labels = {
         "late_movement": "kernel's late movement",
-        "margin_gain": "late gain in the hidden margin",
+        "margin_gain": "late gain in the margin",
         "probe_loss_fall": "late fall in the probes' loss",
     }
     for ax, (column, label) in zip(axes, labels.items(), strict=True):

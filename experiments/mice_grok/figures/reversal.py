@@ -80,13 +80,13 @@ def mlp_reversal(runs: mi.Runs, figure: Figure) -> None:
             for loss, each in rows.groupby(LOSS):
                 times = each.pivot_table("reversal_time", "seed", AFTER)
                 label = f"σ = {scale:g}, first trained under {str(loss).replace('_', '-')}"
-                dashes = "--" if loss == "hinge" else "-"
+                dashes, marker = ("--", "x") if loss == "hinge" else ("-", ".")
                 mi.plot.quantiles(
                     ax,
                     times.columns,
                     times,
                     color=colour,
-                    marker="o",
+                    marker=marker,
                     linestyle=dashes,
                     label=label,
                 )

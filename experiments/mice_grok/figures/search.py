@@ -49,5 +49,5 @@ def best_settings(runs: mi.Runs, figure: Figure) -> None:
             odd["saturation_step"], odd[f"before_{name}"], 12, "k", zorder=3, label="saturation"
         )
         ax.set(xscale="log", xlabel="step", ylabel=_LABELS[name])
-        ax.set_title(best.replace(", balanced", ",\nbalanced"))
+        ax.set_title(best.replace("nontargets, ", "nontargets,\n"))
     mi.plot.legend_below(figure, ax)
