@@ -151,8 +151,8 @@ RECORDINGS = [
     *(
         untested(
             f"piriform_{name}",
-            f"The paper's claim: in piriform cortex {statement}.",
-            "It takes the recordings of Berners-Lee et al. On those, the claims above test it.",
+            f"In piriform cortex, {statement}.",
+            "It takes the recordings of Berners-Lee et al. On those, this study's other claims test it.",
         )
         for name, statement in _PAPER.items()
     ),
