@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import NoDataError, finished, having, varying
+from mechinterp.evidence import NoDataError, finished, required, varying
 
 from .growth import LAWS, Fit, fit
 from .selection import only_solved
@@ -26,7 +26,8 @@ COUNTS = {"n_clusters": "K", "n_frequencies": "the plain count"}
 def series(runs: mi.Runs, name: str) -> pd.DataFrame:
     """The finished runs of one sweep. That at a fixed penalty shares rows with the published."""
     table = finished(runs)
-    rows = having(table, "series", name)
+    missing = f"The runs do not include the {name.replace('_', '-')} sweep."
+    rows = required(table[table["series"] == name], missing)
     if name == "fixed_penalty":
         shared = (table["series"] == "modulus") & (table[PENALTY] == FIXED_PENALTY)
         rows = pd.concat([rows, table[shared]])

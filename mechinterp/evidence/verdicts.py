@@ -43,7 +43,7 @@ def at_each(claim: Claim, key: str, name: str) -> Claim:
     def test(runs: Runs) -> Finding:
         values = settings_of(runs).get(key)
         if values is None:
-            raise NoDataError(f"These runs have no key {key}.")
+            raise NoDataError(f"These runs have no key for {name}.")
         parts = {
             f"At {name} = {value}.": claim.finding(runs.where({key: [value]}))
             for value in sorted(values)

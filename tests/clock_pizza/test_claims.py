@@ -93,7 +93,7 @@ def correlation(true):
 
 def depth(true):
     return transition.BY_DEPTH, transition_runs(
-        true, seeds=2500, **{ATTENTION_RATE: [0, 0.5, 1], DEPTH: [1, 2, 3, 4]}
+        true, seeds=2500, **{ATTENTION_RATE: [0, 1], WIDTH: [32], DEPTH: [1, 2, 3, 4]}
     )
 
 

@@ -26,7 +26,7 @@ def test_a_mixture_has_its_size_and_its_overlap():
 @pytest.mark.slow
 def test_cross_entropy_goes_on_learning_and_hinge_stops(tmp_path):
     config = {"train.steps": 1000, "train.snapshot_steps": (0, 100)}
-    runs = mi.run("mice_grok/overtraining", out=tmp_path, seeds=4, config=config)
+    runs = mi.run("mice_grok/overtraining", out=tmp_path, seeds=6, config=config)
     found = verdicts(tmp_path)
     late = ["late_probe_loss_improves", "late_refit_margin_improves", "late_fisher_improves"]
     assert {found[name] for name in (*late, "hinge_freezes")} == {"holds"}

@@ -107,7 +107,8 @@ def test_missing_or_wrong_settings_are_explained(flags, said, tmp_path, capsys):
 
 @pytest.mark.slow
 def test_fading_selectivity_fails_and_is_labelled_as_simulated(tmp_path):
-    config = {"simulation.learning": -1, "simulation.days": 5, "simulation.first_neurons": 10}
+    config = {"simulation.learning": -1, "simulation.days": 18}
+    config |= {"simulation.first_neurons": 30, "simulation.last_neurons": 30}
     mi.run("mice_grok/recordings", out=tmp_path, seeds=1, config=config)
     claims = json.loads((tmp_path / "claims.json").read_text())
     assert all(c["statement"].startswith("Simulated") for c in claims if "piriform" not in c["id"])

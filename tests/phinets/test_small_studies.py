@@ -29,8 +29,9 @@ def test_online_compares_a_slow_encoder_with_barlow_twins_from_one_start(tmp_pat
     assert 0.9 < ours["slow_cosine"] < 0.999  # it lags, and not by far
     assert np.isnan(theirs["slow_cosine"])
     found = claims(tmp_path)
-    lead = ours["knn_accuracy"] - theirs["knn_accuracy"]
-    assert found["x_phinet_beats_barlow_twins"]["estimate"] == pytest.approx(lead)
+    assert theirs["knn_accuracy"] < theirs["knn_accuracy_untrained"]  # so short a run harms it
+    assert found["x_phinet_beats_barlow_twins"]["verdict"] == "untested"
+    assert "is not shown to beat its untrained self" in found["x_phinet_beats_barlow_twins"]["note"]
     assert found["x_phinet_beats_barlow_twins_on_cifar_5m"]["verdict"] == "untested"
 
 

@@ -46,7 +46,7 @@ def test_a_new_paper_runs_is_guarded_and_passes_every_check(python):
 
     commands = re.search(r"```sh\n(.*?)```", (paper / "README.md").read_text(), re.DOTALL)[1]
     run, _, plot = (shlex.split(line)[1:] for line in commands.splitlines())
-    assert re.search(r"holds +.*The first layer's weight", call(command, *run))
+    assert re.search(r"“The first layer's weight.*” holds", call(command, *run))
     call(command, *plot)
 
     call(sys.executable, "-m", "ruff", "check", paper)

@@ -43,7 +43,7 @@ def test_one_setting_is_named_and_an_absent_key_is_not_ignored():
     found = at_each(positive(), "scale", "σ").finding(runs_with({1.5: 1}))
     assert (found.verdict, found.note, found.parts) == ("holds", "At σ = 1.5.", {})
     found = at_each(positive(), "scal", "σ").finding(runs_with({1.5: 1}))
-    assert (found.verdict, found.note) == ("untested", "These runs have no key scal.")
+    assert (found.verdict, found.note) == ("untested", "These runs have no key for σ.")
 
 
 @pytest.mark.parametrize(("effect", "verdict"), [(3, "holds"), (1, "untested"), (-1, "untested")])

@@ -152,7 +152,7 @@ RECORDINGS = [
         untested(
             f"piriform_{name}",
             f"In piriform cortex, {statement}.",
-            "It takes the recordings of Berners-Lee et al. On those, this study's other claims test it.",
+            "It takes the recordings of Berners-Lee et al. On those, the other claims test it.",
         )
         for name, statement in _PAPER.items()
     ),
