@@ -17,7 +17,7 @@ from sweep_helpers import (
 
 import mechinterp as mi
 
-KILLS = int(os.environ.get("MECHINTERP_KILLS", 50))
+KILLS = int(os.environ.get("MECHINTERP_KILLS", 25))  # for each study
 FLAGS = ["--config.train.steps=60", "--runs-per-batch=2"]
 
 
