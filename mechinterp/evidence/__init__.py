@@ -10,7 +10,7 @@ Shared args:
 
 from ..errors import NoDataError
 from .figures import titled
-from .intervals import Evidence, claim, mean, median, paired, share, slope
+from .intervals import Evidence, claim, mean, median, paired, paired_median, share, slope
 from .tables import filtered, finished, having, measured, required, varying
 from .verdicts import all_of, at_each, given, untested
 
@@ -28,6 +28,7 @@ __all__ = [
     "measured",
     "median",
     "paired",
+    "paired_median",
     "required",
     "share",
     "slope",

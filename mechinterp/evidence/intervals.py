@@ -19,8 +19,9 @@ from ..analysis.statistics import (
 )
 from ..errors import UsageError
 from ..sweeps.read.runs import Runs
+from ..words import key_in_words
 from .claims import MIN_SEEDS, Claim, Finding
-from .tables import having
+from .tables import having, required
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -176,6 +177,27 @@ def paired(
     estimate = difference_over_seeds(a, b, bounds)
     warn_if_tied(estimate, f"the difference in {metric}")
     return Evidence(estimate, used["run_id"].nunique(), note)
+
+
+def paired_median(
+    table: pd.DataFrame, note: str, metric: str, key: str, first: Any, second: Any
+) -> Evidence:
+    """The same difference as in `paired`, in the median seed. It takes six seeds, and no bounds.
+
+    It raises `NoDataError` if no seed has both sides.
+
+    Args:
+        metric: the column to compare.
+        key: the column that tells the two sides apart.
+        first, second: its value on each side. The difference is first minus second.
+    """
+    a, b = (table[table[key] == value].groupby("seed")[metric].mean() for value in (first, second))
+    differences = (a - b).dropna()
+    used = required(
+        table[table["seed"].isin(differences.index) & table[key].isin([first, second])],
+        f"No seed has both {key_in_words(key)} = {first} and {second}. {note}".strip(),
+    )
+    return median(used, note, used["seed"].map(differences))
 
 
 def _with_undefined(note: str, table: pd.DataFrame, defined: pd.DataFrame) -> str:

@@ -6,6 +6,7 @@ import warnings
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from ..training.outcomes import STOPPED
+from ..words import listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,8 +39,7 @@ class LostRuns(NamedTuple):
         parts = [f"{count:,} {cause}" for cause, count in causes.items() if count]
         if not parts:
             return ""
-        listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-        return f"Of {self.total:,} {'run' if self.total == 1 else 'runs'}, {listed}."
+        return f"Of {self.total:,} {'run' if self.total == 1 else 'runs'}, {listed(parts)}."
 
 
 def with_a_result(table: pd.DataFrame, metric: str) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import NoDataError
 from ..sweeps.read.runs import Runs, plain, remembered
+from ..words import key_in_words
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,12 +43,12 @@ def measured(runs: Runs, name: str) -> pd.DataFrame:
     """
     table = finished(runs)
     if name not in runs.outputs:
-        raise NoDataError(f"The measure {_in_words(name)} is undefined for these runs.")
+        raise NoDataError(f"The measure {key_in_words(name)} is undefined for these runs.")
     values = plain(runs).measured(name).drop(columns=["seed", *runs.swept])
     shared = [column for column in values if column in table and column not in ("run_id", "step")]
     joined = table.drop(columns=shared).merge(values)
     joined.attrs = table.attrs
-    return required(joined, f"No finished run has {_in_words(name)}.")
+    return required(joined, f"No finished run has {key_in_words(name)}.")
 
 
 def filtered(table: pd.DataFrame, keep: pd.Series[bool], that: str) -> tuple[pd.DataFrame, str]:
@@ -74,7 +75,7 @@ def having(table: pd.DataFrame, key: str, value: object) -> pd.DataFrame:
         key: the column to look in.
         value: what it must equal.
     """
-    return required(table[table[key] == value], f"No run has {_in_words(key)} = {value}.")
+    return required(table[table[key] == value], f"No run has {key_in_words(key)} = {value}.")
 
 
 def varying(table: pd.DataFrame, key: str) -> pd.DataFrame:
@@ -85,7 +86,7 @@ def varying(table: pd.DataFrame, key: str) -> pd.DataFrame:
     """
     if table[key].nunique() < 2:
         raise NoDataError(
-            f"It takes several values of {_in_words(key)}, as with --sweep.{key}=A,B."
+            f"It takes several values of {key_in_words(key)}, as with --sweep.{key}=A,B."
         )
     return table
 
@@ -99,8 +100,3 @@ def required(table: pd.DataFrame, otherwise: str) -> pd.DataFrame:
     if table.empty:
         raise NoDataError(otherwise)
     return table
-
-
-def _in_words(key: str) -> str:
-    """These messages become the notes of verdicts, which people read who never saw the config."""
-    return key.rpartition(".")[2].replace("_", " ")

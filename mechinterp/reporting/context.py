@@ -13,6 +13,7 @@ from ..sweeps.spec.config import StudyConfig
 from ..sweeps.spec.loading import StudyFile
 from ..sweeps.spec.sweep import BOOKKEEPING_KEYS, STEPS, is_path_key
 from ..training.grids import Grid
+from ..words import key_in_words
 from .numbers import listing
 
 _MOST_KEYS_IN_A_SETTING = 3
@@ -24,7 +25,7 @@ def context(runs: Runs, file: StudyFile) -> dict[str, Any]:
     published = read_published(paper) if file.is_built_in else {}
     kinds = {id: kind for id, (kind, _) in claims_by_study(published).get(study, {}).items()}
     keys = [key for key in sweep.swept[:_MOST_KEYS_IN_A_SETTING] if key != STEPS]
-    usual = {key: f"{key.rpartition('.')[2].replace('_', ' ')} {{}}" for key in keys}
+    usual = {key: f"{key_in_words(key)} {{}}" for key in keys}
     templates = published.get("scoreboard", {}).get("setting", usual | {STEPS: "{} steps"})
     finding = ""
     with contextlib.suppress(NoDataError):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..evidence.claims import MIN_SEEDS, mark
 from ..evidence.lost_runs import LostRuns
+from ..words import listed
 from .numbers import format_estimate, format_number
 
 if TYPE_CHECKING:
@@ -35,8 +36,8 @@ def wholes(claims: Sequence[Entry]) -> list[Entry]:
 def tally(claims: Sequence[Entry]) -> str:
     counts = Counter(claim["verdict"] for claim in wholes(claims))
     parts = [f"{n} {verbs[n > 1]}" for name, verbs in _VERBS.items() if (n := counts[name])]
-    listed = " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
-    return f"Of {counts.total()} claim{'s' * (counts.total() > 1)}, {listed}." if parts else ""
+    total = f"{counts.total()} {'claim' if counts.total() == 1 else 'claims'}"
+    return f"Of {total}, {listed(parts)}." if parts else ""
 
 
 def finding(claims: Sequence[Entry], table: pd.DataFrame, own: str = "") -> str:

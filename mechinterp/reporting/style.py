@@ -10,6 +10,8 @@ from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 
+from ..words import key_in_words
+
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#666666"
@@ -69,4 +71,4 @@ def literal(value: object) -> str:
 
 def label(key: str) -> str:
     """`model.attention_rate` as "attention rate"."""
-    return literal(key.rpartition(".")[2].replace("_", " "))
+    return literal(key_in_words(key))

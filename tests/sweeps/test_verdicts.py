@@ -135,6 +135,19 @@ def test_an_accuracy_or_a_flag_has_its_bounds_however_it_is_given(tied):
     assert (paired.estimate.low, compared.interval[0]) == pytest.approx((lowest, lowest))
 
 
+def test_a_paired_median_is_of_the_differences_in_seeds_that_have_both_sides():
+    old = [50, 0, 30, 10, 20, 40, 60]
+    gains = [1, 2, 3, 4, 5, 6, -90]  # the medians of the two sides differ by −6
+    rows = [(seed, "old", x) for seed, x in enumerate(old)] + [(7, "new", 99), (0, "other", 99)]
+    rows += [(seed, "new", x + gain) for seed, (x, gain) in enumerate(zip(old, gains, strict=True))]
+    runs = mi.Runs.from_table(pd.DataFrame(rows, columns=["seed", "rule", "y"]), swept=["rule"])
+    table = mi.evidence.finished(runs)
+    found = mi.evidence.paired_median(table, "All.", "y", "rule", "new", "old")
+    assert found == ((3, -90, 6, 7), 14, "All.")
+    with pytest.raises(mi.evidence.NoDataError, match=r"No seed has both rule = new and old\. Few"):
+        mi.evidence.paired_median(table[table["seed"] == 7], "Few.", "y", "rule", "new", "old")
+
+
 def test_runs_without_a_value_are_counted(tied):
     table = mi.evidence.finished(tied)
     found = mi.evidence.mean(table, "All runs.", table["seed"].where(table["seed"] < 5))

@@ -5,10 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-import pandas as pd
-
 import mechinterp as mi
-from mechinterp.evidence import Evidence, claim, finished, having, median
+from mechinterp.evidence import Evidence, claim, finished, having, paired_median
 
 from ..selection import only_solved
 from ..task import ACTIVATION, BIASES, DEPTH, MODULUS, ONE_HOT
@@ -25,10 +23,7 @@ def _change(runs: mi.Runs, key: str, new: Any, old: Any, fixed: dict[str, Any]) 
         having(table, key, value)
     table, note = only_solved(table[table[key].isin([new, old])])
     table = table.assign(used=table["n_clusters"] / (table[MODULUS] // 2))
-    used = table.groupby([key, "seed"])["used"].mean()
-    sides = [used.get(value, pd.Series(dtype=float)) for value in (new, old)]
-    both = table.join((sides[0] - sides[1]).dropna().rename("change"), on="seed", how="inner")
-    return median(both, note, "change")
+    return paired_median(table, note, "used", key, new, old)
 
 
 CLAIMS = [

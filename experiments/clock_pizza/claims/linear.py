@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, claim, finished, having, median, required
+from mechinterp.evidence import Evidence, claim, finished, having, median, paired_median, required
 
 from ..selection import IRRELEVANCE, only_solved
 
@@ -18,12 +18,7 @@ def _against_alpha(runs: mi.Runs, variant: str) -> Evidence:
     for needed in (variant, "alpha"):
         having(table, "variant", needed)
     both, note = only_solved(table[table["variant"].isin([variant, "alpha"])])
-    own, alpha = (
-        having(both, "variant", name).groupby("seed")[IRRELEVANCE].mean()
-        for name in (variant, "alpha")
-    )
-    both = both.join((own - alpha).dropna().rename("change"), on="seed", how="inner")
-    return median(both, note, "change")
+    return paired_median(both, note, IRRELEVANCE, "variant", variant, "alpha")
 
 
 def _median_of(runs: mi.Runs, variant: str, metric: str) -> Evidence:

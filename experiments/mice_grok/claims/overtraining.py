@@ -16,12 +16,13 @@ from mechinterp.evidence import (
     filtered,
     mean,
     median,
+    paired_median,
     required,
     slope,
 )
 
 from ..conditions import accuracy_columns, at_each_scale, curves, select
-from ..settings import DROPOUT
+from ..settings import DROPOUT, LOSS
 
 _LEARNED = 0.9
 _STILL = 1e-3
@@ -99,16 +100,11 @@ def _against_hinge(runs: mi.Runs, metric: str) -> Evidence:
     table = _final(curves(runs))
     low_overlaps = table.filter(regex="probe_accuracy_[1-4]$")
     table = table.assign(low_overlap_accuracy=low_overlaps.mean(axis=1))
-    sides = [select(table, loss) for loss in ("cross_entropy", "hinge")]
-    both = pd.concat(sides)
+    losses = ("cross_entropy", "hinge")
+    both = pd.concat(select(table, loss) for loss in losses)
     both, note = filtered(both, both["saturation_step"].notna(), "saturated")
-    first, second = (
-        side.dropna(subset="saturation_step").groupby("seed")[metric].mean() for side in sides
-    )
-    both = both.join((first - second).dropna().rename("lead"), on="seed", how="inner")
-    return median(
-        required(both, "No seed saturated under both."), f"{note} {_target(both)}", "lead"
-    )
+    evidence = paired_median(both, note, metric, LOSS, *losses)
+    return evidence._replace(note=f"{evidence.note} {_target(both)}")
 
 
 def _with_dropout(runs: mi.Runs) -> Evidence:

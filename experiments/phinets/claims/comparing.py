@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, NoDataError, claim, having, median, required
+from mechinterp.evidence import Evidence, NoDataError, claim, median, paired_median, required
 
 from ..settings import DECAY
 from ..variants import by_variant, images, only
@@ -59,12 +59,9 @@ def require_learning(runs: mi.Runs, *names: str) -> None:
             )
 
 
-def leads(table: pd.DataFrame, metric: str, first: str, second: str) -> pd.DataFrame:
-    """The runs of both, in the seeds that have both, with the first's `lead` in that seed."""
-    sides = [having(table, "variant", name).groupby("seed")[metric] for name in (first, second)]
-    lead = (sides[0].mean() - sides[1].mean()).dropna().rename("lead")
-    rows = only(table, first, second).join(lead, on="seed", how="inner")
-    return required(rows, "No seed has both.")
+def lead(table: pd.DataFrame, note: str, metric: str, first: str, second: str) -> Evidence:
+    """Of one variant over another."""
+    return paired_median(only(table, first, second), note, metric, "variant", first, second)
 
 
 def gap(
@@ -81,7 +78,7 @@ def gap(
     chosen = ", each chosen on these same accuracies" if was_chosen else ""
     by = metric.replace("_", " ").replace("knn", "kNN")
     note = f"By {by}, at a decay of {decays}{chosen}, on {images(runs)}."
-    return median(leads(table, metric, first, second), note, "lead")
+    return lead(table, note, metric, first, second)
 
 
 def gap_claim(
@@ -110,8 +107,8 @@ def lead_through_training(runs: mi.Runs) -> Evidence:
     table = only(best_decay(by_variant(runs)), "PhiNet", "SimSiam")
     require_learning(runs, "PhiNet", "SimSiam")
     curves = knn_curves(runs, table)[:, 1:]
-    rows = leads(table.assign(through=curves.mean(axis=1)), "through", "PhiNet", "SimSiam")
-    return median(rows, f"Over {curves.shape[1]} evaluations, on {images(runs)}.", "lead")
+    note = f"Over {curves.shape[1]} evaluations, on {images(runs)}."
+    return lead(table.assign(through=curves.mean(axis=1)), note, "through", "PhiNet", "SimSiam")
 
 
 AT_BEST_DECAY = [

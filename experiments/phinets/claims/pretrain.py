@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, NoDataError, claim, median
+from mechinterp.evidence import Evidence, NoDataError, claim
 
 from ..variants import by_variant, only
 from .comparing import (
@@ -16,8 +16,8 @@ from .comparing import (
     GAIN,
     gain,
     knn_curves,
+    lead,
     lead_through_training,
-    leads,
     on,
     require_learning,
 )
@@ -46,10 +46,10 @@ def _early_falls(runs: mi.Runs) -> Evidence:
     require_learning(runs, "PhiNet", "SimSiam")
     curves = knn_curves(runs, table)
     falls = -np.minimum(np.diff(curves[:, : curves.shape[1] // 2 + 1]), 0).sum(axis=1)
-    rows = leads(table.assign(falls=falls), "falls", "PhiNet", "SimSiam")
-    if np.mean(rows["lead"] == 0) > 0.5:
+    table = table.assign(falls=falls)
+    if (table.groupby("seed")["falls"].max() == 0).mean() > 0.5:
         raise NoDataError("In most seeds, neither's accuracy falls between the early evaluations.")
-    return median(rows, f"Over {curves.shape[1]} evaluations.", "lead")
+    return lead(table, f"Over {curves.shape[1]} evaluations.", "falls", "PhiNet", "SimSiam")
 
 
 CLAIMS = [

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, claim, measured, median
+from mechinterp.evidence import Evidence, claim, measured
 
 from ..variants import by_variant, images
 from .comparing import (
@@ -15,8 +15,8 @@ from .comparing import (
     best_decay,
     gain,
     gap_claim,
+    lead,
     lead_through_training,
-    leads,
     on,
     require_learning,
 )
@@ -28,9 +28,8 @@ _OVER_BARLOW, _OVER_IDENTITY = 0.02, 0.006
 def _lead_on_the_new_task(runs: mi.Runs) -> Evidence:
     table = measured(runs, "accuracy_matrix").merge(by_variant(runs)[["run_id", "variant"]])
     table["newest"] = [np.diagonal(matrix[1:]).mean() for matrix in table["accuracy_matrix"]]
-    rows = leads(table, "newest", "PhiNet", "SimSiam")
     require_learning(runs, "PhiNet", "SimSiam")
-    return median(rows, f"On {images(runs)}.", "lead")
+    return lead(table, f"On {images(runs)}.", "newest", "PhiNet", "SimSiam")
 
 
 ONLINE = [

@@ -5,12 +5,21 @@ from __future__ import annotations
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, claim, given, having, median, required, varying
+from mechinterp.evidence import (
+    Evidence,
+    claim,
+    given,
+    having,
+    median,
+    paired_median,
+    required,
+    varying,
+)
 
 from ..settings import BATCH, DECAY
 from ..shrinkage import LOW, shrinkage
 from ..variants import by_variant, images, only
-from .comparing import AT_BEST_DECAY, accuracy_column, gap_claim, leads, require_learning
+from .comparing import AT_BEST_DECAY, accuracy_column, gap_claim, lead, require_learning
 
 _BOTH = ("PhiNet", "SimSiam")
 
@@ -52,7 +61,7 @@ def _simsiams_loss(runs: mi.Runs) -> Evidence:
 
 def _interaction(runs: mi.Runs) -> Evidence:
     table, note = _losses(runs)
-    evidence = median(leads(table, "lost", "SimSiam", "PhiNet"), note, "lead")
+    evidence = lead(table, note, "lost", "SimSiam", "PhiNet")
     return evidence._replace(runs=2 * evidence.runs)
 
 
@@ -60,12 +69,11 @@ def _batch_interaction(runs: mi.Runs) -> Evidence:
     sides = ("PhiNet", "PhiNet (g = I)")
     table = varying(only(_lowest_decay(by_variant(runs)), *sides), BATCH)
     require_learning(runs, *sides)
-    smallest, largest = (
-        leads(having(table, BATCH, size), accuracy_column(table), *sides)
-        for size in (table[BATCH].min(), table[BATCH].max())
-    )
-    change = largest.groupby("seed")["lead"].first() - smallest.groupby("seed")["lead"].first()
-    return median(pd.concat([smallest, largest]).join(change.rename("by"), on="seed"), "", "by")
+    ends, metric = [table[BATCH].max(), table[BATCH].min()], accuracy_column(table)
+    table = table[table[BATCH].isin(ends)]
+    means = table.pivot_table(metric, ["seed", BATCH], "variant")
+    leads = (means[sides[0]] - means[sides[1]]).rename("lead")
+    return paired_median(table.join(leads, on=["seed", BATCH]), "", "lead", BATCH, *ends)
 
 
 _DEGRADES = claim(
