@@ -143,9 +143,9 @@ def test_runs_that_died_or_diverged_are_counted(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_published_scaling_table_plans_within_80_gb(tmp_path, capsys):
+def test_the_largest_published_row_plans_within_80_gb(tmp_path, capsys):
     flags = ["--scale=paper", "--seeds=1", "--memory-gb=80", f"--out={tmp_path}", "--dry-run"]
-    assert main(["run", "approximate_crt/scaling", *flags]) == 0
+    assert main(["run", "approximate_crt/scaling", "--where.task.modulus=4999", *flags]) == 0
     needed = float(re.search(r"about ([\d.]+) GB", capsys.readouterr().out)[1])
     weights_and_moments = 3 * 4 * 8 * 4999**2 / 1e9
     assert weights_and_moments < needed < 80

@@ -27,7 +27,7 @@ def primitives(jaxpr):
             yield from primitives(inner)
 
 
-def faults(function, arguments, platform):
+def faults(function, arguments, *platforms):
     """Of a function whose first two arguments are vmapped over runs."""
     by_run = jax.tree.map(lambda x: jax.ShapeDtypeStruct((2, *x.shape), x.dtype), arguments[:2])
     axes = (0, 0, *[None] * len(arguments[2:]))
@@ -35,10 +35,12 @@ def faults(function, arguments, platform):
     used = set(primitives(traced.jaxpr))
     if any(name.endswith(("callback", "debug_print")) for name in used):
         return {"a host callback"}  # which cannot be lowered without the device
-    text = traced.lower(lowering_platforms=(platform,)).as_text()
+    texts = {each: traced.lower(lowering_platforms=(each,)).as_text() for each in platforms}
     signs = {
-        "a scatter with repeated indices": re.search(r"scatter.*unique_indices = false", text),
-        "float64": platform == "tpu" and "f64" in text,
+        "a scatter with repeated indices": re.search(
+            r"scatter.*unique_indices = false", "\n".join(texts.values())
+        ),
+        "float64": "f64" in texts.get("tpu", ""),
         # For these a GPU waits for its host. It knows the length of a scan.
         "a branch": "cond" in used,
         "a loop of unknown length": "while" in used,
@@ -46,7 +48,8 @@ def faults(function, arguments, platform):
     return {name for name, found in signs.items() if found}
 
 
-def faults_of_steps(task, platform):
+def faults_of_steps(task):
+    platforms = ("cuda",) if task.float64 else ("cuda", "tpu")  # a TPU refuses a task in float64
     one_run, step = OneRun(task), np.int32(0)
     updates = [task.step, *(phase.step for phase in task.phases if phase.step)]
     found = set()
@@ -54,7 +57,7 @@ def faults_of_steps(task, platform):
         arguments = one_run.shapes, one_run.example(shortcuts), task.data, step, step
         with one_run.numerics():
             for update in updates:
-                found |= faults(functools.partial(one_run.step, update), arguments, platform)
+                found |= faults(functools.partial(one_run.step, update), arguments, *platforms)
     return found
 
 
@@ -87,9 +90,7 @@ def test_built_in_steps(study):
     sweep = resolve(file, Request("quick", seeds=[0]), groups)[0]
     compiled = dict.fromkeys(groups.find(sweep.config_of(run)) for run in sweep.runs)
     for task in (each.task for each in compiled if each):
-        # A TPU refuses a task in float64.
-        for platform in ("cuda",) if task.float64 else ("cuda", "tpu"):
-            assert faults_of_steps(task, platform) == set()
+        assert faults_of_steps(task) == set()
 
 
 def test_a_tpu_refuses_float64_before_any_work(monkeypatch):

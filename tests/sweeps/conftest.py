@@ -43,7 +43,8 @@ def forked():
     """Call a module's function in a process of its own, whose slow imports are done already."""
     context = multiprocessing.get_context("forkserver")
     ours = ["mechinterp.cli.main", "mechinterp.pipeline", "mechinterp.training.supervised.task"]
-    context.set_forkserver_preload([*ours, "orbax.checkpoint", "hypothesis", "pytest"])
+    libraries = ["orbax.checkpoint", "pandas", "matplotlib.figure", "hypothesis", "pytest"]
+    context.set_forkserver_preload([*ours, *libraries])
     processes = []
 
     def start(function, *arguments):

@@ -81,6 +81,8 @@ def command_that_is_killed(words, stage, entry, delay):
             inside.append(name)
             entries.append(name)
             if name == stage and entries.count(name) == entry:
+                if not delay:
+                    kill()
                 threading.Timer(delay, kill).start()
             result = function(*arguments, **options)
             inside.remove(name)

@@ -36,12 +36,15 @@ def test_kills_at_random_moments_lose_no_finished_work(cli, toy, forked, name):
     study, generator = toy.with_name(name), random.Random(name)
     assert cli("run", study, "--out=whole", *FLAGS)[0] == 0
     places, folders, before = Counter(), 0, set()
-    while places.total() < KILLS:
+    # A delayed kill may land in a later stage, by the machine's speed. These land in their own.
+    certain = [("measuring", 1, 0), ("saving", 2, 0), ("training", 2, 0)]
+    while certain or places.total() < KILLS:
         stage, most_entries, seconds = generator.choice(
             [("training", 6, 0.05), ("saving", 3, 0.05), ("saving", 3, 0.2), ("measuring", 1, 0.03)]
             + [("reporting", 1, 0.02)] * (places.total() % 10 == 9)
         )
         moment = stage, generator.randint(1, most_entries), generator.uniform(0, seconds)
+        moment = certain.pop() if certain else moment
         words = ["run", study, f"--out=out{folders}", *FLAGS]
         status = exit_status(forked(command_that_is_killed, words, *moment))
         assert before <= (before := finished_work(f"out{folders}"))
