@@ -65,31 +65,19 @@ def by_width(runs: mi.Runs, figure: Figure) -> str:
     over seeds. Right: how well one or two sinusoids fit a solved run's neurons, as a median in a
     band from 10% to 90% of seeds.
     """
-    table, (left, right) = series(runs, "width"), figure.subplots(1, 2)
-    runs_and_mean(left, table, WIDTH, "n_clusters", log=True)
-    fits = {"median_r_squared": "one sinusoid", "two_sine_r_squared": "two sinusoids"}
-    for (metric, name), colour in zip(fits.items(), mi.plot.PALETTE[2:], strict=False):
-        by_seed = only_solved(table)[0].pivot_table(metric, "seed", WIDTH)
-        if not by_seed.empty:
-            mi.plot.quantiles(right, by_seed.columns, by_seed, marker=".", label=name, color=colour)
-    left.set(xlabel="hidden units", ylabel="clusters K")
-    right.set(xlabel="hidden units", ylabel="median R² of live neurons", xscale="log")
-    label_values(right, table[WIDTH])
-    mi.plot.legend_below(figure, left, right)
+    table = series(runs, "width")
+    _clusters_and_fits(figure, table, WIDTH, "hidden units")
     return _counted(table, "widths")
 
 
 @titled("Depth: the first layer's clusters, and how well sinusoids fit", aspect=0.4)
 def by_depth(runs: mi.Runs, figure: Figure) -> str:
-    """A dot or a cross is a run, moved a little sideways. The line is the mean over solved runs, in
-    a 95% interval over seeds.
+    """Left: a dot or a cross is a run, and the line is the mean over solved runs, in a 95% interval
+    over seeds. Right: how well one or two sinusoids fit a solved run's neurons, as a median in a
+    band from 10% to 90% of seeds.
     """
-    names = {"n_clusters": "clusters K", "median_r_squared": "median R² of live neurons"}
     table = series(runs, "depth")
-    for ax, (metric, name) in zip(figure.subplots(1, 2), names.items(), strict=True):
-        runs_and_mean(ax, table, DEPTH, metric)
-        ax.set(xlabel="hidden layers", ylabel=name)
-    mi.plot.legend_below(figure, ax)
+    _clusters_and_fits(figure, table, DEPTH, "hidden layers")
     return _counted(table, "depths")
 
 
@@ -107,6 +95,20 @@ def margins(runs: mi.Runs, figure: Figure) -> str:
     label_values(ax, table["n_clusters"])
     mi.plot.legend_below(figure, ax, columns=7)
     return f"It has the {len(table):,} solved MLPs of the sweep over moduli"
+
+
+def _clusters_and_fits(figure: Figure, table: pd.DataFrame, key: str, label: str) -> None:
+    left, right = figure.subplots(1, 2)
+    runs_and_mean(left, table, key, "n_clusters", log=key == WIDTH)
+    fits = {"median_r_squared": "one sinusoid", "two_sine_r_squared": "two sinusoids"}
+    for (metric, name), colour in zip(fits.items(), mi.plot.PALETTE[2:], strict=False):
+        by_seed = only_solved(table)[0].pivot_table(metric, "seed", key)
+        if not by_seed.empty:
+            mi.plot.quantiles(right, by_seed.columns, by_seed, marker=".", label=name, color=colour)
+    left.set(xlabel=label, ylabel="clusters K")
+    right.set(xlabel=label, ylabel="median R² of live neurons", xscale=left.get_xscale())
+    label_values(right, table[key])
+    mi.plot.legend_below(figure, left, right)
 
 
 def _counted(table: pd.DataFrame, swept: str) -> str:

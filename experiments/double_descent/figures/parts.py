@@ -121,6 +121,8 @@ def terms(ax: Axes, repeats: Repeats) -> None:
 def factor(ax: Axes, repeats: Repeats, name: str) -> None:
     curve(ax, repeats, repeats[name], color=_GREEN)
     finish(ax, repeats, f"factor {FACTOR_LABELS[name]}")
+    if ax.get_yscale() == "log":  # the third factor's band reaches far below its median
+        ax.set_ylim(bottom=min(ax.get_ylim()[0], ax.dataLim.minposy / 1.5))
 
 
 def say(ax: Axes, text: str) -> None:
