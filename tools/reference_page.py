@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import mechinterp as mi
 from mechinterp.sweeps.spec.catalog import papers_folder
+from mechinterp.sweeps.spec.loading import load_study
 
 from . import surface
 from .markdown import cell, row, table_head
@@ -135,8 +136,15 @@ def _commands() -> Iterator[str]:
 
 def _keys() -> Iterator[str]:
     meanings = tomllib.loads((papers_folder() / "keys.toml").read_text("utf-8"))
-    if differing := meanings.keys() ^ surface.config_keys().keys():
-        sys.exit(f"experiments/keys.toml and the published studies differ in {sorted(differing)}.")
+    if unused := meanings.keys() - surface.config_keys().keys():
+        sys.exit(
+            f"No published study has {sorted(unused)}. Remove them from experiments/keys.toml."
+        )
+    for key, studies in surface.config_keys().items():
+        own = (load_study(study).about.keys.get(key) for study in studies)
+        if not (meaning := meanings.get(key) or next(filter(None, own), None)):
+            sys.exit(f"Say what {key} means, under [keys] in the published.toml of {studies[0]}.")
+        meanings[key] = meaning
     yield table_head("Key", "Meaning", "In")
     for key, studies in surface.config_keys().items():
         yield row(f"`{key}`", meanings[key], _where(studies))

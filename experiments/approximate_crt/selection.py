@@ -22,7 +22,7 @@ def only_solved(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 def solved(runs: mi.Runs, name: str | None = None) -> tuple[pd.DataFrame, str]:
     """`only_solved` on the finished runs, or on their values of an array or a table."""
     table, note = only_solved(measured(runs, name) if name else finished(runs))
-    return required(table, "No run reached 100%."), note
+    return required(table, note), note
 
 
 def outcomes(runs: mi.Runs) -> dict[str, Any]:

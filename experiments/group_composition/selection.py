@@ -22,7 +22,7 @@ def solved(runs: mi.Runs, name: str | None = None) -> tuple[pd.DataFrame, str]:
     """A row for each solved run, or for each row of its measured table, and a note of counts."""
     table = measured(runs, name) if name else finished(runs)
     table, note = filtered(table, is_solved(table), "reached 99% accuracy")
-    return required(table, "No run reached 99% accuracy."), note
+    return required(table, note), note
 
 
 def by_order(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:

@@ -36,20 +36,20 @@ def head_roles(
 
 def by_role(
     table: pd.DataFrame,
-    roles: pd.DataFrame,
+    roles: pd.DataFrame | None = None,
     column: str = "effect",
     *,
     bounds: tuple[float, float] | None = None,
     total: bool = True,
 ) -> pd.DataFrame:
-    """Sum up a table that has a row a head, with each head's role in place of its number.
+    """Sum up a table over seeds, with each head's role in place of its number.
 
     A `receiver_head` gets a role too.
 
     Args:
-        table: one with the columns `layer` and `head`, as from patching with `by="head"`.
+        table: as from patching. With `by="head"` it has the columns `layer` and `head`.
         roles: the table of `head_roles` for the same runs. Roles from one step serve a table of
-            many.
+            many. Leave them out for a table without heads, such as one of the residual stream.
         column: the one to sum up.
         bounds: the least and the greatest value that a network's result could have, as in
             `over_seeds`.
@@ -60,8 +60,12 @@ def by_role(
         95% interval, over the `seeds` that have such a head. `prevalence`, with its own interval,
         is the share of all seeds that have one.
     """
-    require_columns(table, "layer", "head", column)
-    rows = _with_roles(table, roles)
+    require_columns(table, column)
+    if roles is None and table.filter(["head", "receiver_head"]).notna().any(axis=None):
+        raise UsageError(
+            "A head's number means nothing across seeds, so give the roles from head_roles."
+        )
+    rows = table if roles is None else _with_roles(table, roles)
     rows = rows.assign(network=rows.get("run_id", rows.get("run", 0)))
     rows = rows.assign(seed=rows.get("seed", rows["network"]))
     settings = [*_swept(table), *(name for name in ("step", "snapshot") if name in rows)]
@@ -83,6 +87,9 @@ def by_role(
 
 
 def _with_roles(table: pd.DataFrame, roles: pd.DataFrame) -> pd.DataFrame:
+    if "head" not in table:
+        raise UsageError("This table has no heads, so leave the roles out.")
+    require_columns(table, "layer")
     require_columns(roles, "layer", "head", "role")
     if any(name in table and name not in roles for name in ("run_id", "run")):
         raise UsageError(

@@ -26,6 +26,11 @@ def new_experiment(arguments: Namespace) -> None:
     if folder.path.parent == papers_folder().resolve():
         texts = _as_paper(texts, folder.path.name)
         commands = f"mechinterp run {folder.path.name}/parity"
+    elif (folder.path.parent / "keys.toml").exists() and folder.path.parent.name == "experiments":
+        raise UsageError(
+            f"{folder.shown} would be a paper of a checkout that is not the installed one. Run "
+            "`pip install --editable .` in that checkout first."
+        )
     else:
         # Such a folder is no package, so pytest imports from it by plain names.
         texts["test_study.py"] = texts["test_study.py"].replace("from .", "from ")

@@ -3,7 +3,6 @@
 import shlex
 import textwrap
 
-from ..reporting import findings
 from ..reporting.report.section import Section
 from ..sweeps.read.runs import load
 from ..sweeps.read.status import Status
@@ -29,7 +28,7 @@ def shard_outcome(folder: Folder, shard: str) -> str:
 def outcome(folder: Folder) -> str:
     """What was found, once. The report has the detail."""
     section = Section("", load(folder.path))
-    tally = f"{findings.tally(section.claims)} {section.lost_runs}" if section.claims else ""
+    tally = f"{section.tally} {section.lost_runs}" if section.tally else ""
     ending = [("Finding:", section.finding), ("Claims:", tally)]
     lines = ["", Status(folder).report(), ""]
     for label, text in ending:

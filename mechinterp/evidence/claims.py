@@ -165,7 +165,7 @@ def with_seeds(entry: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
 
 def mark(entry: Mapping[str, Any]) -> str:
     """As "provisional: 4 seeds", or empty."""
-    if not entry["provisional"]:
+    if not entry["provisional"] or not entry["seeds"]:
         return ""
     return f"provisional: {entry['seeds']} {'seed' if entry['seeds'] == 1 else 'seeds'}"
 

@@ -85,9 +85,8 @@ def varying(table: pd.DataFrame, key: str) -> pd.DataFrame:
         key: the column that must vary.
     """
     if table[key].nunique() < 2:
-        raise NoDataError(
-            f"It takes several values of {key_in_words(key)}, as with --sweep.{key}=A,B."
-        )
+        flag = f", as with --sweep.{key}=A,B" if "." in key else ""  # `step`, say, is no config key
+        raise NoDataError(f"It takes several values of {key_in_words(key)}{flag}.")
     return table
 
 

@@ -11,7 +11,7 @@ from ..sweeps.read.runs import Runs, results_of, settings_of
 from ..sweeps.spec.about import claims_by_study, read_published, scale_notes
 from ..sweeps.spec.config import StudyConfig
 from ..sweeps.spec.loading import StudyFile
-from ..sweeps.spec.sweep import BOOKKEEPING_KEYS, STEPS, is_path_key
+from ..sweeps.spec.sweep import BOOKKEEPING_KEYS, STEPS, Sweep, is_path_key
 from ..training.grids import Grid
 from ..words import key_in_words
 from .numbers import listing
@@ -26,7 +26,10 @@ def context(runs: Runs, file: StudyFile) -> dict[str, Any]:
     kinds = {id: kind for id, (kind, _) in claims_by_study(published).get(study, {}).items()}
     keys = [key for key in sweep.swept[:_MOST_KEYS_IN_A_SETTING] if key != STEPS]
     usual = {key: f"{key_in_words(key)} {{}}" for key in keys}
-    templates = published.get("scoreboard", {}).get("setting", usual | {STEPS: "{} steps"})
+    scoreboard = published.get("scoreboard", {})
+    templates = scoreboard.get("setting", usual | {STEPS: "{} steps"})
+    unused = scoreboard.get("replaced_by_data", ()) if sweep.inputs else ()
+    settings = {key: values for key, values in settings.items() if key not in unused}
     finding = ""
     with contextlib.suppress(NoDataError):
         finding = str(about.finding(runs)) if about.finding else ""
@@ -35,7 +38,7 @@ def context(runs: Runs, file: StudyFile) -> dict[str, Any]:
         "finding": finding,
         "setting": setting(settings, templates),
         "scales": scale_notes(file.header),
-        "departures": _departures(runs, file) if about.title else {},
+        "departures": _departures(sweep, settings, file) if about.title else {},
         "published": dict(about.published),
         "kinds": kinds,
         "terms": dict(about.terms),
@@ -56,16 +59,18 @@ def setting(settings: Mapping[str, list[Any]], templates: Mapping[str, str]) -> 
     return ", ".join(described)
 
 
-def _departures(runs: Runs, file: StudyFile) -> dict[str, list[str]]:
+def _departures(
+    sweep: Sweep, settings: Mapping[str, list[Any]], file: StudyFile
+) -> dict[str, list[str]]:
     """The keys whose values here are not those of the study's `paper` scale, with both."""
     try:
         config = StudyConfig(file, "paper")
         grids = [Grid.parse(spec, lambda _, value: value) for spec in config.sweep or [{}]]
     except UsageError:  # a study need not have that scale
         return {}
-    sweep, fixed, found = results_of(runs).sweep, config.values(), {}
+    fixed, found = config.values(), {}
     derived = sweep.varying - set(sweep.swept)
-    for key, here in settings_of(runs).items():
+    for key, here in settings.items():
         if key in (*BOOKKEEPING_KEYS, *derived) or is_path_key(key) or key not in fixed:
             continue
         there = [value for grid in grids for value in _values(grid, key) or [fixed[key]]]

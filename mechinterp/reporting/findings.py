@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..evidence.claims import MIN_SEEDS, mark
 from ..evidence.lost_runs import LostRuns
-from ..words import listed
-from .numbers import format_estimate, format_number
+from ..words import key_in_words, listed
+from .numbers import format_estimate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,8 +51,9 @@ def finding(claims: Sequence[Entry], table: pd.DataFrame, own: str = "") -> str:
     caution = f" ({mark(lead)})" if lead["provisional"] else ""
     text = f"“{lead['statement'].rstrip('.')}” {_VERBS[lead['verdict']][0]}{caution}."
     if shown := format_estimate(lead["estimate"], lead["interval"]):
-        quantity = re.match(r"The estimate is .*?(?=\. )", lead["rule"])
-        text += f" {quantity[0]}: {shown}." if quantity else f" The estimate is {shown}."
+        name = quantity(lead)
+        text += f" The estimate is {name}: {shown}." if name else f" The estimate is {shown}."
+        text += _pooling(lead, table)
     text = f"{text} {why_undecided(lead)}".strip()
     # The order of the claims must not hide a failure.
     failed = [claim for claim in tested if claim["verdict"] == "fails"]
@@ -61,13 +62,24 @@ def finding(claims: Sequence[Entry], table: pd.DataFrame, own: str = "") -> str:
     return text
 
 
+def quantity(claim: Entry) -> str:
+    """What its estimate is, if its rule begins by saying so."""
+    match = re.match(r"The estimate is (.*?)\. ", claim.get("rule", ""))
+    return match[1] if match else ""
+
+
+def is_unjudged(claims: Sequence[Entry], table: pd.DataFrame) -> bool:
+    """Then the finding says why, and a tally would add nothing."""
+    return bool(_no_result(table) or _nothing_learned(claims, table))
+
+
 def why_undecided(claim: Entry) -> str:
     """With about how many seeds would decide it, if its interval narrows as one over their root."""
     if claim["verdict"] != "inconclusive" or claim.get("parts"):
         return ""
     seeds, value, interval = claim["seeds"], claim["estimate"], claim["interval"]
     if seeds < MIN_SEEDS:
-        return f"It has {_too_few(seeds)}"
+        return f"It has {_too_few(seeds)}" if seeds else ""  # the note has the filter
     limits = [limit for limit in claim.get("limits") or () if limit is not None]
     if not limits:
         return ""
@@ -77,7 +89,7 @@ def why_undecided(claim: Entry) -> str:
     if not crossed:
         return ""
     limit = min(crossed, key=lambda each: abs(each - value))
-    text = f"The interval includes the limit of {format_number(limit).replace('-', '−')}."
+    text = f"The interval includes the limit of {limit:.3g}.".replace("-", "−")
     reach = interval[1] - value if limit > value else value - interval[0]
     needed = seeds * (reach / (limit - value)) ** 2 if limit != value else math.inf
     if needed > _MOST_SEEDS_TO_SUGGEST:
@@ -117,6 +129,17 @@ def narrowed_setting(claim: Entry, otherwise: str) -> str:
     """A note that begins "At …." names the part of the sweep that its claim uses."""
     match = re.match(r"(?:Of [\d,]+ runs?, .*?\. )?At (.*?)\.(?: |$)", claim["note"])
     return match[1] if match else otherwise
+
+
+def _pooling(claim: Entry, table: pd.DataFrame) -> str:
+    """One interval over several settings may describe none of them."""
+    done = table[table["status"] == "done"]
+    if claim["runs"] < len(done) or not done["seed"].duplicated().any():
+        return ""
+    swept = claim.get("setting", {}).get("swept", ())
+    counts = {key: done[key].astype(str).nunique() for key in swept if key in done}
+    values = [f"{n:,} values of {key_in_words(key)}" for key, n in counts.items() if n > 1]
+    return f" It takes all runs together, across {listed(values)}." if values else ""
 
 
 def _too_few(seeds: int) -> str:

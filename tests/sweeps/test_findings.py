@@ -41,6 +41,24 @@ def test_when_no_run_learns_it_says_how_far_they_came_once(train_accuracy, advic
     assert ("--config.train.steps=1000" in said, advice in said) == (True, True)
 
 
+def test_a_claim_without_any_run_is_not_explained_again_or_called_provisional():
+    runs = made_up(test_accuracy=0.5)
+    entry = above(0)(runs)
+    assert (findings.why_undecided(entry), findings.mark(entry)) == ("", "")
+    assert findings.is_unjudged([entry], runs.table)
+    assert not findings.is_unjudged([above(0)(made_up())], made_up().table)
+
+
+def test_a_finding_says_when_it_pools_settings():
+    rows = [(seed, rate, rate + seed / 100, 1.0) for seed in range(8) for rate in (0.0, 1.0)]
+    table = pd.DataFrame(rows, columns=["seed", "optimizer.peak", "x", "test_accuracy"])
+    runs = mi.Runs.from_table(table, swept=["optimizer.peak"])
+    pooled = "It takes all runs together, across 2 values of peak."
+    assert findings.finding([above(0)(runs)], runs.table).endswith(pooled)
+    apart = mi.evidence.at_each(above(0), "optimizer.peak", "peak")
+    assert "together" not in findings.finding([apart(runs)], runs.table)
+
+
 def test_runs_that_all_diverged_get_advice():
     runs = made_up(status="diverged")
     assert findings.finding([above(0)(runs)], runs.table) == (
@@ -100,6 +118,7 @@ def test_progress_has_the_medians_of_the_runs_that_are_no_padding():
 def test_list_gives_costs_meanings_and_choices(cli):
     printed = cli("list", "clock_pizza/phase")[1]
     assert re.search(r"task.operation = 'add' +# add, subtract or multiply", printed)
+    assert re.search(r"data.path = '' +# A table of your own operation", printed)
     assert re.search(r"Scales:\n  quick .*minutes.*\n  cpu .*\n  paper ", printed)
 
 

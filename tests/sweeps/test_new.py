@@ -37,3 +37,10 @@ def test_a_paper_needs_the_name_of_a_package(cli, monkeypatch, name):
     monkeypatch.setattr("mechinterp.cli.scaffold.papers_folder", lambda: Path("experiments"))
     status, printed = cli("new", f"experiments/{name}")
     assert (status, "as in my_paper" in printed, Path("experiments").exists()) == (2, True, False)
+
+
+def test_a_paper_needs_its_checkout_to_be_the_installed_one(cli):
+    Path("experiments").mkdir()
+    Path("experiments/keys.toml").touch()
+    status, printed = cli("new", "experiments/mine")
+    assert (status, "--editable" in printed, Path("experiments/mine").exists()) == (2, True, False)

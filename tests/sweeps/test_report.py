@@ -121,7 +121,7 @@ def test_the_page_opens_with_the_paper_and_the_finding(cli, described, opened, b
     assert find(".paper a")[0].get_attribute("href") == "https://example.org/draws"
     assert texts(find(".finding")) == [
         f"“Draws are positive” holds (provisional: 5 seeds). The estimate is {estimate}. "
-        "Of 1 claim, 1 holds."
+        "It takes all runs together, across 2 values of mean. Of 1 claim, 1 holds."
     ]
     assert texts(find(".departures tbody tr")) == ["mean 10.0, 20.0 7.0"]
     assert texts(find(".terms")) == ["draw A normal variate.", "wobble A tremor."]

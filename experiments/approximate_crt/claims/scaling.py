@@ -9,7 +9,17 @@ import numpy as np
 import pandas as pd
 
 import mechinterp as mi
-from mechinterp.evidence import Evidence, all_of, claim, having, mean, required, slope, varying
+from mechinterp.evidence import (
+    Evidence,
+    NoDataError,
+    all_of,
+    claim,
+    having,
+    mean,
+    required,
+    slope,
+    varying,
+)
 
 from ..growth import REPORTED_SLOPES, fit
 from ..ranges import GOOD_FIT
@@ -65,8 +75,8 @@ def _least_growth(runs: mi.Runs) -> Evidence:
 
 def _sparse(runs: mi.Runs) -> Evidence:
     table, note = only_solved(series(runs, "modulus"))
-    largest = required(table, "No run reached 100%.")[MODULUS].max()
-    table = having(table, MODULUS, largest)
+    largest = required(table, note)[MODULUS].max()
+    table, note = only_solved(having(series(runs, "modulus"), MODULUS, largest))
     return mean(table, f"At n = {largest}. {note}", table["n_clusters"] / np.log(largest))
 
 
@@ -82,6 +92,21 @@ def _reach(runs: mi.Runs) -> mi.Finding:
     table, _ = only_solved(series(runs, "modulus"))
     required(table[table[MODULUS] >= _PUBLISHED_REACH], "No solved run is that large.")
     return _LOG_LAW.test(runs)
+
+
+def finding(runs: mi.Runs) -> str:
+    growth = _growth(runs, "modulus").estimate
+    means = only_solved(series(runs, "modulus"))[0].groupby(MODULUS)["n_clusters"].mean()
+    if not np.isfinite(growth.low):
+        raise NoDataError("Too few runs are solved for a slope.")
+    verdict = _LOG_LAW.finding(runs).verdict
+    text = (
+        f"An MLP has {means.iloc[0]:.1f} clusters at n = {means.index[0]:,} and "
+        f"{means.iloc[-1]:.1f} at n = {means.index[-1]:,}. The slope on ln n is {growth.value:.3f} "
+        f"[{growth.low:.3f}, {growth.high:.3f}], against a reported {REPORTED_SLOPES['mlp']}. "
+        f"The log law {verdict if verdict in ('holds', 'fails') else f'is {verdict}'} here."
+    )
+    return text.replace("-", "−")
 
 
 def _grows(id: str, statement: str, name: str, **options: object) -> mi.Claim:
@@ -116,7 +141,9 @@ _PARTS = [
         for rival in ("square_root", "linear")
     ),
 ]
-_LOG_LAW = all_of("log_law", "Over the moduli run, an MLP's clusters grow like log n.", _PARTS)
+_LOG_LAW = all_of(
+    "log_law", "Over the moduli that we train, an MLP's clusters grow like log n.", _PARTS
+)
 
 CLAIMS = [
     _LOG_LAW,
@@ -124,7 +151,7 @@ CLAIMS = [
     mi.Claim(
         "log_law_to_4999",
         "The clusters grow like log n out to n = 4,999.",
-        "As over the moduli run, but untested unless a solved run has n of 4,999 or more.",
+        "As for the log law, but untested unless a solved run has n of 4,999 or more.",
         _reach,
     ),
     claim(

@@ -17,7 +17,7 @@ from ml_collections import ConfigDict
 
 import mechinterp as mi
 
-from ..claims.scaling import CLAIMS
+from ..claims.scaling import CLAIMS, finding
 from ..figures import scaling
 from ..measures.census import CENSUS
 from ..selection import outcomes
@@ -40,6 +40,7 @@ STUDY = mi.Study(
     figures=[scaling.by_modulus, scaling.by_width, scaling.by_depth, scaling.margins],
     claims=CLAIMS,
     summary=lambda runs: {"laws": laws(runs), "slopes": slopes_by_step(runs)} | outcomes(runs),
+    about=mi.About(finding=finding),
     added_keys={ARCHITECTURE: "mlp"},
 )
 

@@ -46,6 +46,22 @@ def summary(runs: mi.Runs) -> dict[str, Any]:
     }
 
 
+def finding(runs: mi.Runs) -> str:
+    repeats = _with_residuals(runs)
+    rows, rank = (int(repeats.table[key].iloc[0]) for key in ("rows_used", "rank"))
+    spike, term, left = (
+        each.estimate.value
+        for each in (repeats.spike(), _variance_drives(runs), _ridge_removes(runs))
+    )
+    name = "The table" if runs.config["data.path"] else "The example, the Diabetes table,"
+    return (
+        f"{name} is {'clear of' if rows >= _NEAR * rank else 'near'} the threshold, with {rows:,} "
+        f"rows for a rank of {rank}. Trained on just {repeats.threshold} rows, its test error is "
+        f"{spike:,.1f} times that on either side. The term of the three factors is {term:.0%} of "
+        f"that error, and the best ridge leaves {left:.0%} of it."
+    )
+
+
 def _medians(repeats: Repeats, size: int) -> dict[str, Any]:
     level = best_ridge(repeats)[repeats.sizes == size].item()
     errors = ("test_mse", "squared_bias", "squared_variance_term")
@@ -90,7 +106,7 @@ def _ridge_removes(runs: mi.Runs) -> Evidence:
     repeats = _with_residuals(runs)
     level = best_ridge(repeats)[repeats.sizes == repeats.threshold].item()
     levels = repeats["ridge_levels"][0]
-    note = f"At λ = {levels[level]:.3g}, the best of {len(levels)} on these same splits."
+    note = f"At λ = {levels[level]:,.4g}, the best of {len(levels)} on these same splits."
     return changed(repeats, "ridge", level)._replace(note=note)
 
 

@@ -7,7 +7,7 @@ FILE is CSV, TSV, space-separated text, a workbook or Parquet. COLUMN is a name 
 
 quick   50 repeats: about 10 s
 cpu     200 repeats: about 20 s
-paper   1,000 repeats
+paper   1,000 repeats: five times as long
 """
 
 import dataclasses
@@ -17,7 +17,7 @@ from ml_collections import ConfigDict, config_dict
 import mechinterp as mi
 
 from .. import user_table
-from ..claims.table import CLAIMS, summary
+from ..claims.table import CLAIMS, finding, summary
 from ..figures import table
 from ..measures.table import repeat
 
@@ -26,6 +26,7 @@ STUDY = mi.Study(
     figures=[table.double_descent, table.three_factors, table.ablations, table.ridge],
     claims=CLAIMS,
     summary=summary,
+    about=mi.About(finding=finding),
     check=lambda config: user_table.load(config.data).account,
 )
 

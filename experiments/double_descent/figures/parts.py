@@ -33,7 +33,7 @@ def _facts(runs: mi.Runs) -> str:
 
 
 def medians_over(seeds: int) -> str:
-    return f"Lines are medians over {seeds:,} seeds, and a band holds 10% to 90% of them"
+    return f"Lines are medians over {seeds:,} seeds, in bands from the 10th to the 90th percentile"
 
 
 titled = functools.partial(mi.evidence.titled, facts=_facts)

@@ -68,6 +68,7 @@ def patching_map(
     Args:
         table: one network's, or a population's from `by_role`. Then the lower and upper edges of a
             cell have the colours of its 95% interval, and each role says how many seeds have it.
+            They are grey where one seed gives no interval.
         x: the column along the horizontal axis, or several.
         y: the column down the vertical axis, or several. By default the layer, with the role or
             head; or else the site.

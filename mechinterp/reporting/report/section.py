@@ -5,6 +5,7 @@ import math
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any
 
 from ...errors import UsageError
@@ -19,6 +20,7 @@ from ...sweeps.store.checksums import checksum
 from ...sweeps.store.files import read_json
 from ...sweeps.store.outputs_record import OutputsRecord
 from ...training.outcomes import STATUSES
+from ...words import listed
 from .. import findings
 from ..numbers import format_estimate, format_number
 
@@ -74,6 +76,15 @@ class Section:
         return findings.finding(self.claims, self.runs.table, self.about["finding"])
 
     @property
+    def tally(self) -> str:
+        is_unjudged = findings.is_unjudged(self.claims, self.runs.table)
+        return "" if is_unjudged else findings.tally(self.claims)
+
+    @property
+    def input_names(self) -> str:
+        return listed([PurePath(path).name for path in self.sweep.inputs])
+
+    @property
     def terms_by_place(self) -> dict[str, dict[str, str]]:
         """Each term that the page uses, in the part of the page that uses it first."""
         captions = [figure["caption"] for figure in self.figures]
@@ -85,6 +96,8 @@ class Section:
         left, found = dict(self.about["terms"]), {}
         for place, texts in places.items():
             used = [term for term in left if _uses(" ".join(texts), term)]
+            meanings = " ".join(left[term] for term in used)  # a definition may use other terms
+            used = [term for term in left if term in used or _uses(meanings, term)]
             found[place] = {term: left.pop(term) for term in used}
         return found
 

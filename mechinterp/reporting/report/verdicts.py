@@ -12,7 +12,7 @@ from ..findings import Entry
 
 _HEADINGS = {
     "paper": "The paper's claims",
-    "ours": "Further questions",
+    "ours": "Our own questions",
     "self_tests": "Checks of the method",
     "uncounted": "Duplicates, and what is true by construction",
 }

@@ -12,7 +12,7 @@ from ...errors import UsageError
 from .catalog import SCALES, papers_folder
 
 KINDS = ("paper", "ours", "self_tests", "uncounted")
-_NOT_STUDIES = ("paper", "terms", "scoreboard")
+_NOT_STUDIES = ("paper", "terms", "keys", "scoreboard")
 _OF_THE_CORE = ("train.", "optimizer.", "task.data_seed")
 
 
@@ -82,6 +82,7 @@ def completed(about: About, header: str, built_in_name: str | None) -> About:
         source = source.get(study, source)  # a study may follow another paper
         values = {id: text for id, (_, text) in claims_by_study(published).get(study, {}).items()}
         cited = {name: source.get(name, "") for name in ("title", "authors", "url")}
+        meanings |= published.get("keys", {})  # where a key means something of its own here
         usual = replace(usual, **cited, published=values, terms=published.get("terms", {}))
     usual = replace(usual, keys=meanings)
 
