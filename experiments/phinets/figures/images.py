@@ -68,7 +68,7 @@ def _by_method(figure: Figure, table: pd.DataFrame, labels: dict[str, str]) -> N
                 ecolor="#999999",
                 elinewidth=0.8,
                 capsize=3,
-                label="median, with a 95% interval from six seeds",
+                label="median" if np.isnan(low) else "median and its 95% interval",
             )
         _untrained(ax, table, metric, upright=True)
         ax.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
