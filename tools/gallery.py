@@ -17,6 +17,7 @@ from . import cifar_subset, results_page, scoreboard
 
 CHECKOUT = Path(__file__).parents[1]
 _COLOURS = 96
+_LARGEST_CSV = 500_000  # bytes
 
 
 def exports(gallery: Path) -> dict[str, Path]:
@@ -25,11 +26,13 @@ def exports(gallery: Path) -> dict[str, Path]:
 
 
 def redraw(folder: Path) -> None:
-    """The gallery keeps small PNGs alone. `mechinterp plot` gives PDFs and full colour."""
+    """The gallery keeps small files alone. `mechinterp plot` makes the others again."""
     _call("plot", str(folder))
     derived = (*folder.glob("figures/*.pdf"), folder / "outputs.json")  # its checksums will not fit
     for file in (*derived, folder / "report.html", folder / ".lock"):
         file.unlink(missing_ok=True)
+    if (folder / "runs.csv").stat().st_size > _LARGEST_CSV:
+        (folder / "runs.csv").unlink()
     for file in folder.glob("figures/*.png"):
         _reduce_colours(file)
     scoreboard.write_corrected(folder)

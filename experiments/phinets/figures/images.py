@@ -183,10 +183,15 @@ def accuracy_matrices(runs: mi.Runs, figure: Figure) -> None:
         for name, rows in table.groupby("variant")
     }
     low, high = min(map(np.min, means.values())), max(map(np.max, means.values()))
-    (axes,) = figure.subplots(1, len(means), sharey=True, squeeze=False)
-    for ax, (name, matrix) in zip(axes, means.items(), strict=True):
+    across = min(len(means), 3)
+    down = -(-len(means) // across)
+    figure.set_figheight(figure.get_figheight() * (0.2 + 0.8 * down))
+    axes = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
+    for ax in axes[len(means) :]:
+        ax.set_axis_off()
+    for ax, (name, matrix) in zip(axes, means.items(), strict=False):
         cells, tasks = ax.imshow(matrix, vmin=low, vmax=high), matrix.shape[1]
-        if tasks * len(means) <= 20:  # beyond that, the cells are too small for numbers
+        if tasks * across <= 20:  # beyond that, the cells are too small for numbers
             for (row, column), value in np.ndenumerate(matrix):
                 shade = "white" if value < (low + high) / 2 else "black"
                 ax.text(
