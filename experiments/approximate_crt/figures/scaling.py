@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 
 @titled("The number of clusters against the modulus", aspect=0.45)
 def by_modulus(runs: mi.Runs, figure: Figure) -> str:
-    """Points are means over solved runs, with one standard deviation. The solid line is our
-    logarithmic fit to K. The dashed one has the slope that is reported for the paper, and is drawn
-    through our mean, since we do not know its intercept.
+    """Points are means of K and of the plain count over solved runs, with one standard deviation.
+    The solid line is our logarithmic fit to K. The dashed one has the slope that is reported for
+    the paper, and is drawn through our mean, since we do not know its intercept.
     """
     names = [name for name in BY_MODULUS if name in set(finished(runs)["series"])]
     tables = {name: only_solved(series(runs, name))[0] for name in names}

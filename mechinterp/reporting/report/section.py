@@ -90,7 +90,10 @@ class Section:
         captions = [figure["caption"] for figure in self.figures]
         places = {
             "opening": [self.heading, self.finding, self.about["setting"], *captions[:1]],
-            "verdicts": [claim[k] for claim in self.claims for k in ("statement", "rule", "note")],
+            "verdicts": [
+                *(claim[k] for claim in self.claims for k in ("statement", "rule", "note")),
+                *map(str, self.about["published"].values()),
+            ],
             "figures": captions[1:],
         }
         left, found = dict(self.about["terms"]), {}
