@@ -58,7 +58,7 @@ def finding(runs: mi.Runs) -> str:
         f"{name} is {'clear of' if rows >= _NEAR * rank else 'near'} the threshold, with {rows:,} "
         f"rows for a rank of {rank}. Trained on just {repeats.threshold} rows, its test error is "
         f"{spike:,.1f} times that with a few fewer or many more, whichever is higher. The term of "
-        f"the three factors is {term:.0%} of that error, and the best ridge leaves {left:.0%} of it."
+        f"the three factors is {term:.0%} of that error, and the best ridge leaves {left:.0%}."
     )
 
 
