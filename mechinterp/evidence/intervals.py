@@ -169,12 +169,11 @@ def paired(
         bounds: the metric's own, with the same default as in `mean`. With (0, 1), the difference
             lies within (−1, 1).
     """
-    sides = [having(table, key, value).groupby("seed")[metric].mean() for value in (first, second)]
-    seeds = (sides[0] - sides[1]).dropna().index
-    a, b = (side.loc[seeds].to_numpy(float) for side in sides)
-    used = table[table["seed"].isin(seeds) & table[key].isin([first, second])]
+    for value in (first, second):
+        having(table, key, value)
+    a, b, used = _pairs(table, metric, key, first, second)
     bounds = bounds or known_bounds(metric, used[metric].dropna())
-    estimate = difference_over_seeds(a, b, bounds)
+    estimate = difference_over_seeds(a.to_numpy(float), b.to_numpy(float), bounds)
     warn_if_tied(estimate, f"the difference in {metric}")
     return Evidence(estimate, used["run_id"].nunique(), note)
 
@@ -191,13 +190,19 @@ def paired_median(
         key: the column that tells the two sides apart.
         first, second: its value on each side. The difference is first minus second.
     """
+    a, b, used = _pairs(table, metric, key, first, second)
+    required(used, f"No seed has both {key_in_words(key)} = {first} and {second}. {note}".strip())
+    return median(used, note, used["seed"].map(a - b))
+
+
+def _pairs(
+    table: pd.DataFrame, metric: str, key: str, first: Any, second: Any
+) -> tuple[pd.Series[float], pd.Series[float], pd.DataFrame]:
+    """Each side's mean by seed, and the rows behind them, over the seeds that have both."""
     a, b = (table[table[key] == value].groupby("seed")[metric].mean() for value in (first, second))
-    differences = (a - b).dropna()
-    used = required(
-        table[table["seed"].isin(differences.index) & table[key].isin([first, second])],
-        f"No seed has both {key_in_words(key)} = {first} and {second}. {note}".strip(),
-    )
-    return median(used, note, used["seed"].map(differences))
+    seeds = (a - b).dropna().index
+    used = table[table["seed"].isin(seeds) & table[key].isin([first, second])]
+    return a.loc[seeds], b.loc[seeds], used
 
 
 def _with_undefined(note: str, table: pd.DataFrame, defined: pd.DataFrame) -> str:

@@ -74,9 +74,9 @@ def _least_growth(runs: mi.Runs) -> Evidence:
 
 
 def _sparse(runs: mi.Runs) -> Evidence:
-    table, note = only_solved(series(runs, "modulus"))
-    largest = required(table, note)[MODULUS].max()
-    table, note = only_solved(having(series(runs, "modulus"), MODULUS, largest))
+    whole = series(runs, "modulus")
+    largest = required(*only_solved(whole))[MODULUS].max()
+    table, note = only_solved(having(whole, MODULUS, largest))
     return mean(table, f"At n = {largest}. {note}", table["n_clusters"] / np.log(largest))
 
 

@@ -7,7 +7,7 @@ FILE is CSV, TSV, space-separated text, a workbook or Parquet. COLUMN is a name 
 
 quick   50 repeats: about 10 s
 cpu     200 repeats: about 20 s
-paper   1,000 repeats: five times as long
+paper   1,000 repeats
 """
 
 import dataclasses
