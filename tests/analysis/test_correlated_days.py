@@ -5,14 +5,18 @@ import pytest
 from scipy import linalg, stats
 
 from mechinterp import analysis
-from mechinterp.analysis.representations.correlated_days import _CORRELATIONS, _Subject
+from mechinterp.analysis.representations.correlated_days import _NOISES, _Subject
 
 DAYS, MICE = np.tile(np.arange(18), 4), np.repeat(np.arange(4), 18)
 
 
-def cohort(rng, correlation, slope=0.0):
+def covariance(share, rho, days):
+    return share * linalg.toeplitz(rho ** np.arange(days)) + (1 - share) * np.eye(days)
+
+
+def cohort(rng, rho, slope=0.0, share=1.0):
     """Each mouse has a level and a noise of its own."""
-    noise = rng.multivariate_normal(np.zeros(18), linalg.toeplitz(correlation ** np.arange(18)), 4)
+    noise = rng.multivariate_normal(np.zeros(18), covariance(share, rho, 18), 4)
     return noise.ravel() * (1 + MICE / 3) + 10 * MICE + slope * DAYS
 
 
@@ -32,6 +36,13 @@ def test_false_alarms_stay_rare_and_trends_are_found():
     assert np.mean(rejections(rising, correlated=True)) > 0.9
 
 
+def test_white_noise_does_not_hide_a_long_memory():
+    """Neighbours correlate at 0.5 here too, but days five apart at 0.16 and not 0.03."""
+    rng = np.random.default_rng(0)
+    flat = [cohort(rng, 0.75, share=2 / 3) for _ in range(300)]
+    assert np.mean(rejections(flat, correlated=True)) < 0.075
+
+
 def test_the_likelihood_is_that_of_the_contrasts():
     rng = np.random.default_rng(0)
     days, values = np.array([0.0, 1, 2, 5, 6, 9]), rng.normal(size=6)
@@ -41,9 +52,9 @@ def test_the_likelihood_is_that_of_the_contrasts():
         -2
         * stats.multivariate_normal.logpdf(
             contrasts @ values,
-            cov=variance * contrasts @ linalg.toeplitz(rho ** np.arange(6)) @ contrasts.T,
+            cov=variance * contrasts @ covariance(*noise, 6) @ contrasts.T,
         )
-        for rho, variance in zip(_CORRELATIONS, variances, strict=True)
+        for noise, variance in zip(_NOISES, variances, strict=True)
     ]
     np.testing.assert_allclose(deviances - deviances[0], expected - expected[0], atol=1e-9)
     assert variances[0] == pytest.approx(np.polyfit(days, values, 1, full=True)[1][0] / 4)

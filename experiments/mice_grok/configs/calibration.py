@@ -27,7 +27,7 @@ def _check(config: ConfigDict) -> None:
 
 
 STUDY = mi.Study(
-    measures=[mi.Measure(calibration, version=2)],
+    measures=[mi.Measure(calibration, version=3)],
     figures=[rejection_rates],
     claims=CLAIMS,
     added_keys={PERSISTENCE: 0.0},

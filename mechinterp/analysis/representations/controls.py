@@ -105,9 +105,10 @@ def trend_test(
     """Test whether a measure drifts over days, by permuting the days within each subject.
 
     That takes sessions to be independent, and finds too many trends if each resembles the last.
-    With `correlated`, the null is instead Gaussian AR(1) noise over each subject's sessions, fitted
-    by REML around the subjects' lines, and the slope is divided by its standard error under that.
-    Noise with a longer memory than AR(1) can still give too many trends.
+    With `correlated`, the null is instead Gaussian noise over each subject's sessions, part AR(1)
+    and part white, fitted by REML around the subjects' lines, and the slope is divided by its
+    standard error under that. Noise that lasts as long as the recordings cannot be told from a
+    trend.
 
     Undefined values are left out, and then subjects with fewer than two different days, or with
     `correlated` three. The test speaks of these subjects, not of their population.
