@@ -165,13 +165,13 @@ def with_seeds(entry: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
 
 def mark(entry: Mapping[str, Any]) -> str:
     """As "provisional: 4 seeds", or empty."""
-    if not entry["provisional"] or not entry["seeds"]:
+    if not entry["provisional"]:
         return ""
     return f"provisional: {entry['seeds']} {'seed' if entry['seeds'] == 1 else 'seeds'}"
 
 
 def _is_provisional(verdict: str, seeds: int) -> bool:
-    return verdict != "untested" and seeds < FIRM_SEEDS
+    return verdict != "untested" and 0 < seeds < FIRM_SEEDS
 
 
 def _presumed_seeds(table: pd.DataFrame, runs: int) -> int:

@@ -42,7 +42,7 @@ def tally(claims: Sequence[Entry]) -> str:
 
 def finding(claims: Sequence[Entry], table: pd.DataFrame, own: str = "") -> str:
     """Why nothing could be judged; or the study's `own` finding; or its first tested claim."""
-    if trouble := _no_result(table) or _nothing_learned(claims, table):
+    if trouble := why_unjudged(claims, table):
         return trouble
     tested = [claim for claim in wholes(claims) if claim["verdict"] != "untested"]
     if own or not tested:
@@ -68,9 +68,9 @@ def quantity(claim: Entry) -> str:
     return match[1] if match else ""
 
 
-def is_unjudged(claims: Sequence[Entry], table: pd.DataFrame) -> bool:
-    """Then the finding says why, and a tally would add nothing."""
-    return bool(_no_result(table) or _nothing_learned(claims, table))
+def why_unjudged(claims: Sequence[Entry], table: pd.DataFrame) -> str:
+    """Empty unless no run finished or none learned. Then a tally would add nothing to it."""
+    return _no_result(table) or _nothing_learned(claims, table)
 
 
 def why_undecided(claim: Entry) -> str:

@@ -45,8 +45,9 @@ def test_a_claim_without_any_run_is_not_explained_again_or_called_provisional():
     runs = made_up(test_accuracy=0.5)
     entry = above(0)(runs)
     assert (findings.why_undecided(entry), findings.mark(entry)) == ("", "")
-    assert findings.is_unjudged([entry], runs.table)
-    assert not findings.is_unjudged([above(0)(made_up())], made_up().table)
+    assert not entry["provisional"]
+    assert findings.why_unjudged([entry], runs.table).startswith("0 of 10 runs")
+    assert findings.why_unjudged([above(0)(made_up())], made_up().table) == ""
 
 
 def test_a_finding_says_when_it_pools_settings():

@@ -77,8 +77,8 @@ class Section:
 
     @property
     def tally(self) -> str:
-        is_unjudged = findings.is_unjudged(self.claims, self.runs.table)
-        return "" if is_unjudged else findings.tally(self.claims)
+        trouble = findings.why_unjudged(self.claims, self.runs.table)
+        return "" if trouble else findings.tally(self.claims)
 
     @property
     def input_names(self) -> str:
