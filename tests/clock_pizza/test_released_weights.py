@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
 from mechinterp.experiments.clock_pizza.measures.units import without_second_relu
+from mechinterp.experiments.clock_pizza.ranges import GOOD_FIT
 from numpy.testing import assert_allclose
 
 import mechinterp as mi
@@ -84,6 +85,15 @@ def test_isolated_circles(name, released, golden):
         kept = opened.isolate_components(range(first, last + 1))
         # To within one pair: on Model A's first four components, one is a tie to 2e-6.
         assert opened.accuracy(kept) == pytest.approx(accuracy, abs=1.5 / 59**2)
+
+
+def test_the_authors_clock_fits_no_better_when_isolated_by_frequency(released, golden):
+    """So neither our training nor our isolation is why the Clock's formula fits badly."""
+    opened, circles = adder(released("model_B")), golden["models"]["model_B"]["circles"]
+    by_components = {each["k"]: each["fve"]["clock"] for each in circles[:3]}
+    ours = {k: opened.circle(k).variance_explained["clock"] for k in opened.key_frequencies}
+    assert ours == pytest.approx(by_components, abs=0.01)
+    assert max(ours.values()) < GOOD_FIT
 
 
 @pytest.mark.parametrize("name", ["model_A", "model_B"])

@@ -44,7 +44,8 @@ def two_metrics(runs: mi.Runs, figure: Figure) -> str:
 def circularity(runs: mi.Runs, figure: Figure) -> str:
     """Left: the share of networks that are non-circular by the paper's threshold. Middle: the share
     that would be circular at other thresholds. Right: the share of key circles that each formula
-    fits better, with over half of the variance explained. Bands are 95% intervals over seeds.
+    fits better, with over half of the variance explained. Bands are 95% intervals over seeds; that
+    of the circles which neither fits is left out.
     """
     import pandas as pd
 

@@ -78,7 +78,8 @@ def phase_diagram(runs: mi.Runs, figure: Figure) -> str:
     """
     table = required(solved(finished(runs)), "No run solved the task.")
     jittered = table[WIDTH] * 2 ** np.random.default_rng(0).uniform(-0.2, 0.2, len(table))
-    ends = np.array([table[WIDTH].min() / 1.25, table[WIDTH].max() * 1.25])
+    room = 1.25 if table[WIDTH].nunique() > 1 else 2  # or the jitter would pass for widths
+    ends = np.array([table[WIDTH].min() / room, table[WIDTH].max() * room])
     ticks = [2**n for n in range(2, 13) if ends[0] <= 2**n <= ends[1]] or [table[WIDTH].min()]
     axes = figure.subplots(1, 2, sharey=True)
     for ax, letter, (metric, name) in zip(axes, "ab", _NAMES.items(), strict=True):
