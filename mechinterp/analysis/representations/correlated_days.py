@@ -85,4 +85,5 @@ def _squared_errors(
     subjects: Sequence[_Subject], variances: Float[np.ndarray, "subject noise draw"]
 ) -> Float[np.ndarray, "noise draw"]:
     """The variance of the sum of the slopes."""
-    return np.einsum("snd,sn->nd", variances, [each.slope_variances for each in subjects])
+    factors = [each.slope_variances for each in subjects]
+    return np.asarray(np.einsum("snd,sn->nd", variances, factors))
