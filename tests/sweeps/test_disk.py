@@ -1,17 +1,20 @@
 """A full disk, damaged checkpoints, and how many checkpoints are kept."""
 
 import errno
+import logging
 import os
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from sweep_helpers import assert_same_results, progress
 
 import mechinterp as mi
+from mechinterp.sweeps.store import checkpoints
 
 LONGER = "--config.train.steps=30"
 
@@ -51,6 +54,16 @@ def test_a_full_disk_fails_and_leaves_the_last_checkpoint_usable(cli, toy, room_
     status, printed = cli("run", toy, "--out=after", LONGER)
     assert (status, "damaged" in printed) == (0, False)
     assert_same_results("after", "whole")
+
+
+def test_a_write_that_is_collected_late_does_not_repeat_the_error(monkeypatch, caplog):
+    full, logger = ValueError(os.strerror(errno.ENOSPC)), logging.getLogger("asyncio")
+    monkeypatch.setattr(logger, "filters", [])
+    monkeypatch.setattr(checkpoints, "_checkpointer", lambda: Mock(save=Mock(side_effect=full)))
+    assert checkpoints._write(Path("unused"), {}) == errno.ENOSPC
+    logger.error("the same again", exc_info=full)
+    logger.error("news", exc_info=ValueError("another fault"))
+    assert caplog.messages == ["news"]
 
 
 def test_a_full_disk_stops_the_other_batches_too(cli, toy, monkeypatch):

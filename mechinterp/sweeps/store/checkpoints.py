@@ -88,11 +88,21 @@ def _write(path: Path, leaves: dict[str, np.ndarray]) -> int | None:
             _checkpointer().save(path, leaves, force=True)
             return None
         except ValueError as error:  # TensorStore's, with the system's message inside
-            numbers = [n for n in (errno.ENOSPC, errno.EDQUOT) if os.strerror(n) in str(error)]
-            if not numbers:
+            if not (number := _full_disk_number(str(error))):
                 raise
+            # This one stays, since an abandoned write may be collected as late as the exit.
+            logging.getLogger("asyncio").addFilter(_is_no_abandoned_write)
         gc.collect()  # the writes that it abandoned complain as they are collected
-        return numbers[0]
+        return number
+
+
+def _full_disk_number(message: str) -> int | None:
+    return next((n for n in (errno.ENOSPC, errno.EDQUOT) if os.strerror(n) in message), None)
+
+
+def _is_no_abandoned_write(entry: logging.LogRecord) -> bool:
+    error = entry.exc_info[1] if entry.exc_info else None
+    return not (isinstance(error, ValueError) and _full_disk_number(str(error)))
 
 
 @contextlib.contextmanager
