@@ -54,9 +54,10 @@ def studentized_slope_and_null(
     each draw is fitted anew. Values are in the days' order.
     """
     subjects, generator = list(map(_Subject, days)), np.random.default_rng(0)
-    (found,), variances, deviances = _studentized(subjects, [own[None] for own in values])
+    observed = [own[None] for own in values]
+    (found,), variances, deviances, squared_errors = _studentized(subjects, observed)
     is_plausible = deviances <= deviances.min() + 1
-    cautious = np.where(is_plausible, _squared_errors(subjects, variances), -1).argmax()
+    cautious = np.where(is_plausible, squared_errors, -1).argmax()
     simulated = [
         np.sqrt(variance) * generator.normal(size=(draws, len(own))) @ subject.roots[cautious].T
         for subject, own, variance in zip(subjects, values, variances[:, cautious, 0], strict=True)
@@ -70,20 +71,13 @@ def _studentized(
     Float[np.ndarray, "draw"],
     Float[np.ndarray, "subject noise draw"],
     Float[np.ndarray, "noise draw"],
+    Float[np.ndarray, "noise draw"],
 ]:
-    """The statistic under the best noise model, and each one's variances and deviance."""
+    """The statistic under the best noise model; each one's variances, deviance, squared error."""
     pairs = list(zip(subjects, series, strict=True))
     variances, by_subject = np.stack([subject.fit(own) for subject, own in pairs], axis=1)
     deviances = by_subject.sum(axis=0)
-    squared_errors = _squared_errors(subjects, variances)
+    squared_errors = np.einsum("snd,sn->nd", variances, [each.slope_variances for each in subjects])
     at_the_best = np.take_along_axis(squared_errors, deviances.argmin(axis=0)[None], axis=0)[0]
     total = sum(own @ subject.weights for subject, own in pairs)
-    return total / np.sqrt(at_the_best), variances, deviances
-
-
-def _squared_errors(
-    subjects: Sequence[_Subject], variances: Float[np.ndarray, "subject noise draw"]
-) -> Float[np.ndarray, "noise draw"]:
-    """The variance of the sum of the slopes."""
-    factors = [each.slope_variances for each in subjects]
-    return np.asarray(np.einsum("snd,sn->nd", variances, factors))
+    return total / np.sqrt(at_the_best), variances, deviances, squared_errors
