@@ -192,3 +192,23 @@ def test_runs_with_a_shortcut_get_their_own_batches_if_that_repays_a_compilation
 
     assert mixes(1_000)
     assert not mixes(10_000)
+
+
+def test_the_time_left_weighs_a_group_by_its_arithmetic(toy):
+    toy.write_text(
+        toy.read_text()
+        .replace("task=descent, measures=[weight]", "task=adder")
+        .replace(
+            "def weight(run):",
+            "def adder(config):\n"
+            "    model = mi.MLP(vocabulary=31, width=config.model.width, embedding_width=32)\n"
+            "    optimizer = mi.Optimizer(learning_rate=config.optimizer.learning_rate)\n"
+            "    return mi.supervised(model, mi.modular_arithmetic(31), optimizer)\n\n\n"
+            "def weight(run):",
+        )
+    )
+    set_sweep(toy, '[{"model.width": [2, 4, 4096, 8192]}]')
+    tiny, small, large, larger = sorted(job.work(job.steps) for job in plan(toy).jobs)
+    assert larger / large == pytest.approx(2, abs=0.1)
+    assert 1 < small / tiny < 1.5  # their steps are mostly overhead
+    assert large > 50 * small

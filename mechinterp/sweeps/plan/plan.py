@@ -27,6 +27,8 @@ from .resolve import resolve
 from .shards import Shard, in_whole_groups
 from .unused_keys import unused_key_notes
 
+_STEP_OVERHEAD = 10**7  # in FLOP, or about 0.1 ms: a tiny network's steps are not free
+
 
 @dataclass(frozen=True)
 class Job:
@@ -36,6 +38,12 @@ class Job:
     runs: list[RunSpec]
     compile_group: CompileGroup | None
     steps: int
+
+    def work(self, steps: int) -> int:
+        """Roughly in proportion to the time that so many steps take, for the time left."""
+        if not self.compile_group:
+            return len(self.runs) * steps
+        return (_STEP_OVERHEAD + len(self.runs) * self.compile_group.weight) * steps
 
 
 class Plan:

@@ -28,8 +28,8 @@ from .recorder import FolderRecorder
 
 def execute(plan: Plan, callback: Callback | None, *, show_progress: bool) -> list[Exception]:
     """Return what made groups fail. Only a full disk stops the other groups."""
-    counted = {job.group.name: job.group.read_progress().step * len(job.runs) for job in plan.jobs}
-    total = sum(len(job.runs) * max(job.steps, 1) for job in plan.jobs)
+    counted = {job.group.name: job.work(job.group.read_progress().step) for job in plan.jobs}
+    total = sum(job.work(max(job.steps, 1)) for job in plan.jobs)
     queue = deque(enumerate(plan.jobs, start=1))
     measuring: list[Future[None]] = []
 
@@ -66,7 +66,7 @@ def execute(plan: Plan, callback: Callback | None, *, show_progress: bool) -> li
                         measuring += [background.submit(worker.measure, job, label, held.pop_all())]
                     else:
                         worker.measure(job, label, held.pop_all())
-                bar.reach(before + len(job.runs) * max(job.steps, 1))
+                bar.reach(before + job.work(max(job.steps, 1)))
         wait_for_measures()
     return worker.failures
 
@@ -107,7 +107,7 @@ class _Worker:
             nonlocal latest
             latest = latest_metrics(chunk.metrics, len(job.runs)) or latest
             note = f"{label}, step {chunk.step:,}{latest and ': '}{latest}"
-            self._bar.reach(before + len(job.runs) * chunk.step, note)
+            self._bar.reach(before + job.work(chunk.step), note)
 
         runs = [(run.seed, sweep.config_of(run)) for run in job.runs]
         labels = tables.labels(sweep, job.runs) if self._callback else None  # it imports pandas
