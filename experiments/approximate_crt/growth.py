@@ -41,3 +41,7 @@ def fit(law: str, rows: Rows) -> Fit:
     squared = np.mean((means - basis @ coefficients) ** 2)
     intercept, slope = coefficients
     return Fit(intercept, slope, 1 - squared / (means.var() or np.nan), np.sqrt(squared))
+
+
+def log_slope(rows: Rows) -> float:
+    return fit("logarithmic", rows).slope

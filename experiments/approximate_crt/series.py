@@ -9,7 +9,7 @@ import pandas as pd
 import mechinterp as mi
 from mechinterp.evidence import NoDataError, finished, required, varying
 
-from .growth import LAWS, Fit, fit
+from .growth import LAWS, Fit, fit, log_slope
 from .selection import only_solved
 from .task import DEPTH, MODULUS, PENALTY, WIDTH
 
@@ -66,9 +66,7 @@ def slopes_by_step(runs: mi.Runs) -> list[dict[str, Any]]:
         return []
     return [
         {"step": step, "count": count, "among": among, "runs": len(rows)}
-        | mi.analysis.over_seeds(
-            rows[[MODULUS, count]], rows["seed"], lambda x: fit("logarithmic", x).slope
-        )._asdict()
+        | mi.analysis.over_seeds(rows[[MODULUS, count]], rows["seed"], log_slope)._asdict()
         for step, every in table.groupby("step")
         for among, rows in (("solved", only_solved(every)[0]), ("all", every))
         for count in COUNTS

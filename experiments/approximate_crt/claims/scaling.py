@@ -21,7 +21,7 @@ from mechinterp.evidence import (
     varying,
 )
 
-from ..growth import REPORTED_SLOPES, fit
+from ..growth import REPORTED_SLOPES, fit, log_slope
 from ..ranges import GOOD_FIT
 from ..selection import only_solved
 from ..series import COUNTS, at_each_step, series
@@ -42,13 +42,9 @@ def _over_moduli(
     return Evidence(estimate, len(kept), f"{reach} {note}" if len(kept) else note)
 
 
-def _log_slope(rows: np.ndarray) -> float:
-    return fit("logarithmic", rows).slope
-
-
 def _growth(runs: mi.Runs, name: str, count: str = "n_clusters", least: int = 0) -> Evidence:
     table = series(runs, name)
-    return _over_moduli(varying(table[table[MODULUS] >= least], MODULUS), _log_slope, count)
+    return _over_moduli(varying(table[table[MODULUS] >= least], MODULUS), log_slope, count)
 
 
 def _log_fit(runs: mi.Runs) -> Evidence:
@@ -64,7 +60,7 @@ def _against(runs: mi.Runs, rival: str) -> Evidence:
 
 def _least_growth(runs: mi.Runs) -> Evidence:
     found = {
-        f"{label} at step {step:,}": _over_moduli(rows, _log_slope, count)
+        f"{label} at step {step:,}": _over_moduli(rows, log_slope, count)
         for step, rows in varying(at_each_step(runs), "step").groupby("step")
         for count, label in COUNTS.items()
     }

@@ -10,7 +10,7 @@ import pandas as pd
 import mechinterp as mi
 from mechinterp.evidence import NoDataError, finished, required
 
-from ..growth import REPORTED_SLOPES, fit
+from ..growth import REPORTED_SLOPES, fit, log_slope
 from ..selection import only_solved, solved, titled
 from ..series import BY_MODULUS, series
 from ..task import DEPTH, MODULUS, WIDTH
@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 @titled("The number of clusters against the modulus", aspect=0.45)
 def by_modulus(runs: mi.Runs, figure: Figure) -> str:
     """Points are means of K and of the plain count over solved runs, with one standard deviation.
-    The solid line is our logarithmic fit to K. The dashed one has the slope that is reported for
-    the paper, and is drawn through our mean, since we do not know its intercept.
+    The solid line is our logarithmic fit to K, and a title has its slope on ln n with a 95%
+    interval over seeds. The dashed line has the slope that is reported for the paper, and is drawn
+    through our mean, since we do not know its intercept. The dotted one, where it is in range,
+    is the most that a network could use.
     """
     names = [name for name in BY_MODULUS if name in set(finished(runs)["series"])]
     tables = {name: only_solved(series(runs, name))[0] for name in names}
@@ -43,17 +45,23 @@ def by_modulus(runs: mi.Runs, figure: Figure) -> str:
             at = table.groupby(MODULUS)[count]
             ax.errorbar(at.mean().index, at.mean(), at.std(), ms=3.5, lw=0.8, label=label, **style)
         means = table.groupby(MODULUS)["n_clusters"].mean()
-        intercept, slope, _, _ = fit("logarithmic", table[[MODULUS, "n_clusters"]].to_numpy(float))
+        counts = table[[MODULUS, "n_clusters"]].to_numpy(float)
+        intercept, slope, _, _ = fit("logarithmic", counts)
         n, reported = means.index.to_numpy(float), REPORTED_SLOPES.get(name, REPORTED_SLOPES["mlp"])
         ax.plot(n, intercept + slope * np.log(n), color=blue, lw=1, label="our fit")
         theirs = means.mean() + reported * (np.log(n) - np.log(n).mean())
         ax.plot(n, theirs, "--", color=red, lw=1, label="the paper's slope")
-        ax.set_title(f"{BY_MODULUS[name]}: slope {slope:.2f}, against {reported}")
+        ours = _with_interval(mi.analysis.over_seeds(counts, table["seed"], log_slope))
+        ax.set_title(f"{BY_MODULUS[name]}\nslope {ours}, against {reported}")
         ax.set(xscale="log", xlabel="modulus n", ylabel="frequencies")
         ax.label_outer()
-    axes[0].set_ylim(bottom=0)
-    label_values(axes[0], pd.concat(tables.values())[MODULUS])
-    mi.plot.legend_below(figure, axes[0])
+    moduli = pd.concat(tables.values())[MODULUS]
+    axes[0].set_ylim(0, top := axes[0].get_ylim()[1])
+    if len(capped := np.arange(moduli.min() | 1, 2 * top + 3, 2)) > 1:
+        for ax in axes[: len(tables)]:
+            ax.plot(capped, capped // 2, ":", color="0.4", lw=1, label="all ⌊n/2⌋ frequencies")
+    label_values(axes[0], moduli)
+    mi.plot.legend_below(figure, axes[0], columns=5)
     used = pd.concat(tables.values())["run_id"].nunique()
     offered = finished(runs)["series"].isin(names).sum()
     return f"It has the {used:,} solved runs, of {offered:,} in the sweeps over moduli"
@@ -95,6 +103,11 @@ def margins(runs: mi.Runs, figure: Figure) -> str:
     label_values(ax, table["n_clusters"])
     mi.plot.legend_below(figure, ax, columns=7)
     return f"It has the {len(table):,} solved MLPs of the sweep over moduli"
+
+
+def _with_interval(estimate: mi.analysis.Estimate) -> str:
+    interval = f" [{estimate.low:.2f}, {estimate.high:.2f}]" if np.isfinite(estimate.low) else ""
+    return f"{estimate.value:.2f}{interval}".replace("-", "−")
 
 
 def _clusters_and_fits(figure: Figure, table: pd.DataFrame, key: str, label: str) -> None:
