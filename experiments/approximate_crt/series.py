@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import mechinterp as mi
@@ -56,6 +57,26 @@ def laws(runs: mi.Runs) -> dict[str, Any]:
         )._asdict()
 
     return {law: {field: estimate(law, field) for field in Fit._fields} for law in LAWS}
+
+
+def with_interval(slope: mi.analysis.Estimate) -> str:
+    interval = f" [{slope.low:.2f}, {slope.high:.2f}]" if np.isfinite(slope.low) else ""
+    return f"{slope.value:.2f}{interval}".replace("-", "−")
+
+
+def slopes_by_least_modulus(runs: mi.Runs) -> list[dict[str, Any]]:
+    """Of K on ln n among solved runs, as the smallest moduli are left out one by one."""
+    found = []
+    for name in BY_MODULUS:
+        try:
+            table, _ = only_solved(series(runs, name))
+        except NoDataError:
+            continue
+        for least in sorted(set(table[MODULUS]))[:-2]:
+            rows = table[table[MODULUS] >= least]
+            slope = mi.analysis.over_seeds(rows[[MODULUS, "n_clusters"]], rows["seed"], log_slope)
+            found.append({"series": name, "from": least, "runs": len(rows)} | slope._asdict())
+    return found
 
 
 def slopes_by_step(runs: mi.Runs) -> list[dict[str, Any]]:

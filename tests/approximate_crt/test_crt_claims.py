@@ -1,6 +1,7 @@
 """Each claim follows made-up data either way."""
 
 import itertools
+import re
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,11 @@ from mechinterp.experiments.approximate_crt.claims import (
     scaling,
     universality,
 )
-from mechinterp.experiments.approximate_crt.series import laws, slopes_by_step
+from mechinterp.experiments.approximate_crt.series import (
+    laws,
+    slopes_by_least_modulus,
+    slopes_by_step,
+)
 
 import mechinterp as mi
 
@@ -162,6 +167,19 @@ def test_a_flat_count_fails_and_so_does_growth_by_one_count_at_one_step():
     assert verdicts(scaling.CLAIMS, scaling_runs(lambda n: 4 + 0 * n, -1))["log_law"] == "fails"
     found = verdicts(scaling.CLAIMS, scaling_runs(np.log, -1, early=0))
     assert (found["log_law"], found["growth_at_every_step"]) == ("holds", "fails")
+
+
+def test_growth_that_small_moduli_carry_is_shown_up():
+    runs = scaling_runs(lambda n: np.log(np.minimum(n, 59)), -1, moduli=(3, 7, 59, 113, 257))
+    claim = next(each for each in scaling.CLAIMS if each.id == "growth_at_a_fixed_penalty")
+    found = claim.finding(runs)
+    assert found.verdict == "holds"
+    assert re.search(r"From n = 59 on, the slope is −?0\.0", found.note)
+    slopes = {
+        x["from"]: x["value"] for x in slopes_by_least_modulus(runs) if x["series"] == "pizza"
+    }
+    assert list(slopes) == [3, 7, 59]
+    assert slopes[3] > slopes[7] > 0.5 > 0.05 > abs(slopes[59])
 
 
 def test_a_small_scale_cannot_settle_the_law_out_to_4999():

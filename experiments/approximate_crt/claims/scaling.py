@@ -24,7 +24,7 @@ from mechinterp.evidence import (
 from ..growth import REPORTED_SLOPES, fit, log_slope
 from ..ranges import GOOD_FIT
 from ..selection import only_solved
-from ..series import COUNTS, at_each_step, series
+from ..series import COUNTS, at_each_step, series, with_interval
 from ..task import DEPTH, MODULUS, WIDTH
 
 _PUBLISHED_REACH = 4999
@@ -44,7 +44,13 @@ def _over_moduli(
 
 def _growth(runs: mi.Runs, name: str, count: str = "n_clusters", least: int = 0) -> Evidence:
     table = series(runs, name)
-    return _over_moduli(varying(table[table[MODULUS] >= least], MODULUS), log_slope, count)
+    whole = _over_moduli(varying(table[table[MODULUS] >= least], MODULUS), log_slope, count)
+    uncapped = table[table[MODULUS] >= _UNCAPPED]
+    if least or len(uncapped) == len(table) or uncapped[MODULUS].nunique() < 3:
+        return whole
+    # Small moduli alone can carry a slope, so the reader is told what is left without them.
+    rest = with_interval(_over_moduli(uncapped, log_slope, count).estimate)
+    return whole._replace(note=f"{whole.note} From n = {_UNCAPPED} on, the slope is {rest}.")
 
 
 def _log_fit(runs: mi.Runs) -> Evidence:

@@ -2,8 +2,9 @@
 
     mechinterp run approximate_crt/scaling [--scale=quick|cpu|paper]
 
-`series` tells the sweeps apart. Expect about four clusters at every size below `paper` scale, which
-adds a fixed penalty, Pizzas and Clocks. `--where.task.modulus=3..310` keeps to what a CPU can do.
+`series` tells the sweeps apart. Expect about four clusters at every size below `paper` scale. There
+they grow, and it adds a fixed penalty, Pizzas and Clocks. A CPU can do this much of it in hours:
+`--where.task.modulus=3..310 --where.series=modulus,fixed_penalty,pizza,clock`.
 
 quick   28 runs up to n = 59: about 70 s
 cpu     256 runs up to n = 257: about 14 minutes
@@ -21,7 +22,7 @@ from ..claims.scaling import CLAIMS, finding
 from ..figures import scaling
 from ..measures.census import CENSUS
 from ..selection import outcomes
-from ..series import FIXED_PENALTY, laws, slopes_by_step
+from ..series import FIXED_PENALTY, laws, slopes_by_least_modulus, slopes_by_step
 from ..task import (
     ARCHITECTURE,
     DEPTH,
@@ -34,12 +35,21 @@ from ..task import (
     working_settings,
 )
 
+
+def summary(runs: mi.Runs) -> dict[str, Any]:
+    return {
+        "laws": laws(runs),
+        "slopes": slopes_by_step(runs),
+        "slopes_by_least_modulus": slopes_by_least_modulus(runs),
+    } | outcomes(runs)
+
+
 STUDY = mi.Study(
     task=addition_task,
     measures=[dataclasses.replace(CENSUS, steps="all")],
     figures=[scaling.by_modulus, scaling.by_width, scaling.by_depth, scaling.margins],
     claims=CLAIMS,
-    summary=lambda runs: {"laws": laws(runs), "slopes": slopes_by_step(runs)} | outcomes(runs),
+    summary=summary,
     about=mi.About(finding=finding),
     added_keys={ARCHITECTURE: "mlp"},
 )

@@ -12,7 +12,7 @@ from mechinterp.evidence import NoDataError, finished, required
 
 from ..growth import REPORTED_SLOPES, fit, log_slope
 from ..selection import only_solved, solved, titled
-from ..series import BY_MODULUS, series
+from ..series import BY_MODULUS, series, with_interval
 from ..task import DEPTH, MODULUS, WIDTH
 from .parts import label_values, runs_and_mean
 
@@ -51,13 +51,14 @@ def by_modulus(runs: mi.Runs, figure: Figure) -> str:
         ax.plot(n, intercept + slope * np.log(n), color=blue, lw=1, label="our fit")
         theirs = means.mean() + reported * (np.log(n) - np.log(n).mean())
         ax.plot(n, theirs, "--", color=red, lw=1, label="the paper's slope")
-        ours = _with_interval(mi.analysis.over_seeds(counts, table["seed"], log_slope))
+        ours = with_interval(mi.analysis.over_seeds(counts, table["seed"], log_slope))
         ax.set_title(f"{BY_MODULUS[name]}\nslope {ours}, against {reported}")
         ax.set(xscale="log", xlabel="modulus n", ylabel="frequencies")
         ax.label_outer()
     moduli = pd.concat(tables.values())[MODULUS]
     axes[0].set_ylim(0, top := axes[0].get_ylim()[1])
-    if len(capped := np.arange(moduli.min() | 1, 2 * top + 3, 2)) > 1:
+    if moduli.min() // 2 + 1 < top:
+        capped = np.arange(moduli.min() | 1, 2 * top + 3, 2)
         for ax in axes[: len(tables)]:
             ax.plot(capped, capped // 2, ":", color="0.4", lw=1, label="all ⌊n/2⌋ frequencies")
     label_values(axes[0], moduli)
@@ -103,11 +104,6 @@ def margins(runs: mi.Runs, figure: Figure) -> str:
     label_values(ax, table["n_clusters"])
     mi.plot.legend_below(figure, ax, columns=7)
     return f"It has the {len(table):,} solved MLPs of the sweep over moduli"
-
-
-def _with_interval(estimate: mi.analysis.Estimate) -> str:
-    interval = f" [{estimate.low:.2f}, {estimate.high:.2f}]" if np.isfinite(estimate.low) else ""
-    return f"{estimate.value:.2f}{interval}".replace("-", "−")
 
 
 def _clusters_and_fits(figure: Figure, table: pd.DataFrame, key: str, label: str) -> None:
