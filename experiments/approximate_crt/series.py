@@ -59,9 +59,9 @@ def laws(runs: mi.Runs) -> dict[str, Any]:
     return {law: {field: estimate(law, field) for field in Fit._fields} for law in LAWS}
 
 
-def with_interval(slope: mi.analysis.Estimate) -> str:
-    interval = f" [{slope.low:.2f}, {slope.high:.2f}]" if np.isfinite(slope.low) else ""
-    return f"{slope.value:.2f}{interval}".replace("-", "−")
+def with_interval(slope: mi.analysis.Estimate, decimals: int = 2) -> str:
+    value, low, high = (f"{x:.{decimals}f}".replace("-", "−") for x in slope[:3])
+    return f"{value} [{low}, {high}]" if np.isfinite(slope.low) else value
 
 
 def slopes_by_least_modulus(runs: mi.Runs) -> list[dict[str, Any]]:

@@ -102,13 +102,12 @@ def finding(runs: mi.Runs) -> str:
     if not np.isfinite(growth.low):
         raise NoDataError("Too few runs are solved for a slope.")
     verdict = _LOG_LAW.finding(runs).verdict
-    text = (
+    return (
         f"An MLP has {means.iloc[0]:.1f} clusters at n = {means.index[0]:,} and "
-        f"{means.iloc[-1]:.1f} at n = {means.index[-1]:,}. The slope on ln n is {growth.value:.3f} "
-        f"[{growth.low:.3f}, {growth.high:.3f}], against a reported {REPORTED_SLOPES['mlp']}. "
+        f"{means.iloc[-1]:.1f} at n = {means.index[-1]:,}. The slope on ln n is "
+        f"{with_interval(growth, decimals=3)}, against a reported {REPORTED_SLOPES['mlp']}. "
         f"The log law {verdict if verdict in ('holds', 'fails') else f'is {verdict}'} here."
     )
-    return text.replace("-", "−")
 
 
 def _grows(id: str, statement: str, name: str, **options: object) -> mi.Claim:

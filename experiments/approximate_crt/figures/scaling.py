@@ -55,7 +55,8 @@ def by_modulus(runs: mi.Runs, figure: Figure) -> str:
         ax.set_title(f"{BY_MODULUS[name]}\nslope {ours}, against {reported}")
         ax.set(xscale="log", xlabel="modulus n", ylabel="frequencies")
         ax.label_outer()
-    moduli = pd.concat(tables.values())[MODULUS]
+    drawn = pd.concat(tables.values())
+    moduli = drawn[MODULUS]
     axes[0].set_ylim(0, top := axes[0].get_ylim()[1])
     if moduli.min() // 2 + 1 < top:
         capped = np.arange(moduli.min() | 1, 2 * top + 3, 2)
@@ -63,7 +64,7 @@ def by_modulus(runs: mi.Runs, figure: Figure) -> str:
             ax.plot(capped, capped // 2, ":", color="0.4", lw=1, label="all ⌊n/2⌋ frequencies")
     label_values(axes[0], moduli)
     mi.plot.legend_below(figure, axes[0], columns=5)
-    used = pd.concat(tables.values())["run_id"].nunique()
+    used = drawn["run_id"].nunique()
     offered = finished(runs)["series"].isin(names).sum()
     return f"It has the {used:,} solved runs, of {offered:,} in the sweeps over moduli"
 
