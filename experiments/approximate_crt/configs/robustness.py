@@ -30,7 +30,7 @@ from ..task import (
 STUDY = mi.Study(
     task=addition_task,
     measures=[CENSUS, mi.Measure(substitution, version=1)],
-    figures=[robustness.heat_maps, robustness.deeper_layers],
+    figures=[robustness.deeper_layers, robustness.heat_maps],
     claims=CLAIMS,
     summary=outcomes,
 )
