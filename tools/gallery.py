@@ -88,6 +88,7 @@ def main() -> None:
         redraw(folder)
     for file, text in results_page.pages(CHECKOUT).items():
         file.write_text(text, "utf-8")
+    print("\nThe gallery keeps no report.html. `mechinterp report FOLDER --out=FILE` makes one.")
 
 
 def _call(*words: str) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..evidence.claims import MIN_SEEDS, mark
 from ..evidence.lost_runs import LostRuns
+from ..sweeps.spec.about import KINDS
 from ..words import key_in_words, listed
 from .numbers import format_estimate
 
@@ -40,11 +41,18 @@ def tally(claims: Sequence[Entry]) -> str:
     return f"Of {total}, {listed(parts)}." if parts else ""
 
 
-def finding(claims: Sequence[Entry], table: pd.DataFrame, own: str = "") -> str:
-    """Why nothing could be judged; or the study's `own` finding; or its first tested claim."""
+def finding(
+    claims: Sequence[Entry], table: pd.DataFrame, own: str = "", kinds: Mapping[str, str] = {}
+) -> str:
+    """Why nothing could be judged; or the study's `own` finding; or its first tested claim.
+
+    By their `kinds`, a paper's claims come before our questions, and those before self-tests.
+    """
     if trouble := why_unjudged(claims, table):
         return trouble
     tested = [claim for claim in wholes(claims) if claim["verdict"] != "untested"]
+    ranks = {id: KINDS.index(kind) for id, kind in kinds.items() if kind in KINDS}
+    tested.sort(key=lambda claim: ranks.get(claim["id"], 0))
     if own or not tested:
         return own or (f"No claim could be tested. {claims[0]['note']}" if claims else "")
     lead = tested[0]
@@ -54,6 +62,7 @@ def finding(claims: Sequence[Entry], table: pd.DataFrame, own: str = "") -> str:
         name = quantity(lead)
         text += f" The estimate is {name}: {shown}." if name else f" The estimate is {shown}."
         text += _pooling(lead, table)
+    text += _deciding_part(lead, claims)
     text = f"{text} {why_undecided(lead)}".strip()
     # The order of the claims must not hide a failure.
     failed = [claim for claim in tested if claim["verdict"] == "fails"]
@@ -129,6 +138,28 @@ def narrowed_setting(claim: Entry, otherwise: str) -> str:
     """A note that begins "At …." names the part of the sweep that its claim uses."""
     match = re.match(r"(?:Of [\d,]+ runs?, .*?\. )?At (.*?)\.(?: |$)", claim["note"])
     return match[1] if match else otherwise
+
+
+def _deciding_part(whole: Entry, claims: Sequence[Entry]) -> str:
+    """A claim with parts has no estimate, so that of the first part with its verdict stands in."""
+
+    def agreeing(claim: Entry) -> list[Entry]:
+        return [part for part in claim.get("parts", ()) if part["verdict"] == whole["verdict"]]
+
+    chain = [whole]
+    while parts := agreeing(chain[-1]):
+        chain.append(parts[0])
+    shown = format_estimate(chain[-1]["estimate"], chain[-1]["interval"])
+    if len(whole.get("parts", ())) < 2 or not shown:
+        return ""
+    statements = [each["statement"] for each in chain]
+    named = (quantity(claim) for claim in claims if claim["statement"] in statements)
+    name, count = next(filter(None, named), ""), len(agreeing(whole))
+    return (
+        f" That is the verdict on {count} of its {len(whole['parts'])} parts, "
+        f"{'such as ' if count > 1 else ''}“{' '.join(statements[1:]).rstrip('.')}”. "
+        f"There the estimate is {name + ': ' if name else ''}{shown}."
+    )
 
 
 def _pooling(claim: Entry, table: pd.DataFrame) -> str:

@@ -58,6 +58,15 @@ def test_a_report_names_its_paper_and_has_no_internal_names_or_broken_sentences(
     assert [text for text in without_flags_and_files if re.search(faults, text)] == []
 
 
+@pytest.mark.parametrize("name", ["robustness", "robustness_published"])
+def test_a_failure_is_excused_only_below_the_paper_scale(name, tmp_path):
+    file = tmp_path / "report.html"
+    assert main(["report", str(EXPORTS[f"approximate_crt/{name}"]), f"--out={file}"]) == 0
+    page = file.read_text("utf-8")
+    assert ("a claim that fails here may hold there" in page) == (name == "robustness")
+    assert ("speak of those settings alone" in page) == (name != "robustness")
+
+
 def test_the_results_page_is_current():
     for file, text in results_page.pages(CHECKOUT).items():
         is_current = file.read_text() == text

@@ -60,6 +60,27 @@ def test_a_finding_says_when_it_pools_settings():
     assert "together" not in findings.finding([apart(runs)], runs.table)
 
 
+def test_a_claim_with_parts_says_which_decided_it_and_by_how_much():
+    rows = [(seed, rate, rate + seed % 2, 1.0) for seed in range(10) for rate in (5, -5)]
+    table = pd.DataFrame(rows, columns=["seed", "optimizer.peak", "x", "test_accuracy"])
+    runs = mi.Runs.from_table(table, swept=["optimizer.peak"])
+    claims = [mi.evidence.at_each(above(limit), "optimizer.peak", "peak") for limit in (0, -9)]
+    said = [findings.finding([each(runs)], runs.table) for each in claims]
+    part = "“At peak = -5”. There the estimate is its size: −4.500 [−4.877, −4.123]."
+    assert said == [
+        f"“It is large” fails. That is the verdict on 1 of its 2 parts, {part}",
+        f"“It is large” holds. That is the verdict on 2 of its 2 parts, such as {part}",
+    ]
+
+
+def test_a_papers_claim_leads_though_a_self_test_is_listed_first():
+    runs = made_up()
+    claims = [above(0, "It works.")(runs), above(0, "It is so.")(runs)]
+    kinds = {"It works.": "self_tests", "It is so.": "paper"}
+    assert findings.finding(claims, runs.table, kinds=kinds).startswith("“It is so” holds.")
+    assert findings.finding(claims, runs.table).startswith("“It works” holds.")
+
+
 def test_runs_that_all_diverged_get_advice():
     runs = made_up(status="diverged")
     assert findings.finding([above(0)(runs)], runs.table) == (

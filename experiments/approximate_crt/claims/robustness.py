@@ -39,6 +39,20 @@ def _deeper_layers(runs: mi.Runs, *, sums: bool) -> Evidence:
 
 
 CLAIMS = [
+    claim(
+        "deeper_layers_are_sums_of_sinusoids",
+        "A deeper layer can be replaced by sinusoids in a and in b, at the clusters' frequencies.",
+        f"the share of runs that keep {KEPT:.1%} accuracy whichever deeper layer is replaced",
+        partial(_deeper_layers, sums=False),
+        above=0.5,
+    ),
+    claim(
+        "deeper_layers_with_sums",
+        "A deeper layer can be replaced if sinusoids in a + b are allowed too.",
+        f"the share of runs that keep {KEPT:.1%} accuracy whichever deeper layer is replaced",
+        partial(_deeper_layers, sums=True),
+        above=0.5,
+    ),
     *(
         each
         for deep, name, where in (
@@ -61,19 +75,5 @@ CLAIMS = [
                 above=0.5,
             ),
         )
-    ),
-    claim(
-        "deeper_layers_are_sums_of_sinusoids",
-        "A deeper layer can be replaced by sinusoids in a and in b, at the clusters' frequencies.",
-        f"the share of runs that keep {KEPT:.1%} accuracy whichever deeper layer is replaced",
-        partial(_deeper_layers, sums=False),
-        above=0.5,
-    ),
-    claim(
-        "deeper_layers_with_sums",
-        "A deeper layer can be replaced if sinusoids in a + b are allowed too.",
-        f"the share of runs that keep {KEPT:.1%} accuracy whichever deeper layer is replaced",
-        partial(_deeper_layers, sums=True),
-        above=0.5,
     ),
 ]

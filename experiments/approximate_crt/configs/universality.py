@@ -46,7 +46,7 @@ _MEASURES = (substitution, mechanism, pictures, gradient_symmetricity, released)
 STUDY = mi.Study(
     task=addition_task,
     measures=[CENSUS, *(mi.Measure(each, version=1) for each in _MEASURES)],
-    figures=[universality.neurons, universality.comparison, universality.released],
+    figures=[universality.comparison, universality.neurons, universality.released],
     claims=CLAIMS,
     summary=_summary,
     added_keys={RESIDUAL_WIDTH: 0},

@@ -25,8 +25,9 @@ def by_modulus(runs: mi.Runs, figure: Figure) -> str:
     """Points are means of K and of the plain count over solved runs, with one standard deviation.
     The solid line is our logarithmic fit to K, and a title has its slope on ln n with a 95%
     interval over seeds. The dashed line has the slope that is reported for the paper, and is drawn
-    through our mean, since we do not know its intercept. The dotted one, where it is in range,
-    is the most that a network could use.
+    through our mean, since we do not know its intercept. The paper has no arm with a fixed λ, so
+    that panel has the tuned MLP's. The dotted line, where it is in range, is the most that a
+    network could use.
     """
     names = [name for name in BY_MODULUS if name in set(finished(runs)["series"])]
     tables = {name: only_solved(series(runs, name))[0] for name in names}
@@ -52,7 +53,8 @@ def by_modulus(runs: mi.Runs, figure: Figure) -> str:
         theirs = means.mean() + reported * (np.log(n) - np.log(n).mean())
         ax.plot(n, theirs, "--", color=red, lw=1, label="the paper's slope")
         ours = with_interval(mi.analysis.over_seeds(counts, table["seed"], log_slope))
-        ax.set_title(f"{BY_MODULUS[name]}\nslope {ours}, against {reported}")
+        against = "" if name == "fixed_penalty" else f", against {reported}"
+        ax.set_title(f"{BY_MODULUS[name]}\nslope {ours}{against}")
         ax.set(xscale="log", xlabel="modulus n", ylabel="frequencies")
         ax.label_outer()
     drawn = pd.concat(tables.values())

@@ -15,6 +15,13 @@ from ..repeats import Repeats
 
 SPIKE = "the median test error at the threshold over the larger of that at 3/4 of it and at the end"
 _AT_THRESHOLD = "the median test error at N = D"
+_LEVELS = {
+    "cutoff": "a cut-off of {:.3g}",
+    "projection": "k = {:g} modes",
+    "ridge": "λ = {:,.4g}",
+    "shifted": "a shift of α = {:,.4g}",
+    "poisoned": "a poison of α = {:,.4g}",
+}
 
 
 def on_each(
@@ -50,10 +57,11 @@ def _exact(name: str, statement: str, quantity: str, column: str, limit: float) 
 
 def changed(repeats: Repeats, kind: str, level: int = -1) -> Evidence:
     """The test error at the threshold at one level of an ablation or attack, over that without."""
+    value = repeats[f"{kind}_levels"][0, level]
     return repeats.ratio(
         repeats.at(f"{kind}_test_mse", repeats.threshold)[:, level],
         repeats.at("test_mse", repeats.threshold),
-        note=f"At a level of {repeats[f'{kind}_levels'][0, level]:.3g}.",
+        note=f"At {_LEVELS[kind.removeprefix('scaled_')].format(value)}.",
     )
 
 

@@ -26,7 +26,7 @@ _TOLERATED = 1.5 * LEVEL
 TESTS = {
     "correlated": "our test",
     "matched": "days taken as independent",
-    "observed": "that, without equal counts",
+    "observed": "days taken as independent, with unequal counts",
 }
 
 

@@ -23,7 +23,7 @@ from ..settings import LOSS, SCALE, SCALES, odor_settings
 STUDY = mi.Study(
     task=reversal_task,
     measures=[mi.Measure(reversal_time, version=1)],
-    figures=[reversal.linear_learning, reversal.linear_reversal, reversal.mlp_reversal],
+    figures=[reversal.linear_reversal, reversal.linear_learning, reversal.mlp_reversal],
     claims=CLAIMS,
     summary=summary,
 )

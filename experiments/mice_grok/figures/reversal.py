@@ -64,7 +64,8 @@ def linear_reversal(runs: mi.Runs, figure: Figure) -> None:
             means.append(f"{rows['reversal_time'].mean():.3f}")
         ax.axhline(theory.CRITERION, color="grey", linestyle=":", label="criterion")
         ax.set_title(f"{protocol.title}\nmean times: {', then '.join(means) or 'not run'}")
-        ax.set(xlim=(0, _SHOWN_TIME), xlabel="time since the reversal", ylabel="φ")
+        ax.set(xlim=(0, _SHOWN_TIME), xlabel="time since the reversal")
+        ax.set_ylabel("φ, the output along the old labels")
         ax.label_outer()
     mi.plot.legend_below(figure, *axes, title="Simulated medians, and 10% to 90% of seeds")
 

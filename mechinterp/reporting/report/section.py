@@ -73,7 +73,8 @@ class Section:
 
     @cached_property
     def finding(self) -> str:
-        return findings.finding(self.claims, self.runs.table, self.about["finding"])
+        own, kinds = self.about["finding"], self.about["kinds"]
+        return findings.finding(self.claims, self.runs.table, own, kinds)
 
     @property
     def tally(self) -> str:
