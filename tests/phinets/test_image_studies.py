@@ -96,7 +96,7 @@ def verdicts(claims, runs):
 @pytest.mark.parametrize(("effect", "verdict"), [(True, "holds"), (False, "fails")])
 def test_claims_follow_the_data(effect, verdict):
     runs, level = made_up(effect), made_up(effect, size=0 if effect else 1)
-    everything = pretrain.CLAIMS + weight_decay.CLAIMS[2:] + streams.ONLINE + streams.CONTINUAL
+    everything = pretrain.CLAIMS + weight_decay.CLAIMS[6:] + streams.ONLINE + streams.CONTINUAL
     found = [
         (claim.id, claim.finding(level if "equals" in claim.id else runs).verdict)
         for claim in everything + cost.CLAIMS
@@ -143,6 +143,23 @@ def test_robustness_is_an_interaction_that_needs_simsiam_to_degrade(simsiam, phi
     del usual["method.name"]
     runs = mi.Runs.from_table(table.assign(knn_accuracy_untrained=0.3), config=FIXED | usual)
     assert list(verdicts(weight_decay.CLAIMS[:2], runs).values()) == expected
+
+
+def test_each_measure_of_robustness_is_judged_by_its_own_column():
+    """Only the plain probe, which underfits at the best decay, misses SimSiam's loss."""
+    rows = [
+        (seed, name, decay, accuracy + seed / 1000, accuracy + seed / 1000 - underfit)
+        for seed in range(6)
+        for name, own in (("simsiam", (0.4, 0.5)), ("phinet", (0.5, 0.52)))
+        for decay, accuracy, underfit in zip((2.0**-17, 2.0**-11), own, (0, 0.2), strict=True)
+    ]
+    columns = ["seed", "method.name", DECAY, "rescaled_probe_accuracy", "probe_accuracy"]
+    table = pd.DataFrame(rows, columns=columns)
+    table = table.assign(knn_accuracy=table[columns[3]] - 0.05, knn_accuracy_untrained=0.3)
+    usual = {f"method.{key}": value for key, value in image_settings("cpu").method.items()}
+    del usual["method.name"]
+    found = verdicts(weight_decay.CLAIMS[:6], mi.Runs.from_table(table, config=FIXED | usual))
+    assert list(found.values()) == ["holds", "holds", "untested", "fails", "holds", "holds"]
 
 
 def test_shrinkage_is_what_decay_alone_does_to_a_weight():

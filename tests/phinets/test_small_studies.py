@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from mechinterp.experiments.phinets import probing
 
 import mechinterp as mi
 
@@ -45,6 +46,18 @@ def test_weight_decay_reaches_each_run_of_a_group(tmp_path):
     assert size(strong) < size(weak.at(0)) / 2
     assert size(weak) >= size(weak.at(0))
     assert claims(tmp_path)["phinet_beats_simsiam_at_low_decay"]["verdict"] == "untested"
+
+
+@pytest.mark.slow
+def test_small_features_mislead_the_plain_probe_and_not_the_rescaled_one(tmp_path, monkeypatch):
+    config, sweep = SHORT | {"method.name": "simsiam", "probe.epochs": 20}, {DECAY: [2.0**-17]}
+    runs = mi.run("phinets/weight_decay", out=tmp_path, seeds=1, config=config, sweep=sweep)
+    (run,), (stored,), features = runs, runs.table.to_dict("records"), probing.features
+    monkeypatch.setattr(probing, "features", lambda *given: features(*given) / 256)
+    assert probing.linear_probe(run)["probe_accuracy"] < stored["probe_accuracy"] - 0.1
+    column = "rescaled_probe_accuracy"
+    assert probing.rescaled_probe(run)[column] == pytest.approx(stored[column])
+    assert stored[column] > 0.8
 
 
 @pytest.mark.slow

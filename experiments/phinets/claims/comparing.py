@@ -1,7 +1,7 @@
 """Method against method, in the median seed, and only where both have learned.
 
-Accuracies are the linear probe's where there is one, and else kNN's. Their mean would take about
-80 seeds for a valid interval within 5 points, and their median takes ten.
+Accuracies are the rescaled probe's, or else the plain probe's, or else kNN's. Their mean would take
+about 80 seeds for a valid interval within 5 points, and their median takes ten.
 """
 
 from __future__ import annotations
@@ -25,7 +25,12 @@ GAIN = "its kNN accuracy minus that before training, in the median seed"
 
 
 def accuracy_column(table: pd.DataFrame) -> str:
-    return "probe_accuracy" if "probe_accuracy" in table else "knn_accuracy"
+    probes = [name for name in ("rescaled_probe_accuracy", "probe_accuracy") if name in table]
+    return probes[0] if probes else "knn_accuracy"
+
+
+def in_words(metric: str) -> str:
+    return metric.replace("_", " ").replace("knn", "kNN")
 
 
 def best_decay(table: pd.DataFrame) -> pd.DataFrame:
@@ -76,8 +81,7 @@ def gap(
     )
     was_chosen = select is best_decay and by_variant(runs)[DECAY].nunique() > 1
     chosen = ", each chosen on these same accuracies" if was_chosen else ""
-    by = metric.replace("_", " ").replace("knn", "kNN")
-    note = f"By {by}, at a decay of {decays}{chosen}, on {images(runs)}."
+    note = f"By {in_words(metric)}, at a decay of {decays}{chosen}, on {images(runs)}."
     return lead(table, note, metric, first, second)
 
 

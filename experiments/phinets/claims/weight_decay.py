@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import pandas as pd
 
 import mechinterp as mi
 from mechinterp.evidence import (
     Evidence,
+    NoDataError,
     claim,
     given,
     having,
@@ -19,7 +22,7 @@ from mechinterp.evidence import (
 from ..settings import BATCH, DECAY
 from ..shrinkage import LOW, shrinkage
 from ..variants import by_variant, images, only
-from .comparing import AT_BEST_DECAY, accuracy_column, gap_claim, lead, require_learning
+from .comparing import AT_BEST_DECAY, accuracy_column, gap_claim, in_words, lead, require_learning
 
 _BOTH = ("PhiNet", "SimSiam")
 
@@ -33,34 +36,37 @@ def _lowest_decay(table: pd.DataFrame) -> pd.DataFrame:
     return having(low, DECAY, low[DECAY].min())
 
 
-def _losses(runs: mi.Runs) -> tuple[pd.DataFrame, str]:
+def _losses(runs: mi.Runs, metric: str) -> tuple[pd.DataFrame, str]:
     """The runs at the lowest decay, with the accuracy `lost` against the best of the others.
 
     The best is by both methods together, so that choosing it favours neither.
     """
     table = only(by_variant(runs), *_BOTH)
-    metric, low = accuracy_column(table), _lowest_decay(table)
+    metric, low = metric or accuracy_column(table), _lowest_decay(table)
+    if metric not in table:
+        raise NoDataError("These runs have no linear probe.")
     others = required(table[~_is_low(table)], "Every run's decay is among the paper's low ones.")
     require_learning(runs, *_BOTH)
     best = having(others, DECAY, others.groupby(DECAY)[metric].mean().idxmax())
     at_best = best.groupby(["variant", "seed"])[metric].mean().rename("at_best")
     rows = low.join(at_best, on=["variant", "seed"], how="inner")
     note = (
-        f"At a decay of {low[DECAY].max():.2g} against {best[DECAY].max():.2g}, which are "
+        f"By {in_words(metric)}, at a decay of {low[DECAY].max():.2g} against "
+        f"{best[DECAY].max():.2g}, which are "
         f"shrinkages of {shrinkage(low).mean():.2g} and {shrinkage(best).mean():.2g}. The second "
         f"is the best of {others[DECAY].nunique()} on these same accuracies. On {images(runs)}."
     )
     return rows.assign(lost=rows["at_best"] - rows[metric]), note
 
 
-def _simsiams_loss(runs: mi.Runs) -> Evidence:
-    table, note = _losses(runs)
+def _simsiams_loss(runs: mi.Runs, metric: str = "") -> Evidence:
+    table, note = _losses(runs, metric)
     evidence = median(only(table, "SimSiam"), note, "lost")
     return evidence._replace(runs=2 * evidence.runs)
 
 
-def _interaction(runs: mi.Runs) -> Evidence:
-    table, note = _losses(runs)
+def _interaction(runs: mi.Runs, metric: str = "") -> Evidence:
+    table, note = _losses(runs, metric)
     evidence = lead(table, note, "lost", "SimSiam", "PhiNet")
     return evidence._replace(runs=2 * evidence.runs)
 
@@ -76,25 +82,29 @@ def _batch_interaction(runs: mi.Runs) -> Evidence:
     return paired_median(table.join(leads, on=["seed", BATCH]), "", "lead", BATCH, *ends)
 
 
-_DEGRADES = claim(
-    "simsiam_degrades_at_low_decay",
-    "SimSiam loses accuracy at low weight decay.",
-    "its accuracy at the best decay minus that at the lowest, in the median seed",
-    _simsiams_loss,
-    above=0,
-)
-_ROBUST = claim(
-    "phinet_is_robust_to_low_decay",
-    "PhiNet loses less than SimSiam does at low weight decay.",
-    "SimSiam's loss of accuracy from the best decay to the lowest minus PhiNet's, in the median "
-    "seed",
-    _interaction,
-    above=0,
-)
+def _robustness(metric: str = "", suffix: str = "", by: str = "") -> list[mi.Claim]:
+    degrades = claim(
+        f"simsiam_degrades_at_low_decay{suffix}",
+        f"SimSiam loses accuracy at low weight decay{by}.",
+        "its accuracy at the best decay minus that at the lowest, in the median seed",
+        partial(_simsiams_loss, metric=metric),
+        above=0,
+    )
+    robust = claim(
+        f"phinet_is_robust_to_low_decay{suffix}",
+        f"PhiNet loses less than SimSiam does at low weight decay{by}.",
+        "SimSiam's loss of accuracy from the best decay to the lowest minus PhiNet's, in the "
+        "median seed",
+        partial(_interaction, metric=metric),
+        above=0,
+    )
+    return [given(robust, degrades), degrades]
+
 
 CLAIMS = [
-    given(_ROBUST, _DEGRADES),
-    _DEGRADES,
+    *_robustness(),
+    *_robustness("probe_accuracy", "_by_plain_probe", ", by the probe without rescaling"),
+    *_robustness("knn_accuracy", "_by_knn", ", by kNN"),
     *AT_BEST_DECAY,
     *(
         gap_claim(

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ACCURACIES = {"knn_accuracy": "kNN accuracy", "probe_accuracy": "linear probe's accuracy"}
+_LABELS = _ACCURACIES | {"rescaled_probe_accuracy": "rescaled probe's accuracy"}
 _STYLES = ("-", "--", "-.", ":")
 
 
@@ -128,7 +129,7 @@ def by_weight_decay(runs: mi.Runs, figure: Figure) -> None:
             )
         _untrained(left, own, metric)
         _lead(right, own, metric)
-        left.set_ylabel(_ACCURACIES[metric])
+        left.set_ylabel(_LABELS[metric])
         for ax in (left, right):
             if own[DECAY].min() > 0:
                 ax.set_xscale("log", base=2)
