@@ -6,7 +6,7 @@ Expect SimSiam and PhiNet to end level, above the untrained encoder, and collaps
 stop-gradient. With no path, the images are scikit-learn's digits.
 
 quick   12 runs of a tiny convnet: under 2 minutes
-cpu     70 runs of a small convnet: about 45 minutes on CIFAR's images
+cpu     70 runs of a small convnet: about a core-hour on CIFAR's images
 paper   28 runs of ResNet-18 for 800 epochs of CIFAR-10: for an accelerator
 """
 

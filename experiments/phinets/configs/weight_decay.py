@@ -6,7 +6,7 @@ The paper says so, below a decay of 2⁻¹⁵. A decay's effect grows with the l
 at `cpu` scale span the paper's total shrinkage, and take long runs.
 
 quick   16 runs of a tiny convnet: about a minute
-cpu     140 runs of a small convnet for 5,000 steps: about 4 hours on CIFAR's images
+cpu     140 runs of a small convnet for 5,000 steps: about 7 core-hours on CIFAR's images
 paper   616 runs of ResNet-18 for 800 epochs of CIFAR-10: for an accelerator
 """
 

@@ -108,8 +108,9 @@ def training(runs: mi.Runs, figure: Figure) -> None:
 @titled("Accuracy against weight decay", 0.42)
 def by_weight_decay(runs: mi.Runs, figure: Figure) -> None:
     """Left: medians over seeds, with bars from 10% to 90%. Right: PhiNet's lead over SimSiam in
-    each seed, and its median with a 95% interval. The paper has a lead in the shaded range, where a
-    run's total shrinkage is that of its low decays, and none beyond.
+    each seed, and its median with a 95% interval, at the decays where both medians are above the
+    untrained encoder's. The paper has a lead in the shaded range, where a run's total shrinkage is
+    that of its low decays, and none beyond.
     """
     table = by_variant(runs)
     metric, sizes = accuracy_column(table), sorted(set(table[BATCH]))
@@ -117,16 +118,12 @@ def by_weight_decay(runs: mi.Runs, figure: Figure) -> None:
     grid = figure.subplots(len(sizes), 2, sharex=True, squeeze=False)
     for (left, right), size in zip(grid, sizes, strict=True):
         own = having(table, BATCH, size)
-        for index, (name, rows, colour) in enumerate(mi.plot.coloured(own, "variant")):
+        groups = mi.plot.coloured(own, "variant")
+        for index, (name, rows, colour) in enumerate(groups):
             values = rows.pivot_table(metric, "seed", DECAY)
-            _spread(
-                left,
-                values.columns.to_numpy(float) * 1.12 ** (index - 1),
-                values,
-                index,
-                color=colour,
-                label=name,
-            )
+            decays = values.columns.to_numpy(float) * 1.04 ** (index - len(groups) / 2)
+            label = f"{name}, one seed" if len(values) == 1 else name
+            _spread(left, decays, values, index, color=colour, label=label)
         _untrained(left, own, metric)
         _lead(right, own, metric)
         left.set_ylabel(_LABELS[metric])
@@ -154,12 +151,15 @@ def _lead(ax: Axes, table: pd.DataFrame, metric: str) -> None:
     wide = table.pivot_table(metric, [DECAY, "seed"], "variant").reindex(
         columns=["PhiNet", "SimSiam"]
     )
+    if (untrained := f"{metric}_untrained") in table:
+        medians = wide.groupby(DECAY).transform("median")
+        wide = wide[(medians > table[untrained].median()).all(axis=1)]
     leads = (100 * (wide["PhiNet"] - wide["SimSiam"])).dropna().rename("lead").reset_index()
-    ax.scatter(leads[DECAY], leads["lead"], s=8, color="0.6", lw=0, label="one seed")
+    ax.scatter(leads[DECAY], leads["lead"], s=8, color="0.6", lw=0, label="a seed's lead")
     for decay, rows in leads.groupby(DECAY):
         value, low, high, _ = mi.analysis.median_over_seeds(rows["lead"], rows["seed"])
         errors = [[value - low], [high - value]]
-        ax.errorbar(1.2 * np.array([decay]), value, errors, fmt="kD", ms=3.5, lw=1, label="median")
+        ax.errorbar(1.2 * np.array([decay]), value, errors, fmt="kD", ms=3.5, lw=1, label="its median")
     ax.axhline(0, color="grey", lw=0.6)
     ax.set_ylabel("PhiNet minus SimSiam, points")
 
