@@ -54,7 +54,8 @@ def _losses(runs: mi.Runs, metric: str) -> tuple[pd.DataFrame, str]:
         f"By {in_words(metric)}, at a decay of {low[DECAY].max():.2g} against "
         f"{best[DECAY].max():.2g}, which are "
         f"shrinkages of {shrinkage(low).mean():.2g} and {shrinkage(best).mean():.2g}. The second "
-        f"is the best of {others[DECAY].nunique()} on these same accuracies. On {images(runs)}."
+        f"is the best of the {others[DECAY].nunique()} that are not low, on these same accuracies. "
+        f"On {images(runs)}."
     )
     return rows.assign(lost=rows["at_best"] - rows[metric]), note
 

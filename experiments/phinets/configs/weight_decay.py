@@ -30,7 +30,7 @@ def get_config(scale: str) -> ConfigDict:
     elif scale == "cpu":
         config.seeds = 10
         config.train.update(steps=5_000, eval_every=1_000)
-        # Shrinkages of 0.06 to 59. The paper's low decays end at 0.7, and its usual one is 12.
+        # Shrinkages of 0.06 to 59. The paper's low decays end at 0.7, and its usual one is 11.
         decays = [2.0**power for power in (-16, -13, -11, -10, -8, -6)]
         config.sweep = [
             {(METHOD, G): methods, DECAY: decays},

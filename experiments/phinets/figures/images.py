@@ -159,7 +159,9 @@ def _lead(ax: Axes, table: pd.DataFrame, metric: str) -> None:
     for decay, rows in leads.groupby(DECAY):
         value, low, high, _ = mi.analysis.median_over_seeds(rows["lead"], rows["seed"])
         errors = [[value - low], [high - value]]
-        ax.errorbar(1.2 * np.array([decay]), value, errors, fmt="kD", ms=3.5, lw=1, label="its median")
+        ax.errorbar(
+            1.2 * np.array([decay]), value, errors, fmt="kD", ms=3.5, lw=1, label="its median"
+        )
     ax.axhline(0, color="grey", lw=0.6)
     ax.set_ylabel("PhiNet minus SimSiam, points")
 
