@@ -69,10 +69,11 @@ def _by_method(figure: Figure, table: pd.DataFrame, labels: dict[str, str]) -> N
                 ecolor="#999999",
                 elinewidth=0.8,
                 capsize=3,
-                label="median" if np.isnan(low) else "median and its 95% interval",
+                label="median, with its 95% interval from six seeds on",
             )
         _untrained(ax, table, metric, upright=True)
         ax.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
+        ax.locator_params(axis="x", nbins=5)
     axes[0].set_yticks(range(len(names)), names)
     mi.plot.legend_below(figure, *axes)
 
